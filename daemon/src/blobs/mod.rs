@@ -1,0 +1,5 @@
+//! Where large content is kept.
+
+mod disk;
+
+pub use disk::DiskBlobs;

@@ -1,0 +1,135 @@
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use ws_shared::problem::{Code, Problem};
+use ws_shared::proto::{Project, ProjectState, Token, role};
+use ws_shared::settings::{KNOWLEDGE, PROJECT, Settings};
+use ws_shared::{random, time};
+
+use super::Control;
+use super::tokens::require_admin;
+use crate::reply_stream::Replies;
+use crate::store::ProjectRecord;
+
+const DEFAULT_CELL: &str = "default";
+
+impl From<ProjectRecord> for ProjectState {
+    fn from(record: ProjectRecord) -> Self {
+        Self { stored_bytes: record.stored_bytes(), project: Some(record.project.value), head: Some(record.head.value) }
+    }
+}
+
+impl Control {
+    pub async fn create_project(&self, caller: &Token, wanted: Project) -> Result<ProjectRecord> {
+        require_admin(caller)?;
+        check_name(&wanted.name)?;
+        check_settings(&wanted.settings)?;
+        let kind = match wanted.kind.as_str() {
+            "" | PROJECT => PROJECT,
+            KNOWLEDGE => KNOWLEDGE,
+            other => {
+                return Err(Problem::invalid(format!("there is no kind '{other}'"), "use project or knowledge").into());
+            }
+        };
+        if !matches!(wanted.cell.as_str(), "" | DEFAULT_CELL) {
+            let hint = format!("this server has one cell, '{DEFAULT_CELL}': leave --cell out");
+            return Err(Problem::invalid(format!("there is no cell '{}'", wanted.cell), hint).into());
+        }
+        let project = Project {
+            id: random::hex::<12>()?,
+            kind: kind.into(),
+            cell: DEFAULT_CELL.into(),
+            created: time::now(),
+            ..wanted
+        };
+        if !self.records.add_project(&project).await? {
+            let hint = format!("choose another name, or use it: `wsctl attach {} DIR`", project.name);
+            return Err(Problem::new(Code::Exists, format!("project '{}' already exists", project.name), hint).into());
+        }
+        self.records.project(&project.id).await
+    }
+
+    /// The project, and the caller's role in it. A caller without access does not learn whether it exists.
+    pub async fn reach(&self, caller: &Token, name: &str) -> Result<(ProjectRecord, String)> {
+        let (id, role) = match caller.grants.iter().find(|grant| grant.project == name) {
+            _ if caller.admin => (self.records.project_id(name).await?, role::WRITE),
+            Some(grant) => (Some(grant.project_id.clone()), grant.role.as_str()),
+            None => {
+                let message = format!("project '{name}' does not exist, or this token has no access to it");
+                let hint = "check the name with `wsctl project list`, or ask an admin for a token that covers it";
+                return Err(Problem::new(Code::Forbidden, message, hint).into());
+            }
+        };
+        let record = match id {
+            Some(id) => self.records.find_project(&id).await?,
+            None => None,
+        };
+        let problem = || match caller.admin {
+            true => {
+                let hint = format!("create it with `wsctl project create {name}`, or see `wsctl project list`");
+                Problem::new(Code::NotFound, format!("project '{name}' does not exist"), hint)
+            }
+            false => {
+                let hint = "ask an admin for a new token: one made for a deleted project opens no other of that name";
+                Problem::new(Code::NotFound, format!("project '{name}' was deleted"), hint)
+            }
+        };
+        Ok((record.ok_or_else(problem)?, role.to_owned()))
+    }
+
+    pub(super) async fn list_projects(&self, caller: &Token, replies: Replies<ProjectState>) -> Result<()> {
+        let mut page: Vec<_> = match caller.admin {
+            true => self.records.projects_after(None).await?,
+            false => caller.grants.iter().map(|grant| (grant.project.clone(), grant.project_id.clone())).collect(),
+        };
+        while let Some((last, _)) = page.last() {
+            for (_, id) in &page {
+                if let Some(record) = self.records.find_project(id).await? {
+                    replies.send(record.into()).await?;
+                }
+            }
+            page = if caller.admin { self.records.projects_after(Some(last)).await? } else { Vec::new() };
+        }
+        Ok(())
+    }
+
+    pub async fn set_project(
+        &self,
+        caller: &Token,
+        name: &str,
+        settings: &BTreeMap<String, String>,
+    ) -> Result<ProjectRecord> {
+        require_admin(caller)?;
+        check_settings(settings)?;
+        loop {
+            let old = self.reach(caller, name).await?.0.project;
+            let mut new = old.value.clone();
+            new.settings.extend(settings.clone());
+            if self.records.replace_project(&old, &new).await? {
+                return self.records.project(&old.id).await;
+            }
+        }
+    }
+
+    pub async fn delete_project(&self, caller: &Token, name: &str) -> Result<()> {
+        require_admin(caller)?;
+        while !self.records.remove_project(&self.reach(caller, name).await?.0.project).await? {}
+        Ok(())
+    }
+}
+
+fn check_name(name: &str) -> Result<(), Problem> {
+    let is_valid = name.len() <= 100
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+        && !name.ends_with(".git");
+    let hint = "use up to 100 letters, digits, '.', '_' and '-'; start with a letter or digit, and do not end in .git";
+    if is_valid { Ok(()) } else { Err(Problem::invalid(format!("'{name}' cannot be a project's name"), hint)) }
+}
+
+fn check_settings(settings: &BTreeMap<String, String>) -> Result<(), Problem> {
+    settings.iter().try_for_each(|(key, value)| match value.len() {
+        ..=8192 => Settings::default().set(key, value),
+        _ => Err(Problem::invalid(format!("the value for {key} is over 8KiB"), "shorten it")),
+    })
+}

@@ -1,0 +1,60 @@
+//! What a caller is told when a request fails.
+
+use axum::Json;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use ws_shared::problem::{Code, Problem};
+
+/// A caller's own mistakes pass as they are. The server's are logged, and only their kind is told.
+pub fn problem(error: anyhow::Error) -> Problem {
+    error.downcast().unwrap_or_else(|error| {
+        let cause = format!("{error:#}");
+        tracing::error!("{cause}");
+        if is_disk_full(&cause) {
+            Problem::new(
+                Code::Unavailable,
+                "the server's disk is full",
+                "free space on the server; saving resumes by itself",
+            )
+        } else {
+            Problem::failed("the server failed to serve the request", "try again; the server's log has the cause")
+        }
+    })
+}
+
+/// By its words, because Git, SQLite and the kernel each have their own error type.
+pub fn is_disk_full(cause: &str) -> bool {
+    ["No space left on device", "Disk quota exceeded", "disk is full", "Out of diskspace"]
+        .iter()
+        .any(|words| cause.contains(words))
+}
+
+pub fn status(error: anyhow::Error) -> tonic::Status {
+    problem(error).into()
+}
+
+pub struct HttpFailure(pub Problem);
+
+impl<E: Into<anyhow::Error>> From<E> for HttpFailure {
+    fn from(error: E) -> Self {
+        Self(problem(error.into()))
+    }
+}
+
+impl IntoResponse for HttpFailure {
+    fn into_response(self) -> Response {
+        let status = match self.0.code {
+            Code::Unauthenticated => StatusCode::UNAUTHORIZED,
+            Code::Forbidden => StatusCode::FORBIDDEN,
+            Code::NotFound => StatusCode::NOT_FOUND,
+            Code::Exists => StatusCode::CONFLICT,
+            Code::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
+            Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            Code::Failed => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        let challenge =
+            (status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Basic realm=\"Workspaces\"")]);
+        (status, challenge, Json(self.0)).into_response()
+    }
+}

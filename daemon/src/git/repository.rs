@@ -1,0 +1,107 @@
+//! One bare repository on the cell's file system.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use git2::{ErrorCode, ObjectType, Odb, OdbLookupFlags, Oid};
+use parking_lot::Mutex;
+use ws_shared::git::{self, Kind, ObjectId, Objects};
+
+use crate::data_folder::ensure_scratch;
+use crate::durable;
+
+/// SHA-1 and plain ref files, whatever Git's defaults become. Nothing is pruned or packed but by upkeep.
+const CONFIG: &str = "\
+[core]
+\trepositoryformatversion = 0
+\tbare = true
+\tfsync = all
+[gc]
+\tauto = 0
+[maintenance]
+\tauto = false
+[receive]
+\tautogc = false
+";
+
+pub struct Repository {
+    pub path: PathBuf,
+    reader: Mutex<Option<ObjectReader>>,
+}
+
+impl Repository {
+    pub fn at(path: PathBuf) -> Self {
+        Self { path, reader: Mutex::default() }
+    }
+
+    /// A project gets its repository with its first submit, whole or not at all.
+    pub fn ensure_exists(&self, scratch: &Path) -> Result<()> {
+        if self.path.is_dir() {
+            return Ok(());
+        }
+        let new = tempfile::tempdir_in(ensure_scratch(scratch)?)?;
+        for folder in ["objects/pack", "objects/info", "refs/heads"] {
+            durable::create_folders(&new.path().join(folder))?;
+        }
+        durable::write(&new.path().join("config"), CONFIG)?;
+        durable::write(&new.path().join("HEAD"), "ref: refs/heads/main\n")?;
+        // RACE: another replica may get there first, with an equal repository.
+        fs::rename(new.path(), &self.path).or_else(|error| if self.path.is_dir() { Ok(()) } else { Err(error) })?;
+        Ok(durable::sync(self.path.parent().unwrap_or(&self.path))?)
+    }
+
+    pub fn packs(&self) -> PathBuf {
+        self.path.join("objects/pack")
+    }
+
+    pub fn objects(&self) -> Result<ObjectReader> {
+        let mut reader = self.reader.lock();
+        match &*reader {
+            Some(open) => Ok(open.clone()),
+            None => Ok(reader.insert(ObjectReader::open(&self.path.join("objects"))?).clone()),
+        }
+    }
+
+    /// libgit2 holds every pack that it ever opened, deleted or not, until it is opened anew.
+    pub fn close(&self) {
+        self.reader.lock().take();
+    }
+}
+
+#[derive(Clone)]
+pub struct ObjectReader(Arc<Odb<'static>>);
+
+impl ObjectReader {
+    pub fn open(objects_folder: &Path) -> Result<Self> {
+        let odb = Odb::new()?;
+        odb.add_disk_alternate(objects_folder.to_str().context("the data folder's path is not UTF-8")?)?;
+        Ok(Self(Arc::new(odb)))
+    }
+
+    /// Without the search for new packs that a miss otherwise causes.
+    pub fn has(&self, id: ObjectId) -> bool {
+        Oid::from_bytes(&id.0).is_ok_and(|id| self.0.exists_ext(id, OdbLookupFlags::NO_REFRESH))
+    }
+}
+
+fn found<T>(result: Result<(ObjectType, T), git2::Error>) -> git::Result<Option<(Kind, T)>> {
+    match result {
+        Ok((ObjectType::Commit, value)) => Ok(Some((Kind::Commit, value))),
+        Ok((ObjectType::Tree, value)) => Ok(Some((Kind::Tree, value))),
+        Ok((ObjectType::Blob, value)) => Ok(Some((Kind::Blob, value))),
+        Err(error) if error.code() != ErrorCode::NotFound => Err(error.into()),
+        _ => Ok(None),
+    }
+}
+
+impl Objects for ObjectReader {
+    fn find(&self, id: ObjectId) -> git::Result<Option<(Kind, Vec<u8>)>> {
+        found(self.0.read(Oid::from_bytes(&id.0)?).map(|object| (object.kind(), object.data().to_vec())))
+    }
+
+    fn header(&self, id: ObjectId) -> git::Result<Option<(Kind, u64)>> {
+        found(self.0.read_header(Oid::from_bytes(&id.0)?).map(|(size, kind)| (kind, size as u64)))
+    }
+}

@@ -1,0 +1,164 @@
+//! The Git service over gRPC.
+
+use std::io::Write;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use axum::Router;
+use tokio_util::sync::CancellationToken;
+use tonic::{Request, Response, Status, Streaming};
+use ws_shared::problem::{Code, Problem};
+use ws_shared::proto::repository_server::{Repository, RepositoryServer, SERVICE_NAME};
+use ws_shared::proto::{
+    Change, FetchRequest, LogRequest, Position, Refused, SubmitPart, SubmitReply, Update, submit_reply,
+};
+use ws_shared::{git, time};
+
+use super::Replica;
+use super::accept::{Outcome, Submission, bad_pack};
+use super::quarantine::MAX_PACK_BYTES;
+use super::update::Sink;
+use crate::reply_stream::{self, Replies, ReplyStream};
+use crate::signer::Signer;
+use crate::ticket::Ticket;
+
+/// How soon a watcher hears of what another replica or control wrote.
+const WATCH_POLL: Duration = Duration::from_secs(1);
+/// Load balancers cut streams that are silent for a minute, pings or not.
+const HEARTBEAT: Duration = Duration::from_secs(20);
+const SILENT_CALLER: Duration = Duration::from_secs(60);
+const VIOLATIONS_PER_MESSAGE: usize = 500;
+
+pub fn routes(replica: Arc<Replica>, signer: Signer, stopping: CancellationToken) -> Router {
+    Router::new().route_service(
+        &format!("/{SERVICE_NAME}/{{method}}"),
+        RepositoryServer::new(Service { replica, signer, stopping }),
+    )
+}
+
+struct Service {
+    replica: Arc<Replica>,
+    signer: Signer,
+    stopping: CancellationToken,
+}
+
+type Reply<T> = Result<Response<ReplyStream<T>>, Status>;
+
+impl Service {
+    fn open<T>(&self, request: Request<T>) -> Result<(Arc<Replica>, Ticket, T), Problem> {
+        let (metadata, _, message) = request.into_parts();
+        Ok((self.replica.clone(), Ticket::of_request(&self.signer, &metadata.into_headers())?, message))
+    }
+}
+
+#[tonic::async_trait]
+impl Repository for Service {
+    type FetchStream = ReplyStream<Update>;
+    type SubmitStream = ReplyStream<SubmitReply>;
+    type WatchStream = ReplyStream<Update>;
+    type LogStream = ReplyStream<Change>;
+
+    async fn fetch(&self, request: Request<FetchRequest>) -> Reply<Update> {
+        let (replica, ticket, request) = self.open(request)?;
+        Ok(reply_stream::spawn(|replies| async move {
+            replica.send_update(&ticket.project_id, request.since.as_ref(), &replies).await
+        }))
+    }
+
+    async fn submit(&self, request: Request<Streaming<SubmitPart>>) -> Reply<SubmitReply> {
+        let (replica, ticket, parts) = self.open(request)?;
+        ticket.require_write()?;
+        Ok(reply_stream::spawn(|replies| submit(replica, ticket, parts, replies)))
+    }
+
+    async fn watch(&self, request: Request<FetchRequest>) -> Reply<Update> {
+        let ((replica, ticket, request), stopping) = (self.open(request)?, self.stopping.clone());
+        Ok(reply_stream::spawn(|replies| async move {
+            tokio::select! {
+                result = watch(&replica, &ticket.project_id, request.since, &replies) => result,
+                () = tokio::time::sleep(Duration::from_millis(ticket.expires.saturating_sub(time::now()))) => Ok(()),
+                () = stopping.cancelled() => Ok(()),
+                () = replies.closed() => Ok(()),
+            }
+        }))
+    }
+
+    async fn log(&self, request: Request<LogRequest>) -> Reply<Change> {
+        let (replica, ticket, filter) = self.open(request)?;
+        Ok(reply_stream::spawn(|replies| async move { replica.send_log(&ticket.project_id, filter, replies).await }))
+    }
+}
+
+impl Sink for Replies<Update> {
+    async fn send(&self, part: Update) -> Result<()> {
+        Replies::send(self, part).await
+    }
+}
+
+impl Sink for Replies<SubmitReply> {
+    async fn send(&self, part: Update) -> Result<()> {
+        Replies::send(self, SubmitReply { outcome: Some(submit_reply::Outcome::Stale(part)) }).await
+    }
+}
+
+async fn submit(
+    replica: Arc<Replica>,
+    ticket: Ticket,
+    parts: Streaming<SubmitPart>,
+    replies: Replies<SubmitReply>,
+) -> Result<()> {
+    let reply = |outcome| replies.send(SubmitReply { outcome: Some(outcome) });
+    let (base, outcome) = match receive(&replica, parts).await? {
+        Some(submission) => (submission.header.base.clone(), replica.accept(&ticket, submission).await?),
+        None => (None, Outcome::Refused(vec![bad_pack(&git::Error::TooLarge("it is larger than 4GiB".into()))])),
+    };
+    match outcome {
+        Outcome::Accepted(accepted) => reply(submit_reply::Outcome::Accepted(*accepted)).await,
+        Outcome::Stale => replica.send_update(&ticket.project_id, base.as_ref(), &replies).await,
+        Outcome::Refused(violations) => {
+            for some in violations.chunks(VIOLATIONS_PER_MESSAGE) {
+                reply(submit_reply::Outcome::Refused(Refused { violations: some.to_vec() })).await?;
+            }
+            Ok(())
+        }
+    }
+}
+
+/// Takes the whole pack before any turn, so that a slow link holds up nobody. None if it is too large.
+async fn receive(replica: &Replica, mut parts: Streaming<SubmitPart>) -> Result<Option<Submission>> {
+    let broken = || Problem::new(Code::Unavailable, "the submit broke off before its end", "send it again");
+    let (started, mut pack, mut header, mut bytes) = (Instant::now(), replica.spool()?, None, 0);
+    while let Some(part) =
+        tokio::time::timeout(SILENT_CALLER, parts.message()).await.map_err(|_| broken())?.map_err(|_| broken())?
+    {
+        header = header.or(part.header);
+        bytes += part.pack.len() as u64;
+        if bytes > MAX_PACK_BYTES {
+            return Ok(None);
+        }
+        pack.write_all(&part.pack)?;
+    }
+    let header = header.ok_or_else(|| Problem::invalid("the submit has no header", "put one in its first part"))?;
+    Ok(Some(Submission { header, pack, transfer_time: started.elapsed() }))
+}
+
+async fn watch(
+    replica: &Replica,
+    project_id: &str,
+    mut since: Option<Position>,
+    replies: &Replies<Update>,
+) -> Result<()> {
+    let project = replica.project(project_id);
+    let mut accepted = project.accepted.subscribe();
+    let (mut told_project, mut told_at) = (None, Instant::now());
+    loop {
+        let record = replica.records.project(project_id).await?;
+        let position = Some(record.head.position(project_id));
+        if since != position || told_project.as_ref() != Some(&record.project.value) || told_at.elapsed() > HEARTBEAT {
+            replies.send(replica.brief_update(&record, since.as_ref()).await?).await?;
+            (since, told_project, told_at) = (position, Some(record.project.value), Instant::now());
+        }
+        tokio::time::timeout(WATCH_POLL, accepted.changed()).await.ok();
+    }
+}

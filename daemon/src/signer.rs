@@ -1,0 +1,47 @@
+//! Claims that any server process can check without asking another.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
+use hmac::{Hmac, KeyInit, Mac};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sha2::Sha256;
+
+use crate::store::Records;
+
+pub trait Claims: Serialize + DeserializeOwned {
+    /// Opens the signed text, so that claims of one kind never pass for another.
+    const PURPOSE: &'static str;
+
+    /// Milliseconds since 1970.
+    fn expires(&self) -> u64;
+}
+
+/// Signs with the first key, and accepts any.
+#[derive(Clone)]
+pub struct Signer(Arc<[Hmac<Sha256>]>);
+
+impl Signer {
+    pub async fn load(records: &Records) -> Result<Self> {
+        let keys = records.signing_keys(ws_shared::random::hex::<32>()?).await?;
+        Ok(Self(keys.iter().map(|key| Hmac::new_from_slice(key.as_bytes())).collect::<Result<_, _>>()?))
+    }
+
+    pub fn sign<C: Claims>(&self, claims: &C) -> Result<String> {
+        let text = format!("{}.{}", C::PURPOSE, BASE64.encode(serde_json::to_vec(claims)?));
+        let signature = self.0.first().context("there is no signing key")?.clone().chain_update(&text).finalize();
+        Ok(format!("{text}.{}", BASE64.encode(signature.into_bytes())))
+    }
+
+    /// None if the text is forged or has expired.
+    pub fn verify<C: Claims>(&self, signed: &str) -> Option<C> {
+        let (text, signature) = signed.rsplit_once('.')?;
+        let signature = BASE64.decode(signature).ok()?;
+        self.0.iter().find(|key| (*key).clone().chain_update(text).verify_slice(&signature).is_ok())?;
+        let claims = BASE64.decode(text.strip_prefix(C::PURPOSE)?.strip_prefix('.')?).ok()?;
+        serde_json::from_slice::<C>(&claims).ok().filter(|claims| claims.expires() > ws_shared::time::now())
+    }
+}

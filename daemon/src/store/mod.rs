@@ -1,0 +1,131 @@
+//! The database: the only truth about each project's head.
+
+mod access;
+mod content;
+mod history;
+mod projects;
+pub mod sqlite;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use ws_shared::problem::Problem;
+
+pub use access::StoredToken;
+pub use content::Content;
+pub use projects::ProjectRecord;
+
+/// Ordered keys in partitions, with conditional transactions: all that a back end must offer.
+#[async_trait]
+pub trait Database: Send + Sync {
+    /// The items that exist among `keys`, in any order.
+    async fn get(&self, partition: &str, keys: &[String]) -> Result<Vec<Item>>;
+
+    /// At most `limit` items in key order, starting beyond `after`.
+    async fn scan(&self, partition: &str, after: Option<&str>, order: Order, limit: usize) -> Result<Vec<Item>>;
+
+    /// Makes all the writes durably, or none if an expectation fails. Returns which.
+    async fn transact(&self, writes: Vec<Write>) -> Result<bool>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Item {
+    pub key: String,
+    pub value: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    Ascending,
+    Descending,
+}
+
+#[derive(Clone, Debug)]
+pub struct Write {
+    pub partition: String,
+    pub key: String,
+    /// None deletes.
+    pub value: Option<String>,
+    /// What the item must hold now, if that matters; the inner none means that it must be absent.
+    pub expected: Option<Option<String>>,
+}
+
+impl Write {
+    pub fn put(partition: &str, key: &str, value: &impl Serialize) -> Result<Self> {
+        Ok(Self { value: Some(serde_json::to_string(value)?), ..Self::delete(partition, key) })
+    }
+
+    pub fn delete(partition: &str, key: &str) -> Self {
+        Self { partition: partition.into(), key: key.into(), value: None, expected: None }
+    }
+
+    pub fn if_absent(self) -> Self {
+        Self { expected: Some(None), ..self }
+    }
+
+    pub fn if_still<T>(self, read: &Stored<T>) -> Self {
+        Self { expected: Some(Some(read.text.clone())), ..self }
+    }
+}
+
+/// A record as it was read, to make a write conditional on it.
+#[derive(Clone, Debug)]
+pub struct Stored<T> {
+    pub value: T,
+    text: String,
+}
+
+impl<T: DeserializeOwned> Stored<T> {
+    fn parse(item: &Item) -> Result<Self> {
+        Ok(Self { value: serde_json::from_str(&item.value)?, text: item.value.clone() })
+    }
+}
+
+impl<T> std::ops::Deref for Stored<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+/// The server's records, as JSON items of any database.
+#[derive(Clone)]
+pub struct Records(pub Arc<dyn Database>);
+
+const PAGE: usize = 200;
+
+impl Records {
+    pub async fn connect(url: &str) -> Result<Self> {
+        match url.strip_prefix("sqlite:") {
+            Some(path) => {
+                Ok(Self(Arc::new(sqlite::Sqlite::open(path.strip_prefix("//").unwrap_or(path).as_ref()).await?)))
+            }
+            None => {
+                Err(Problem::invalid("this wsd stores its records in SQLite only", "use --database sqlite:PATH").into())
+            }
+        }
+    }
+
+    pub async fn ping(&self) -> Result<()> {
+        self.0.scan(access::SERVER, None, Order::Ascending, 1).await.map(drop)
+    }
+
+    async fn get<T: DeserializeOwned>(&self, partition: &str, key: &str) -> Result<Option<Stored<T>>> {
+        self.0.get(partition, &[key.to_owned()]).await?.first().map(Stored::parse).transpose()
+    }
+
+    async fn page<T: DeserializeOwned>(
+        &self,
+        partition: &str,
+        after: Option<&str>,
+        order: Order,
+        limit: usize,
+    ) -> Result<Vec<T>> {
+        let items = self.0.scan(partition, after, order, limit.min(PAGE)).await?;
+        items.iter().map(|item| Ok(serde_json::from_str(&item.value)?)).collect()
+    }
+}

@@ -1,0 +1,102 @@
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use sqlx::SqlitePool;
+use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
+use ws_shared::problem::Problem;
+
+use super::{Database, Item, Order, Write};
+
+const FORMAT: i64 = 1;
+const SCHEMA: &str = "
+    BEGIN IMMEDIATE;
+    CREATE TABLE IF NOT EXISTS items (
+        partition TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (partition, key)
+    );
+    PRAGMA user_version = 1;
+    COMMIT;";
+
+pub struct Sqlite {
+    /// One connection, so that writers queue here and never meet SQLite's sleeping busy handler.
+    writer: SqlitePool,
+    readers: SqlitePool,
+}
+
+impl Sqlite {
+    pub async fn open(path: &Path) -> Result<Self> {
+        let options = SqliteConnectOptions::new()
+            .filename(path)
+            .create_if_missing(true)
+            .journal_mode(SqliteJournalMode::Wal)
+            .synchronous(SqliteSynchronous::Full)
+            .pragma("journal_size_limit", "8388608")
+            .busy_timeout(Duration::from_secs(30));
+        let pool = |size| {
+            SqlitePoolOptions::new()
+                .max_connections(size)
+                .test_before_acquire(false)
+                .idle_timeout(None)
+                .max_lifetime(None)
+        };
+        let writer =
+            pool(1).connect_with(options.clone()).await.with_context(|| format!("cannot open {}", path.display()))?;
+        match sqlx::query_scalar("PRAGMA user_version").fetch_one(&writer).await? {
+            0 => sqlx::raw_sql(SCHEMA).execute(&writer).await.map(|_| ())?,
+            FORMAT => {}
+            newer => {
+                let message = format!("{} has format {newer}, and this wsd reads format {FORMAT}", path.display());
+                return Err(Problem::failed(message, "upgrade wsd").into());
+            }
+        }
+        Ok(Self { writer, readers: pool(4).connect_lazy_with(options) })
+    }
+}
+
+fn items(rows: Vec<(String, String)>) -> Vec<Item> {
+    rows.into_iter().map(|(key, value)| Item { key, value }).collect()
+}
+
+#[async_trait]
+impl Database for Sqlite {
+    async fn get(&self, partition: &str, keys: &[String]) -> Result<Vec<Item>> {
+        let query = sqlx::query_as(
+            "SELECT key, value FROM items WHERE partition = ? AND key IN (SELECT value FROM json_each(?))",
+        );
+        Ok(items(query.bind(partition).bind(serde_json::to_string(keys)?).fetch_all(&self.readers).await?))
+    }
+
+    async fn scan(&self, partition: &str, after: Option<&str>, order: Order, limit: usize) -> Result<Vec<Item>> {
+        let (query, outside) = match order {
+            Order::Ascending => {
+                ("SELECT key, value FROM items WHERE partition = ? AND key > ? ORDER BY key LIMIT ?", "")
+            }
+            Order::Descending => {
+                ("SELECT key, value FROM items WHERE partition = ? AND key < ? ORDER BY key DESC LIMIT ?", "\u{10ffff}")
+            }
+        };
+        let query = sqlx::query_as(query).bind(partition).bind(after.unwrap_or(outside)).bind(i64::try_from(limit)?);
+        Ok(items(query.fetch_all(&self.readers).await?))
+    }
+
+    async fn transact(&self, writes: Vec<Write>) -> Result<bool> {
+        let mut transaction = self.writer.begin_with("BEGIN IMMEDIATE").await?;
+        for Write { partition, key, value, expected } in &writes {
+            if let Some(expected) = expected {
+                let read = sqlx::query_scalar("SELECT value FROM items WHERE partition = ? AND key = ?");
+                if read.bind(partition).bind(key).fetch_optional(&mut *transaction).await? != *expected {
+                    transaction.rollback().await?;
+                    return Ok(false);
+                }
+            }
+            let write = match value {
+                Some(value) => sqlx::query("INSERT INTO items (value, partition, key) VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value").bind(value),
+                None => sqlx::query("DELETE FROM items WHERE partition = ? AND key = ?"),
+            };
+            write.bind(partition).bind(key).execute(&mut *transaction).await?;
+        }
+        transaction.commit().await?;
+        Ok(true)
+    }
+}

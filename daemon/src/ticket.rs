@@ -1,0 +1,60 @@
+//! A ticket: a few minutes of access to one project, and all that a replica trusts.
+
+use axum::http::{HeaderMap, header};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use serde::{Deserialize, Serialize};
+use ws_shared::problem::{Code, Problem};
+use ws_shared::proto::{Actor, role};
+
+use crate::signer::{Claims, Signer};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ticket {
+    pub project_id: String,
+    pub project: String,
+    pub cell: String,
+    pub role: String,
+    pub actor: Actor,
+    pub token_id: String,
+    pub expires: u64,
+}
+
+impl Claims for Ticket {
+    const PURPOSE: &'static str = "ticket1";
+
+    fn expires(&self) -> u64 {
+        self.expires
+    }
+}
+
+impl Ticket {
+    pub fn of_request(signer: &Signer, headers: &HeaderMap) -> Result<Self, Problem> {
+        signer.verify(&credential(headers)?).ok_or_else(|| {
+            Problem::new(Code::Unauthenticated, "the ticket is not valid or has expired", "call Locate for a new one")
+        })
+    }
+
+    pub fn require_write(&self) -> Result<(), Problem> {
+        if self.role == role::WRITE {
+            return Ok(());
+        }
+        Err(Problem::read_only(&self.project))
+    }
+}
+
+/// A bearer credential, or the password of basic authentication.
+pub fn credential(headers: &HeaderMap) -> Result<String, Problem> {
+    let given = headers.get(header::AUTHORIZATION).and_then(|value| {
+        let (scheme, rest) = value.to_str().ok()?.split_once(' ')?;
+        if scheme.eq_ignore_ascii_case("basic") {
+            let pair = BASE64.decode(rest).ok()?;
+            Some(String::from_utf8_lossy(&pair).rsplit_once(':')?.1.to_owned())
+        } else {
+            Some(rest.to_owned())
+        }
+    });
+    given.ok_or_else(|| {
+        Problem::new(Code::Unauthenticated, "the request has no token", "set WS_TOKEN, or run `wsctl login`")
+    })
+}

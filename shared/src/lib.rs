@@ -1,0 +1,20 @@
+//! What the server and the sidecar must agree on. Nothing here opens a connection.
+
+pub mod attributes;
+pub mod conflict;
+pub mod content;
+pub mod contract;
+pub mod git;
+pub mod lfs;
+pub mod local_server;
+pub mod merge;
+pub mod moves;
+pub mod path;
+pub mod problem;
+pub mod proto;
+pub mod random;
+pub mod rebase;
+pub mod settings;
+pub mod summary;
+pub mod text;
+pub mod time;

@@ -1,0 +1,77 @@
+//! Merging text by lines. A merge is clean or it fails: no marker is ever written.
+
+mod hunks;
+pub mod likeness;
+
+use hunks::{Hunk, hunks, lines};
+
+use crate::content::TextKind;
+use crate::lfs::pointer::BOM;
+
+/// The largest text that is merged.
+pub const MAX_MERGE_BYTES: u64 = 16 << 20;
+
+pub fn merge(kind: TextKind, base: &[u8], head: &[u8], ours: &[u8]) -> Option<Vec<u8>> {
+    let is_crlf = |text: &&[u8]| lines(text).first().is_some_and(|line| line.ends_with(b"\r\n"));
+    let newline: &[u8] = if [base, head, ours].iter().any(is_crlf) { b"\r\n" } else { b"\n" };
+    let [base, head, ours] = [base, head, ours].map(|text| Framed::new(text, newline));
+    let body = merge_lines(kind, &lines(&base.body), &lines(&head.body), &lines(&ours.body))?;
+
+    let mut body = body.as_slice();
+    if changed_side(base.lacks_last_newline, head.lacks_last_newline, ours.lacks_last_newline) {
+        body = body.strip_suffix(newline).unwrap_or(body);
+    }
+    if kind == TextKind::Code && is_json(&head.body) && is_json(&ours.body) && !is_json(body) {
+        return None;
+    }
+    let bom = if changed_side(base.has_bom, head.has_bom, ours.has_bom) { BOM } else { b"" };
+    Some([bom, body].concat())
+}
+
+/// Merges a flag, which cannot conflict.
+pub fn changed_side(base: bool, head: bool, ours: bool) -> bool {
+    if ours == base { head } else { ours }
+}
+
+/// A text with its two ends set aside, so that its first and last lines merge like the others.
+struct Framed {
+    has_bom: bool,
+    body: Vec<u8>,
+    lacks_last_newline: bool,
+}
+
+impl Framed {
+    fn new(text: &[u8], newline: &[u8]) -> Self {
+        let body = text.strip_prefix(BOM).unwrap_or(text);
+        let lacks_last_newline = body.last().is_some_and(|&byte| byte != b'\n');
+        let ending = if lacks_last_newline { newline } else { b"" };
+        Self { has_bom: body.len() < text.len(), body: [body, ending].concat(), lacks_last_newline }
+    }
+}
+
+fn is_json(text: &[u8]) -> bool {
+    serde_json::from_slice::<serde::de::IgnoredAny>(text).is_ok()
+}
+
+fn merge_lines(kind: TextKind, base: &[&[u8]], head: &[&[u8]], ours: &[&[u8]]) -> Option<Vec<u8>> {
+    let mut edits: Vec<Hunk> = hunks(base, head).into_iter().chain(hunks(base, ours)).collect();
+    // The sort is stable, so the head's insertion comes before ours at the same place.
+    edits.sort_by_key(|hunk| (hunk.old.start, hunk.old.end));
+    let mut merged = Vec::<&[u8]>::new();
+    let mut previous: Option<&Hunk> = None;
+    for hunk in &edits {
+        let done = previous.map_or(0, |previous| previous.old.end);
+        if previous == Some(hunk) && !(kind == TextKind::Records && hunk.old.is_empty()) {
+            continue;
+        }
+        // In code, as in Git, edits that touch are too close to trust.
+        let touches = previous.is_some() && hunk.old.start == done;
+        if hunk.old.start < done || touches && kind == TextKind::Code {
+            return None;
+        }
+        merged.extend(base[done..hunk.old.start].iter().chain(hunk.new));
+        previous = Some(hunk);
+    }
+    merged.extend(&base[previous.map_or(0, |last| last.old.end)..]);
+    Some(merged.concat())
+}

@@ -1,0 +1,72 @@
+//! The gRPC protocol, generated from `proto/workspaces.proto`.
+
+use crate::git::{self, ObjectId};
+
+pub use generated::*;
+
+#[allow(clippy::large_enum_variant)]
+mod generated {
+    tonic::include_proto!("workspaces.v1");
+}
+
+/// How much of a pack goes in one message.
+pub const PACK_PIECE: usize = 256 * 1024;
+pub const MAX_MESSAGE_BYTES: usize = 16 * 1024;
+pub const MAX_LABEL_BYTES: usize = 200;
+pub const MAX_NOTES: usize = 50;
+pub const MAX_EDIT_RANGES: usize = 1000;
+
+pub mod role {
+    pub const READ: &str = "read";
+    pub const WRITE: &str = "write";
+}
+
+pub mod op {
+    pub const ADD: &str = "add";
+    pub const MODIFY: &str = "modify";
+    pub const DELETE: &str = "delete";
+    pub const MOVE: &str = "move";
+}
+
+pub mod note {
+    pub const CONFLICT: &str = "conflict";
+    pub const STALE_WRITE: &str = "stale-write";
+    pub const OVERWROTE: &str = "overwrote";
+}
+
+/// Reads a tree's id as the protocol writes it: empty before the first change.
+pub fn tree_id(hex: &str) -> git::Result<ObjectId> {
+    if hex.is_empty() { Ok(ObjectId::EMPTY_TREE) } else { hex.parse() }
+}
+
+impl Head {
+    pub fn tree_id(&self) -> git::Result<ObjectId> {
+        tree_id(&self.tree)
+    }
+
+    pub fn commit_id(&self) -> git::Result<Option<ObjectId>> {
+        (!self.commit.is_empty()).then(|| self.commit.parse()).transpose()
+    }
+
+    pub fn position(&self, project_id: &str) -> Position {
+        Position { project_id: project_id.to_owned(), change: self.change, tree: self.tree.clone() }
+    }
+}
+
+impl std::fmt::Display for Actor {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if self.agent.is_empty() { f.write_str(&self.user) } else { write!(f, "{} ({})", self.user, self.agent) }
+    }
+}
+
+impl Change {
+    pub fn actor(&self) -> Actor {
+        Actor { user: self.user.clone(), agent: self.agent.clone() }
+    }
+}
+
+impl Violation {
+    pub fn new(path: impl ToString, rule: &str, reason: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { path: path.to_string(), rule: rule.to_owned(), reason: reason.into(), hint: hint.into() }
+    }
+}

@@ -1,0 +1,195 @@
+//! Replaying edits on the head: the merge table. Every edit is applied, merged, copied or given back.
+
+mod draft;
+mod stale;
+mod text;
+
+use std::io::{self, Read};
+
+use serde::{Deserialize, Serialize};
+
+use crate::content::TextKind;
+use crate::git::{Memory, Mode, ObjectId, Objects, Result, Version};
+use crate::lfs::pointer::Pointer;
+use crate::merge::{changed_side, merge};
+use crate::path::WsPath;
+use crate::proto::{Note, Violation, note};
+use crate::settings::Settings;
+use crate::{conflict, moves};
+use draft::Draft;
+pub use stale::Landed;
+use text::Step;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Edit {
+    pub path: WsPath,
+    pub from: Option<Version>,
+    pub to: Option<Version>,
+    /// Set when `from` came from someone else and the writer may not have seen it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub landed: Option<Box<Landed>>,
+}
+
+pub enum Content {
+    Ready(Box<dyn Read>),
+    /// It is being fetched: rebase again when it is here.
+    Later,
+    Gone,
+}
+
+/// Large content, for merging it.
+pub trait Contents {
+    fn open(&mut self, pointer: Pointer) -> io::Result<Content>;
+    /// Keeps new content until it is uploaded.
+    fn store(&mut self, content: &mut dyn Read) -> io::Result<Pointer>;
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    /// The path that took the edit: its own, or a conflict copy.
+    Applied(WsPath),
+    /// The head needs no change for it.
+    Settled,
+    /// It needs content that is not here yet.
+    Waiting,
+    Held(Violation),
+}
+
+pub struct Rebased {
+    pub tree: ObjectId,
+    /// The trees and merged blobs that `tree` needs.
+    pub objects: Memory,
+    /// One for each edit, in order.
+    pub outcomes: Vec<Outcome>,
+    pub notes: Vec<Note>,
+}
+
+pub struct Onto<'a> {
+    pub objects: &'a dyn Objects,
+    pub settings: &'a Settings,
+    pub tree: ObjectId,
+    /// The head's number and the author, for the names of conflict copies.
+    pub change: u64,
+    pub user: &'a str,
+}
+
+pub fn rebase(onto: &Onto, contents: &mut dyn Contents, edits: &[Edit]) -> Result<Rebased> {
+    let mut rebase = Rebase { draft: Draft::new(onto.objects, onto.tree)?, onto, contents, notes: Vec::new() };
+    let mut edits = edits.iter().map(|edit| rebase.draft.without_block(edit)).collect::<Result<Vec<_>>>()?;
+    rebase.carry_head_through_moves(&mut edits)?;
+    let mut outcomes = vec![Outcome::Settled; edits.len()];
+    // Deletions go first, so that a file can take a folder's place and a folder a file's.
+    let (deletions, writes): (Vec<_>, Vec<_>) = edits.iter().enumerate().partition(|(_, edit)| edit.to.is_none());
+    for (position, edit) in deletions.into_iter().chain(writes) {
+        outcomes[position] = match rebase.replay(edit) {
+            Ok(outcome) => outcome,
+            Err(text::Stop::Waiting) => Outcome::Waiting,
+            Err(text::Stop::Held(violation)) => Outcome::Held(violation),
+            Err(text::Stop::Failed(error)) => return Err(error),
+        };
+    }
+    let (tree, objects) = rebase.draft.finish()?;
+    Ok(Rebased { tree, objects, outcomes, notes: rebase.notes })
+}
+
+struct Rebase<'a> {
+    onto: &'a Onto<'a>,
+    contents: &'a mut dyn Contents,
+    draft: Draft<'a>,
+    notes: Vec<Note>,
+}
+
+impl Rebase<'_> {
+    /// Where we moved a file that someone else edited, moves their version instead.
+    fn carry_head_through_moves(&mut self, edits: &mut [Edit]) -> Result<()> {
+        for (source, target) in moves::find(edits.iter().map(|edit| (edit.from, edit.to))) {
+            let (Some(base), Some(ours)) = (edits[source].from, edits[target].to) else { continue };
+            let Some(head) = self.draft.file(edits[source].path.as_str())? else { continue };
+            if head != base && self.draft.file(edits[target].path.as_str())?.is_none() {
+                edits[source].from = Some(head);
+                edits[target].to = Some(with_merged_mode(head, Some(base), head, ours));
+            }
+            edits[source].landed = None;
+        }
+        Ok(())
+    }
+
+    fn replay(&mut self, edit: &Edit) -> Step<Outcome> {
+        let path = &edit.path;
+        let head = self.draft.file(path.as_str())?;
+        let Some(ours) = edit.to else {
+            if head.is_none() || head.map(Version::content) != edit.from.map(Version::content) {
+                return Ok(Outcome::Settled);
+            }
+            self.notes.extend(stale::deletion_note(edit));
+            return Ok(self.put(path, None));
+        };
+        let (merged, notes) = match self.append_to_pointer(edit, head)? {
+            Some(appended) => (Some(appended), Vec::new()),
+            None => {
+                let (base, notes) = self.true_base(edit, ours)?;
+                (head.map_or(Ok(Some(ours)), |head| self.combine(path, base, head, ours))?, notes)
+            }
+        };
+        let obstacle = if head.is_none() { self.draft.obstacle(path)? } else { None };
+        let (Some(merged), None) = (merged, obstacle) else {
+            return self.copy(path, obstacle.unwrap_or(path.as_str()), merged.unwrap_or(ours));
+        };
+        self.notes.extend(notes);
+        Ok(if head == Some(merged) { Outcome::Settled } else { self.put(path, Some(merged)) })
+    }
+
+    /// Both sides' work in one version, or none if they conflict.
+    fn combine(&mut self, path: &WsPath, base: Option<Version>, head: Version, ours: Version) -> Step<Option<Version>> {
+        let kind = TextKind::of(path);
+        let is_same = head.content() == ours.content();
+        let content = match base {
+            Some(base) if base.content() == head.content() => Some(ours),
+            Some(base) if base.content() == ours.content() => Some(head),
+            // Equal records from two writers are two events, so even equal files may need a merge.
+            Some(base) if !is_same || kind == TextKind::Records => match self.texts(path, [ours, base, head])? {
+                Some([ours, base, head]) => {
+                    merge(kind, &base, &head, &ours).map(|text| self.store_text(path, text)).transpose()?
+                }
+                None => is_same.then_some(head),
+            },
+            _ => is_same.then_some(head),
+        };
+        Ok(content.map(|content| with_merged_mode(content, base, head, ours)))
+    }
+
+    fn put(&mut self, path: &WsPath, version: Option<Version>) -> Outcome {
+        self.draft.set(path, version);
+        Outcome::Applied(path.clone())
+    }
+
+    fn copy(&mut self, path: &WsPath, clash: &str, ours: Version) -> Step<Outcome> {
+        let mut attempt = 0;
+        loop {
+            let copy = conflict::copy_of(path, clash, self.onto.user, self.onto.change, attempt).map_err(|error| {
+                let reason = "it conflicts with another change, and its path leaves no room for a conflict copy";
+                text::Stop::Held(Violation::new(path, "name", reason, error.hint()))
+            })?;
+            if self.draft.file(copy.as_str())?.is_none() && self.draft.obstacle(&copy)?.is_none() {
+                self.notes.push(Note {
+                    kind: note::CONFLICT.into(),
+                    path: path.to_string(),
+                    copy: copy.to_string(),
+                    ..Note::default()
+                });
+                return Ok(self.put(&copy, Some(ours)));
+            }
+            attempt += 1;
+        }
+    }
+}
+
+fn with_merged_mode(content: Version, base: Option<Version>, head: Version, ours: Version) -> Version {
+    let runs = |version: Version| version.mode == Mode::Executable;
+    let mode = match changed_side(base.is_some_and(runs), runs(head), runs(ours)) {
+        _ if content.is_link() => Mode::Link,
+        true => Mode::Executable,
+        false => Mode::File,
+    };
+    Version { mode, ..content }
+}

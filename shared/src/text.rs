@@ -1,0 +1,35 @@
+//! Users' text on its way into messages, trailers and terminals.
+
+use std::borrow::Cow;
+
+/// Escapes whatever could end a line, drive a terminal or reorder what is shown.
+pub fn one_line(text: &str) -> Cow<'_, str> {
+    let is_active = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(is_active) {
+        return text.into();
+    }
+    let mut escaped = String::new();
+    for c in text.chars() {
+        if is_active(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
+    }
+    escaped.into()
+}
+
+/// "1 file", "2 files".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub fn truncate(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_become_visible_and_the_rest_stays() {
+        assert_eq!(one_line("é 文\n\u{1b}[2J\u{202e}"), "é 文\\n\\u{1b}[2J\\u{202e}");
+    }
+}
