@@ -111,6 +111,17 @@ impl ContentHasher {
     }
 }
 
+impl Write for ContentHasher {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 fn version_line(input: &[u8]) -> IResult<&[u8], &[u8]> {
     let known = alt((tag(VERSION), tag("https://hawser.github.com/spec/v1"), tag("http://git-media.io/v/2")));
     delimited((opt(tag(BOM)), many0_count(line_ending), tag("version ")), known, many1_count(line_ending)).parse(input)

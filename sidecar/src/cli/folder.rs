@@ -1,0 +1,142 @@
+//! The commands that a folder's sidecar carries out.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use ws_shared::problem::{Code, Problem};
+use ws_shared::text::one_line;
+use ws_shared::time::millis;
+
+use super::child::{self, ALL_SIGNALS, Signals};
+use super::connection::{Connection, resolve};
+use super::output::{self, Bar, Output};
+use super::{NOT_SAVED, Outcome, block_on, render};
+use crate::runner::protocol::Command;
+use crate::sync::SyncRequest;
+use crate::sync::status::{FormReport, PathStatus, Status, SyncReport};
+
+pub struct Context {
+    pub here: PathBuf,
+    pub output: Output,
+}
+
+impl Context {
+    /// The folder that we are in, or else the one that `path` is in.
+    pub fn connect(&self, path: Option<&PathBuf>) -> Result<Connection, Problem> {
+        Connection::find(&self.here).or_else(|problem| match path {
+            Some(path) if problem.code == Code::NotFound => Connection::find(&resolve(&self.here, path)),
+            _ => Err(problem),
+        })
+    }
+
+    pub fn status(&self, path: Option<PathBuf>) -> Outcome {
+        let mut sidecar = self.connect(path.as_ref())?;
+        match path.map(|path| sidecar.relative(&self.here, &path)).transpose()? {
+            None => self.output.show(&sidecar.ask::<Status>(Command::Status { path: None }, None)?, render::status),
+            path => self.output.show(&sidecar.ask::<PathStatus>(Command::Status { path }, None)?, render::path_status),
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    pub fn sync(&self, request: SyncRequest, timeout: Duration) -> Outcome {
+        Ok(self.save(&mut self.connect(None)?, request, timeout, true).into())
+    }
+
+    pub fn run(&self, message: Option<String>, timeout: Duration, command: &[OsString]) -> Outcome {
+        let mut sidecar = self.connect(None)?;
+        sidecar.ask::<()>(Command::Run { message: message.clone() }, None)?;
+        let code = block_on(async { child::run(command, &mut Signals::catch(&ALL_SIGNALS)?).await })?;
+        // Standard output is the command's.
+        let saved =
+            self.save(&mut sidecar, SyncRequest { message, ..SyncRequest::default() }, timeout, self.output.is_json);
+        Ok(if code == 0 { saved } else { code }.into())
+    }
+
+    fn save(&self, sidecar: &mut Connection, request: SyncRequest, timeout: Duration, shows_result: bool) -> u8 {
+        let report =
+            sidecar.ask::<SyncReport>(Command::Sync { request, timeout_ms: millis(timeout) }, Some(Bar::new("Saving")));
+        let report = match report {
+            Ok(report) => report,
+            Err(problem) => {
+                output::warn(&problem.report());
+                return if problem.code == Code::Unavailable { NOT_SAVED } else { 1 };
+            }
+        };
+        let done = format!(
+            "{}: saved, at change {}\n{}",
+            report.status.project,
+            report.status.change,
+            render::conflicts(&report.status)
+        );
+        self.conclude(&report, shows_result.then_some(done))
+    }
+
+    fn conclude(&self, report: &SyncReport, done: Option<String>) -> u8 {
+        let code = match &report.not_landed {
+            _ if !report.is_saved => {
+                output::warn(&format!("error: work is not saved\n{}", render::unsaved(&report.status)));
+                NOT_SAVED
+            }
+            Some(problem) => {
+                output::warn(&format!(
+                    "error: nothing here is unsaved, but the folder is not up to date: {}",
+                    render::problem(problem)
+                ));
+                1
+            }
+            None => 0,
+        };
+        done.into_iter().for_each(|done| self.output.show(report, |_| if code == 0 { done } else { String::new() }));
+        code
+    }
+
+    pub fn detach(&self, folder: Option<PathBuf>) -> Outcome {
+        let mut sidecar = Connection::find(&folder.map_or(self.here.clone(), |folder| resolve(&self.here, &folder)))?;
+        let report: SyncReport = sidecar.ask(Command::Detach, Some(Bar::new("Saving")))?;
+        let done = format!(
+            "Detached {}: everything is saved, at change {}",
+            one_line(&report.status.folder),
+            report.status.change
+        );
+        Ok(self.conclude(&report, Some(done)).into())
+    }
+
+    /// `words` are what it does, and what it did.
+    pub fn change_files(
+        &self,
+        paths: &[PathBuf],
+        words: [&'static str; 2],
+        command: fn(Vec<String>) -> Command,
+    ) -> Outcome {
+        let mut sidecar = self.connect(paths.first())?;
+        let patterns = paths.iter().map(|path| self.pattern(&sidecar, path)).collect::<Result<_, _>>()?;
+        let report: FormReport = sidecar.ask(command(patterns), Some(Bar::new(words[0])))?;
+        let says_nothing = report.paths.is_empty() && !report.failed.is_empty();
+        self.output.show(&report, |report| {
+            if says_nothing {
+                String::new()
+            } else {
+                format!("{} {}", words[1], render::files(report.paths.len(), report.bytes))
+            }
+        });
+        if report.failed.is_empty() {
+            return Ok(ExitCode::SUCCESS);
+        }
+        output::warn(&render::problems(&format!("error: not {}", words[1].to_lowercase()), &report.failed));
+        Ok(ExitCode::FAILURE)
+    }
+
+    /// A glob without a slash matches at any depth below where we are.
+    fn pattern(&self, sidecar: &Connection, path: &Path) -> Result<String, Problem> {
+        let text = path.to_string_lossy();
+        let is_glob = text.contains(['*', '?', '[', '{']) && self.here.join(path).symlink_metadata().is_err();
+        match sidecar.relative(&self.here, Path::new(".")) {
+            Ok(folder) if is_glob && !folder.is_empty() && !text.contains('/') => {
+                Ok(format!("{}/**/{text}", globset::escape(&folder)))
+            }
+            _ => sidecar.relative(&self.here, path),
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! The two programs' command lines.
+
+mod admin;
+mod attach;
+mod background;
+mod child;
+mod connection;
+mod folder;
+mod history;
+mod output;
+mod render;
+pub mod sidecar;
+pub mod wsctl;
+
+use std::process::ExitCode;
+
+use ws_shared::problem::Problem;
+
+const NOT_SAVED: u8 = 3;
+
+type Outcome = Result<ExitCode, Problem>;
+
+fn finish(outcome: Outcome) -> ExitCode {
+    outcome.unwrap_or_else(|problem| {
+        output::warn(&problem.report());
+        ExitCode::FAILURE
+    })
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T, Problem>>) -> Result<T, Problem> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.map_err(system_problem)?.block_on(work)
+}
+
+fn system_problem(error: std::io::Error) -> Problem {
+    Problem::failed(error.to_string(), "check this machine's limits on files, memory and processes")
+}

@@ -1,0 +1,90 @@
+//! A folder's state in words.
+
+use ws_shared::problem::Problem;
+use ws_shared::settings::rounded_size;
+use ws_shared::text::{count, one_line};
+
+use crate::sync::status::{Condition, PathProblem, PathStatus, Status};
+
+const MAX_LISTED: usize = 20;
+
+fn section(title: &str, lines: impl ExactSizeIterator<Item = String>) -> String {
+    let total = lines.len();
+    let listed: String = lines.take(MAX_LISTED).map(|line| format!("  {line}\n")).collect();
+    match total {
+        0 => String::new(),
+        1..=MAX_LISTED => format!("{title}:\n{listed}"),
+        _ => format!("{title}:\n{listed}  and {} more (--json lists them)\n", total - MAX_LISTED),
+    }
+}
+
+/// A hint that many paths share is given once.
+pub fn problems(title: &str, all: &[PathProblem]) -> String {
+    let group = |group: &[PathProblem]| {
+        let lines = group.iter().map(|one| format!("{}: {}", one_line(&one.path), one_line(&one.reason)));
+        section(title, lines)
+            + &group.first().map(|one| format!("  hint: {}\n", one_line(&one.hint))).unwrap_or_default()
+    };
+    let mut all = all.to_vec();
+    all.sort_by(|left, right| left.hint.cmp(&right.hint));
+    all.chunk_by(|left, right| left.hint == right.hint).map(group).collect()
+}
+
+pub fn problem(problem: &Problem) -> String {
+    format!("{}\nhint: {}\n", one_line(&problem.message), one_line(&problem.hint))
+}
+
+pub fn unsaved(status: &Status) -> String {
+    let pending = section("pending", status.pending.iter().map(|path| one_line(path).into()));
+    status.problem.as_ref().map(problem).unwrap_or_default() + &pending + &problems("held", &status.held)
+}
+
+pub fn conflicts(status: &Status) -> String {
+    let lines = status
+        .conflicts
+        .iter()
+        .map(|conflict| format!("{}: the other version is {}", one_line(&conflict.path), one_line(&conflict.copy)));
+    section("conflicts (merge the two, then delete the copy)", lines)
+}
+
+pub fn headline(status: &Status) -> String {
+    let state = match status.state {
+        Condition::Synced => "synced",
+        Condition::Pending => "pending",
+        Condition::Offline => "offline",
+        Condition::Halted => "halted",
+    };
+    format!("{}: {state}, at change {}\n", status.project, status.change)
+}
+
+pub fn status(status: &Status) -> String {
+    let reasons = |title, all: &[crate::sync::status::PathReason]| {
+        section(title, all.iter().map(|one| format!("{}: {}", one_line(&one.path), one_line(&one.reason))))
+    };
+    let joined = status.joined_anew.as_ref().map(|time| {
+        format!("joined anew at {time}: the server did not know this folder's history, as after a restore\n")
+    });
+    [
+        headline(status),
+        unsaved(status),
+        conflicts(status),
+        reasons("not up to date", &status.behind),
+        reasons("ignored", &status.ignored),
+        section("fallbacks", status.fallbacks.iter().cloned()),
+        joined.unwrap_or_default(),
+    ]
+    .concat()
+}
+
+pub fn path_status(status: &PathStatus) -> String {
+    let path = if status.path.is_empty() { ".".into() } else { one_line(&status.path) };
+    let mut text = format!("{path}: {}, {}, {}\n", status.state, status.kind, rounded_size(status.size));
+    text.extend(status.reason.iter().map(|reason| format!("reason: {}\n", one_line(reason))));
+    let hydrate = (status.kind == "pointer").then(|| "`wsctl hydrate` on it fetches the real content".to_owned());
+    text.extend(status.hint.clone().or(hydrate).map(|hint| format!("hint: {}\n", one_line(&hint))));
+    text
+}
+
+pub fn files(number: usize, bytes: u64) -> String {
+    count(number, "file") + &if bytes > 0 { format!(" ({})", rounded_size(bytes)) } else { String::new() }
+}

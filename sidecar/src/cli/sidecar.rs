@@ -1,0 +1,201 @@
+//! `ws-sidecar`.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use clap::{Parser, ValueEnum};
+use futures_util::future::{join_all, try_join_all};
+use ws_shared::path::STATE_FOLDER;
+use ws_shared::problem::Problem;
+use ws_shared::proto::MAX_LABEL_BYTES;
+use ws_shared::settings::{Globs, parse_size};
+use ws_shared::{random, text};
+
+use super::child::{self, ALL_SIGNALS, STOP_SIGNALS, Signals};
+use super::{NOT_SAVED, Outcome, background, finish, output, render, system_problem};
+use crate::folder::{Abilities, STATE_FILE};
+use crate::remote::credentials::Credentials;
+use crate::remote::{Server, Session};
+use crate::runner::{self, Attachment, Config, Message};
+use crate::sync::Options;
+
+/// Keeps folders in step with their projects: saves what is written in them, and brings in others' work.
+///
+/// It runs in the foreground until SIGTERM or Ctrl-C, and saves before it exits. Files that are already in a folder
+/// join the project, and none is overwritten.
+#[derive(Parser)]
+#[command(name = "ws-sidecar", version, after_help = super::wsctl::ENVIRONMENT)]
+struct Cli {
+    /// A project and its folder, which is made if needed
+    #[arg(value_name = "PROJECT=DIR", required = true, value_parser = OsStringValueParser::new().try_map(parse_pair))]
+    folders: Vec<(String, PathBuf)>,
+    #[command(flatten)]
+    hydration: Hydration,
+    /// The server's URL [default: WS_SERVER, else that of `wsctl login`, else http://127.0.0.1:7420]
+    #[arg(long, value_name = "URL")]
+    server: Option<String>,
+    /// A label recorded on each change [default: random]
+    #[arg(long, env = "WS_SESSION", value_name = "LABEL", value_parser = parse_label)]
+    session: Option<String>,
+    /// The quiet time that ends a unit of work
+    #[arg(long, env = "WS_SETTLE", value_name = "TIME", default_value = "500ms", value_parser = humantime::parse_duration)]
+    settle: Duration,
+    /// How often a file that stays open or busy is saved
+    #[arg(long, env = "WS_CHECKPOINT", value_name = "TIME", default_value = "1m", value_parser = humantime::parse_duration)]
+    checkpoint: Duration,
+    /// How long the last save waits for a server that is away
+    #[arg(long, env = "WS_EXIT_PATIENCE", value_name = "TIME", default_value = "10s", value_parser = humantime::parse_duration)]
+    exit_patience: Duration,
+    /// Do without these abilities of the kernel, where they misbehave
+    #[arg(long, env = "WS_WITHOUT", value_name = "ABILITY", value_delimiter = ',')]
+    without: Vec<Ability>,
+    /// For `wsctl attach`: print the status once the files are there, then leave the caller.
+    #[arg(long, hide = true)]
+    background: bool,
+    /// Run this once the files are there, save, and exit with its code (3 if that was 0 and work is not saved)
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+#[derive(clap::Args)]
+pub struct Hydration {
+    /// Fetch large files that match, now and when they arrive, such as '*.csv' or 'data/**'
+    #[arg(long, value_name = "GLOB", value_parser = parse_glob)]
+    pub hydrate: Vec<String>,
+    /// Fetch large files that are smaller than this, such as 10MiB
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    pub hydrate_under: Option<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Ability {
+    Exchange,
+    Leases,
+    Events,
+}
+
+fn parse_pair(pair: OsString) -> Result<(String, PathBuf), &'static str> {
+    let mut parts = pair.as_bytes().splitn(2, |&byte| byte == b'=').filter(|part| !part.is_empty());
+    let (project, folder) = parts.next().zip(parts.next()).ok_or("give a project and a folder, as in demo=./work")?;
+    Ok((String::from_utf8_lossy(project).into(), OsStr::from_bytes(folder).into()))
+}
+
+fn parse_label(label: &str) -> Result<String, String> {
+    if label.len() <= MAX_LABEL_BYTES {
+        Ok(label.to_owned())
+    } else {
+        Err(format!("give at most {MAX_LABEL_BYTES} bytes"))
+    }
+}
+
+fn parse_glob(glob: &str) -> Result<String, Problem> {
+    Globs::new(&[glob.to_owned()]).map(|_| glob.to_owned())
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    if cli.background {
+        rustix::process::setsid().ok();
+    }
+    background::start_logging(if cli.command.is_empty() { "info" } else { "warn" });
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    finish(runtime.map_err(system_problem).and_then(|runtime| {
+        let outcome = runtime.block_on(run(cli));
+        runtime.shutdown_background();
+        outcome
+    }))
+}
+
+async fn run(cli: Cli) -> Outcome {
+    let mut signals = Signals::catch(if cli.command.is_empty() { &STOP_SIGNALS } else { &ALL_SIGNALS })?;
+    let mut attachments = Vec::new();
+    let was_interrupted = tokio::select! {
+        attached = attach_all(&cli, &mut attachments) => attached.map(|()| None)?,
+        signal = signals.next() => Some(128 + signal.as_raw() as u8).filter(|_| !cli.command.is_empty()).or(Some(0)),
+    };
+    let (inboxes, ends): (Vec<_>, Vec<_>) = attachments.into_iter().map(|one| (one.inbox, one.ended)).unzip();
+    let mut all_ended = std::pin::pin!(join_all(ends));
+    let (code, detached) = match was_interrupted {
+        Some(code) => (code, None),
+        None if cli.command.is_empty() => {
+            tokio::select! { reports = &mut all_ended => (0, Some(reports)), _ = signals.next() => (0, None) }
+        }
+        None => (child::run(&cli.command, &mut signals).await?, None),
+    };
+    inboxes.iter().for_each(|inbox| drop(inbox.send(Message::Stop)));
+    // Supervisors repeat SIGTERM, and mean the same by it. A second Ctrl-C means now.
+    let impatience = async { while signals.next().await != rustix::process::Signal::INT {} };
+    let reports = match detached {
+        Some(reports) => reports,
+        None => {
+            tokio::select! { reports = all_ended => reports, () = impatience => return Ok(ExitCode::from(if code == 0 { NOT_SAVED } else { code })) }
+        }
+    };
+    let unsaved: Vec<_> =
+        reports.iter().filter(|report| !report.as_ref().is_ok_and(|report| report.is_saved)).collect();
+    for report in unsaved.iter().copied().flatten() {
+        output::warn(&format!(
+            "error: work in {} is not saved\n{}",
+            text::one_line(&report.status.folder),
+            render::unsaved(&report.status)
+        ));
+    }
+    Ok(ExitCode::from(if code == 0 && !unsaved.is_empty() { NOT_SAVED } else { code }))
+}
+
+async fn attach_all(cli: &Cli, attachments: &mut Vec<Attachment>) -> Result<(), Problem> {
+    let server = Server::new(Credentials::find(cli.server.clone())?)?;
+    let session = cli
+        .session
+        .clone()
+        .filter(|label| !label.is_empty())
+        .map_or_else(random::hex::<6>, Ok)
+        .map_err(system_problem)?;
+    let has = |ability| !cli.without.contains(&ability);
+    // A mistake must leave no folder behind.
+    for (project, _) in cli.folders.iter().filter(|(_, root)| !root.join(STATE_FOLDER).join(STATE_FILE).exists()) {
+        Session::new(server.clone(), project, drop).ticket().await?;
+    }
+    for (project, root) in &cli.folders {
+        let options = Options {
+            project: project.clone(),
+            session: session.clone(),
+            settle: cli.settle,
+            checkpoint: cli.checkpoint.max(Duration::from_millis(100)),
+            hydrate: Globs::new(&cli.hydration.hydrate)?,
+            hydrate_under: cli.hydration.hydrate_under.unwrap_or(0),
+            abilities: Abilities {
+                exchange: has(Ability::Exchange),
+                leases: has(Ability::Leases),
+                events: has(Ability::Events),
+            },
+        };
+        attachments.push(runner::attach(Config {
+            root: root.clone(),
+            options,
+            server: server.clone(),
+            patience: cli.exit_patience,
+        })?);
+    }
+    let stopped = || Problem::failed("the folder was detached before its files were there", "attach it again");
+    for status in
+        try_join_all(attachments.iter_mut().map(async |one| (&mut one.ready).await.map_err(|_| stopped())?)).await?
+    {
+        if cli.background {
+            output::Output { is_json: true }.show(&status, |_| String::new());
+            background::leave_caller(status.folder.as_ref()).map_err(system_problem)?;
+        }
+        tracing::info!(
+            "attached {} to project {}, at change {}",
+            text::one_line(&status.folder),
+            status.project,
+            status.change
+        );
+        status.problem.iter().for_each(|problem| tracing::warn!("{problem}; {}", problem.hint));
+    }
+    Ok(())
+}

@@ -1,0 +1,167 @@
+//! `wsctl`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{Parser, Subcommand};
+use ws_shared::problem::Problem;
+use ws_shared::proto::MAX_MESSAGE_BYTES;
+
+use super::admin::{self, ProjectCommand, TokenCommand};
+use super::connection::resolve;
+use super::folder::Context;
+use super::output::Output;
+use super::sidecar::Hydration;
+use super::{Outcome, attach, block_on, finish, history};
+use crate::remote::Server;
+use crate::remote::credentials::Credentials;
+use crate::runner::protocol::Command as Ask;
+use crate::sync::SyncRequest;
+
+pub const ENVIRONMENT: &str = "\
+The server is WS_SERVER, else that of `wsctl login`, else http://127.0.0.1:7420.
+The token is WS_TOKEN, else in WS_TOKEN_FILE, else that of `wsctl login`, else a local server's admin.token.
+Exit codes: 0 done, 1 failed, 2 wrong usage, 3 work is not saved.";
+
+/// Shared folders for people and agents. Inside an attached folder it needs no token.
+#[derive(Parser)]
+#[command(name = "wsctl", version, after_help = ENVIRONMENT)]
+struct Cli {
+    /// Run as if in this folder
+    #[arg(short = 'C', global = true, value_name = "DIR", help_heading = "Global options")]
+    folder: Option<PathBuf>,
+    /// Print one JSON value
+    #[arg(long, global = true, help_heading = "Global options")]
+    json: bool,
+    /// The server's URL
+    #[arg(long, global = true, value_name = "URL", help_heading = "Global options")]
+    server: Option<String>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Make, list and change projects
+    #[command(subcommand)]
+    Project(ProjectCommand),
+    /// Make, list and revoke tokens
+    #[command(subcommand)]
+    Token(TokenCommand),
+    /// Store a server and its token, taken from WS_TOKEN or else from standard input
+    Login {
+        /// The server's URL
+        url: Option<String>,
+    },
+    /// Start a sidecar for a folder in the background, and return once the files are there
+    ///
+    /// Files that are already in the folder join the project, and none is overwritten. The variables of
+    /// `ws-sidecar --help` apply.
+    Attach {
+        project: String,
+        /// It is made if needed
+        dir: PathBuf,
+        #[command(flatten)]
+        hydration: Hydration,
+    },
+    /// Save, and stop the folder's sidecar. The files stay
+    Detach { dir: Option<PathBuf> },
+    /// Show the folder's state, or one path's: pointer or hydrated, its real size, why it is ignored or held
+    Status { path: Option<PathBuf> },
+    /// Save everything written so far, and bring in others' work
+    ///
+    /// Exit code 0 means that the folder can be destroyed. With 3 it lists what is pending or held.
+    Sync {
+        #[command(flatten)]
+        saving: Saving,
+        /// Let a held deletion of most of the project go through
+        #[arg(long)]
+        confirm_deletes: bool,
+    },
+    /// Run a command and save what it writes as one change. Nothing lands meanwhile
+    Run {
+        #[command(flatten)]
+        saving: Saving,
+        #[arg(required = true, trailing_var_arg = true)]
+        command: Vec<OsString>,
+    },
+    /// Replace pointers with their real content
+    Hydrate(Paths),
+    /// Replace saved large files with pointers, to free space
+    Dehydrate(Paths),
+    /// Give up unsaved or held edits for the project's version. This cannot be undone
+    Discard(Paths),
+    /// Show who changed what, newest first
+    Log(history::Log),
+}
+
+#[derive(clap::Args)]
+struct Saving {
+    /// The change's message [default: made from what changed]
+    #[arg(short, long, allow_hyphen_values = true, value_parser = parse_message)]
+    message: Option<String>,
+    /// How long to wait for the server
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = humantime::parse_duration)]
+    timeout: Duration,
+}
+
+#[derive(clap::Args)]
+struct Paths {
+    /// Files, folders, or quoted globs such as '*.pdf'
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+}
+
+fn parse_message(message: &str) -> Result<String, &'static str> {
+    match message.trim().len() {
+        1..=MAX_MESSAGE_BYTES => Ok(message.trim().to_owned()),
+        _ => Err("give a message of at most 16KiB, or leave it out"),
+    }
+}
+
+pub fn main() -> ExitCode {
+    finish(run(Cli::parse()))
+}
+
+fn run(Cli { folder, json, server, command }: Cli) -> Outcome {
+    // A folder that was removed can still be named, to ask its sidecar what happened.
+    let start = std::env::current_dir().ok().or_else(|| std::env::var_os("PWD").map(PathBuf::from)).unwrap_or_default();
+    let here = folder.as_ref().map_or(start.clone(), |folder| resolve(&start, &folder.join(".")));
+    if let (Some(Err(error)), Command::Run { .. } | Command::Attach { .. }) =
+        (folder.map(std::env::set_current_dir), &command)
+    {
+        return Err(Problem::failed(
+            format!("cannot enter {}: {error}", here.display()),
+            "give -C a folder that exists",
+        ));
+    }
+    let output = Output { is_json: json };
+    let context = Context { here: here.canonicalize().unwrap_or(here), output };
+    let connect = || Server::new(Credentials::find(server.clone())?);
+    let done = |()| ExitCode::SUCCESS;
+    match command {
+        Command::Project(command) => block_on(async { admin::project(output, connect()?, command).await }).map(done),
+        Command::Token(command) => block_on(async { admin::token(output, connect()?, command).await }).map(done),
+        Command::Login { url } => block_on(admin::login(output, Credentials::find(url.or(server))?)).map(done),
+        Command::Attach { project, dir, hydration } => attach::attach(output, server, &project, &dir, &hydration),
+        Command::Detach { dir } => context.detach(dir),
+        Command::Status { path } => context.status(path),
+        Command::Sync { saving, confirm_deletes } => context.sync(
+            SyncRequest { message: saving.message, confirms_deletes: confirm_deletes, only_saves: false },
+            saving.timeout,
+        ),
+        Command::Run { saving, command } => context.run(saving.message, saving.timeout, &command),
+        Command::Hydrate(Paths { paths }) => {
+            context.change_files(&paths, ["Hydrating", "Hydrated"], |patterns| Ask::Hydrate { patterns })
+        }
+        Command::Dehydrate(Paths { paths }) => {
+            context.change_files(&paths, ["Dehydrating", "Dehydrated"], |patterns| Ask::Dehydrate { patterns })
+        }
+        Command::Discard(Paths { paths }) => {
+            context.change_files(&paths, ["Discarding", "Discarded"], |patterns| Ask::Discard { patterns })
+        }
+        Command::Log(log) => history::log(&context, server, log),
+    }
+}

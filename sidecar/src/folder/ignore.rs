@@ -1,0 +1,144 @@
+//! Which paths stay out of the project: the defaults, then `.gitignore` files, then `.wsignore` files.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+
+use ignore::Match;
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use ws_shared::path::{RESERVED_FOLDER, STATE_FOLDER, WsPath, inside};
+
+use super::Folder;
+
+const GITIGNORE: &str = ".gitignore";
+const WSIGNORE: &str = ".wsignore";
+const MAX_RULES_BYTES: u64 = 1 << 20;
+/// A folder that holds one of these can be rebuilt.
+const MARKERS: [&str; 3] = ["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"];
+
+const DEFAULTS: [(&str, &str); 3] = [
+    (
+        "a secret",
+        ".env .env.* !.env.example id_rsa id_dsa id_ecdsa id_ed25519 id_ecdsa_sk id_ed25519_sk *.pem *.key *.p12 *.pfx *.ppk",
+    ),
+    ("rebuildable", "node_modules __pycache__"),
+    (
+        "an editor's or system's own file",
+        ".DS_Store *.swp *.swo *.swx 4913 *~ .#* \\#*# ~$* .~lock.*# *.kate-swp *___jb_tmp___ *___jb_old___ .goutputstream-* .nfs????????*",
+    ),
+];
+
+static DEFAULT_RULES: LazyLock<[(&str, Gitignore); 3]> =
+    LazyLock::new(|| DEFAULTS.map(|(what, patterns)| (what, compile(patterns.split(' '), true))));
+
+pub type Reason = Arc<str>;
+
+pub fn holds_rules(name: &str) -> bool {
+    [GITIGNORE, WSIGNORE].contains(&name)
+}
+
+/// Whether a change to a file of this name can change what is ignored around it.
+pub fn affects_rules(name: &str) -> bool {
+    holds_rules(name) || MARKERS.contains(&name)
+}
+
+/// Reads each folder's rules once, when they are first needed.
+#[derive(Default)]
+pub struct IgnoreRules(BTreeMap<String, Arc<Level>>);
+
+struct Level {
+    parent: Option<Arc<Level>>,
+    path: String,
+    git: Gitignore,
+    own: Gitignore,
+    /// As in Git, nothing inside an ignored folder can be brought back.
+    ignored: Option<Reason>,
+}
+
+impl IgnoreRules {
+    pub fn forget(&mut self, folder: &str) {
+        let stale: Vec<_> = inside(&self.0, folder).map(|(path, _)| path.clone()).collect();
+        stale.iter().map(String::as_str).chain([folder]).for_each(|path| drop(self.0.remove(path)));
+    }
+
+    /// Why `name` in `parent` is ignored, if it is.
+    pub fn reason(&mut self, disk: &Folder, parent: Option<&WsPath>, name: &[u8], is_folder: bool) -> Option<Reason> {
+        match (WsPath::child(parent, name), is_folder) {
+            (Ok(path), true) => self.level(disk, Some(&path)).ignored.clone(),
+            _ => self.level(disk, parent).judge(name, is_folder, None),
+        }
+    }
+
+    fn level(&mut self, disk: &Folder, folder: Option<&WsPath>) -> Arc<Level> {
+        let path = folder.map_or("", WsPath::as_str);
+        if let Some(known) = self.0.get(path) {
+            return known.clone();
+        }
+        let parent = folder.map(|folder| self.level(disk, folder.parent().as_ref()));
+        let ignored = parent.as_ref().zip(folder).and_then(|(parent, folder)| {
+            let marker =
+                MARKERS.into_iter().find(|marker| matches!(disk.stat_name(path, marker.as_bytes()), Ok(Some(_))));
+            parent.judge(folder.name().as_bytes(), true, marker)
+        });
+        let load = |name: &str| {
+            let file = WsPath::child(folder, name.as_bytes()).ok().filter(|_| ignored.is_none());
+            match file.and_then(|file| disk.read_start(&file, MAX_RULES_BYTES).ok()) {
+                Some(bytes) => compile(encoding_rs::UTF_8.decode(&bytes).0.lines(), false),
+                None => Gitignore::empty(),
+            }
+        };
+        let level =
+            Arc::new(Level { parent, path: path.to_owned(), git: load(GITIGNORE), own: load(WSIGNORE), ignored });
+        self.0.insert(path.to_owned(), level.clone());
+        level
+    }
+}
+
+impl Level {
+    fn judge(&self, name: &[u8], is_folder: bool, marker: Option<&str>) -> Option<Reason> {
+        if name == b".git" {
+            return Some("a Git repository's own data".into());
+        } else if name == STATE_FOLDER.as_bytes() || self.path.is_empty() && name == RESERVED_FOLDER.as_bytes() {
+            return Some("written by a sidecar, and never saved".into());
+        } else if self.ignored.is_some() {
+            return self.ignored.clone();
+        }
+        let name = OsStr::from_bytes(name);
+        let path = Path::new(&self.path).join(name);
+        // The deepest file with an opinion decides. The inner none brings a path back.
+        let verdict = |file: &str, rules: fn(&Level) -> &Gitignore| {
+            std::iter::successors(Some(self), |level| level.parent.as_deref()).find_map(|level| {
+                match rules(level).matched(path.strip_prefix(&level.path).ok()?, is_folder) {
+                    Match::None => None,
+                    Match::Whitelist(_) => Some(None),
+                    Match::Ignore(rule) => {
+                        Some(Some(format!("'{}' in {}", rule.original(), Path::new(&level.path).join(file).display())))
+                    }
+                }
+            })
+        };
+        let by_default = || {
+            let named = DEFAULT_RULES.iter().find(|(_, rules)| rules.matched(name, is_folder).is_ignore());
+            let what = named
+                .map(|(what, _)| (*what).to_owned())
+                .or(marker.map(|marker| format!("rebuildable (it holds {marker})")));
+            what.map(|what| format!("by default, as {what}"))
+        };
+        let reason = verdict(WSIGNORE, |level| &level.own)
+            .unwrap_or_else(|| verdict(GITIGNORE, |level| &level.git).flatten().or_else(by_default));
+        reason.map(Reason::from)
+    }
+}
+
+fn compile<'a>(lines: impl Iterator<Item = &'a str>, any_case: bool) -> Gitignore {
+    let mut builder = GitignoreBuilder::new(".");
+    builder.case_insensitive(any_case).ok();
+    for line in lines {
+        // Git takes braces literally, and skips a line that it cannot read.
+        let literal = line.replace("\\{", "{").replace("\\}", "}").replace('{', "\\{").replace('}', "\\}");
+        builder.add_line(None, &literal).ok();
+    }
+    builder.build().unwrap_or_else(|_| Gitignore::empty())
+}

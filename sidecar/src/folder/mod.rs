@@ -1,0 +1,246 @@
+//! The attached folder on disk. Every access starts at its open root and follows no link.
+
+pub mod database;
+pub mod ignore;
+mod linux;
+mod reads;
+pub mod sample;
+mod sharing;
+mod stat;
+mod swap;
+pub mod watch;
+
+use std::borrow::Cow;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+use rustix::fs::{AtFlags, Dir, Mode, OFlags};
+use rustix::io::Errno;
+use ws_shared::path::{STATE_FOLDER, WsPath};
+
+pub use linux::{Abilities, abstract_socket, peer_user, short_path};
+use reads::Reads;
+pub use sharing::Sharing;
+pub use stat::{FileKind, Stamp, Stat};
+pub use swap::Staged;
+
+const FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
+pub const STATE_FILE: &str = "state.db";
+pub const SWAP: &str = "swap";
+
+/// A name in `.ws/swap`, where files wait on their way in and out.
+pub type Slot = u64;
+
+#[derive(Clone, Copy)]
+pub enum Place<'a> {
+    Path(&'a WsPath),
+    Slot(Slot),
+}
+
+/// How a folder can stop being the one that was attached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Lost {
+    #[error("the folder was removed, moved, unmounted or replaced")]
+    Folder,
+    #[error("the folder's .ws was removed or replaced")]
+    State,
+}
+
+pub struct Folder {
+    path: PathBuf,
+    root: OwnedFd,
+    state: OwnedFd,
+    swap: OwnedFd,
+    pub abilities: Abilities,
+    pub sharing: Sharing,
+    reads: Mutex<Reads>,
+}
+
+enum Parent<'a> {
+    Known(BorrowedFd<'a>),
+    Opened(OwnedFd),
+}
+
+impl AsFd for Parent<'_> {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        match self {
+            Self::Known(fd) => *fd,
+            Self::Opened(fd) => fd.as_fd(),
+        }
+    }
+}
+
+impl Folder {
+    /// `allowed` narrows what is used of the file system's abilities.
+    pub fn open(path: &Path, allowed: Abilities) -> io::Result<Self> {
+        let path = path.canonicalize()?;
+        let root = rustix::fs::open(&path, FOLDER, Mode::empty())?;
+        let state = ensure_folder(&root, STATE_FOLDER, 0o755)?;
+        let swap = ensure_folder(&state, SWAP, 0o700)?;
+        let (abilities, default_mode) = linux::probe(&swap, allowed)?;
+        let sharing = Sharing::new(&rustix::fs::fstat(&root)?.into(), default_mode);
+        Ok(Self { path, root, state, swap, abilities, sharing, reads: Mutex::new(Reads::new(allowed.events)) })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn state_path(&self) -> PathBuf {
+        self.path.join(STATE_FOLDER)
+    }
+
+    /// A real folder inside `.ws`, made if it is missing.
+    pub fn private_folder(&self, name: &str) -> io::Result<PathBuf> {
+        ensure_folder(&self.state, name, 0o700).map(|_| self.state_path().join(name))
+    }
+
+    /// Missing files mean deletions only while this holds.
+    pub fn check_in_place(&self) -> Result<(), Lost> {
+        let is_at = |fd: &OwnedFd, path: &Path| match (rustix::fs::fstat(fd), rustix::fs::lstat(path)) {
+            (Ok(ours), Ok(there)) => (ours.st_dev, ours.st_ino) == (there.st_dev, there.st_ino),
+            _ => false,
+        };
+        if !is_at(&self.root, &self.path) {
+            return Err(Lost::Folder);
+        }
+        if is_at(&self.swap, &self.state_path().join(SWAP)) { Ok(()) } else { Err(Lost::State) }
+    }
+
+    /// The empty path is the root. With `create`, makes what is missing.
+    fn walk(&self, folder: &str, create: bool) -> io::Result<Parent<'_>> {
+        let mut parent = Parent::Known(self.root.as_fd());
+        for name in folder.split_terminator('/') {
+            let open = |parent: &Parent| rustix::fs::openat(parent, name, FOLDER | linux::PATH_ONLY, Mode::empty());
+            parent = Parent::Opened(match open(&parent) {
+                Err(Errno::NOENT) if create => {
+                    self.sharing.make_folder(parent.as_fd(), name).and_then(|()| Ok(open(&parent)?))?
+                }
+                opened => opened?,
+            });
+        }
+        Ok(parent)
+    }
+
+    fn locate<'a>(&'a self, place: Place<'a>) -> io::Result<(Parent<'a>, Cow<'a, str>)> {
+        match place {
+            Place::Path(path) => Ok((self.walk(path.split().0, false)?, path.name().into())),
+            Place::Slot(slot) => Ok((Parent::Known(self.swap.as_fd()), slot.to_string().into())),
+        }
+    }
+
+    /// None only if it is certainly absent: being unable to look is an error.
+    pub fn stat(&self, place: Place) -> io::Result<Option<Stat>> {
+        or_absent(self.locate(place).and_then(|(parent, name)| stat_in(parent, &*name)))
+    }
+
+    /// For names that no `WsPath` can hold.
+    pub fn stat_name(&self, folder: &str, name: &[u8]) -> io::Result<Option<Stat>> {
+        or_absent(self.walk(folder, false).and_then(|parent| stat_in(parent, OsStr::from_bytes(name))))
+    }
+
+    pub fn list(&self, folder: &str) -> io::Result<Vec<(Vec<u8>, Stat)>> {
+        let opened =
+            self.walk(folder, false).and_then(|parent| Ok(rustix::fs::openat(parent, ".", FOLDER, Mode::empty())?));
+        let Some(fd) = or_absent(opened)? else { return Ok(Vec::new()) };
+        let mut entries = Vec::new();
+        for name in names_in(&fd)? {
+            if let Some(stat) = or_absent(stat_in(&fd, OsStr::from_bytes(&name)))? {
+                entries.push((name, stat));
+            }
+        }
+        Ok(entries)
+    }
+
+    pub fn read_link(&self, place: Place) -> io::Result<Vec<u8>> {
+        let (parent, name) = self.locate(place)?;
+        Ok(rustix::fs::readlinkat(parent, &*name, Vec::new())?.into_bytes())
+    }
+
+    pub fn open_file(&self, place: Place) -> io::Result<File> {
+        let (parent, name) = self.locate(place)?;
+        // NONBLOCK, because the file may just have become a pipe.
+        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        Ok(rustix::fs::openat(parent, &*name, flags, Mode::empty())?.into())
+    }
+
+    pub fn open_regular(&self, place: Place) -> Option<File> {
+        self.open_file(place).ok().filter(|file| file.metadata().is_ok_and(|metadata| metadata.is_file()))
+    }
+
+    /// Runs the sidecar's own reading of a file, which must not count as the agent having read it.
+    pub fn unnoticed<T>(&self, place: Place, read: impl FnOnce() -> T) -> T {
+        let Place::Path(path) = place else { return read() };
+        let was_watched = self.reads.lock().suspend(path);
+        let result = read();
+        if was_watched {
+            self.watch_for_read(path, place);
+        }
+        result
+    }
+
+    /// At most `limit` bytes from the start of a file.
+    pub fn read_start(&self, path: &WsPath, limit: u64) -> io::Result<Vec<u8>> {
+        self.unnoticed(Place::Path(path), || {
+            let mut bytes = Vec::new();
+            self.open_file(Place::Path(path))?.take(limit).read_to_end(&mut bytes).map(|_| bytes)
+        })
+    }
+
+    /// Whether some process has it open for writing; none if that cannot be known.
+    pub fn has_writer(&self, file: &File) -> Option<bool> {
+        self.abilities.leases.then(|| linux::has_writer(file)).flatten()
+    }
+
+    /// From now on `path` is unread, until someone reads the file that is now at `place`.
+    pub fn watch_for_read(&self, path: &WsPath, place: Place) {
+        let file = match place {
+            Place::Path(path) => self.path.join(path.as_str()),
+            Place::Slot(slot) => self.state_path().join(SWAP).join(slot.to_string()),
+        };
+        self.reads.lock().watch(path, &file);
+    }
+
+    pub fn is_unread(&self, path: &WsPath) -> bool {
+        self.reads.lock().is_unread(path)
+    }
+
+    pub fn forget_reads(&self, path: &WsPath) {
+        self.reads.lock().forget(path);
+    }
+}
+
+fn ensure_folder(parent: &OwnedFd, name: &str, mode: u32) -> io::Result<OwnedFd> {
+    match rustix::fs::mkdirat(parent, name, Mode::from_raw_mode(mode)) {
+        Ok(()) | Err(Errno::EXIST) => Ok(rustix::fs::openat(parent, name, FOLDER, Mode::empty())?),
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn stat_in(parent: impl AsFd, name: impl rustix::path::Arg) -> io::Result<Stat> {
+    Ok(rustix::fs::statat(parent, name, AtFlags::SYMLINK_NOFOLLOW)?.into())
+}
+
+/// Sorted, so that a scan's order does not depend on the file system.
+fn names_in(folder: &OwnedFd) -> io::Result<Vec<Vec<u8>>> {
+    let mut names = Dir::read_from(folder)?
+        .map(|entry| Ok(entry?.file_name().to_bytes().to_vec()))
+        .collect::<io::Result<Vec<_>>>()?;
+    names.retain(|name| name != b"." && name != b"..");
+    names.sort_unstable();
+    Ok(names)
+}
+
+/// A file or link where a folder should be makes the paths beyond it absent.
+pub fn is_absent(error: &io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP))
+}
+
+fn or_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    result.map(Some).or_else(|error| if is_absent(&error) { Ok(None) } else { Err(error) })
+}

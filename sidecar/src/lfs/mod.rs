@@ -1,0 +1,5 @@
+//! Large content: where it waits on disk, and how it travels.
+
+pub mod cache;
+pub mod transfer;
+mod wire;

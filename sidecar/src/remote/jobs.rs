@@ -1,0 +1,207 @@
+//! Carrying out the engine's jobs, and watching the project for it.
+
+use std::io::{self, Read, Seek, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tempfile::SpooledTempFile;
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use ws_shared::problem::{Code, Problem};
+use ws_shared::proto::{FetchRequest, PACK_PIECE, Position, SubmitHeader, SubmitPart, Update, submit_reply};
+
+use super::{Server, Session};
+use crate::folder::Folder;
+use crate::lfs::cache::Cache;
+use crate::lfs::transfer::{Progress, Transferer};
+use crate::sync::{Answer, Job, Report};
+
+const TOKEN_POLL: Duration = Duration::from_secs(2);
+const FIRST_DELAY: Duration = Duration::from_millis(100);
+const LONGEST_DELAY: Duration = Duration::from_secs(3);
+/// Longer than the server's heartbeat.
+const SILENT_WATCH: Duration = Duration::from_secs(50);
+
+type Reporter = Arc<dyn Fn(Report) + Send + Sync>;
+
+/// Dropping it ends all that it started.
+pub struct Network {
+    pub session: Arc<Session>,
+    runtime: Handle,
+    tasks: JoinSet<()>,
+    report: Reporter,
+    cache: Cache,
+    transferer: Arc<Transferer>,
+    position: watch::Sender<Option<Position>>,
+}
+
+impl Network {
+    pub fn start(
+        runtime: Handle,
+        server: Server,
+        project: &str,
+        folder: Arc<Folder>,
+        cache: Cache,
+        report: impl Fn(Report) + Send + Sync + 'static,
+    ) -> Self {
+        let report: Reporter = Arc::new(report);
+        let reporter = report.clone();
+        let session = Arc::new(Session::new(server, project, move |access| reporter(Report::Access(access))));
+        let transferer = Arc::new(Transferer::new(session.clone(), folder, cache.clone()));
+        let (position, mut tasks) = (watch::Sender::new(None), JoinSet::new());
+        tasks.spawn_on(keep_watching(session.clone(), position.subscribe(), report.clone()), &runtime);
+        Self { session, runtime, tasks, report, cache, transferer, position }
+    }
+
+    /// Where a watch starts from when it connects.
+    pub fn set_position(&self, position: Option<Position>) {
+        self.position.send_if_modified(|known| std::mem::replace(known, position).is_none());
+    }
+
+    pub fn progress(&self) -> Progress {
+        self.transferer.progress()
+    }
+
+    pub fn run(&mut self, job: Job) {
+        while self.tasks.try_join_next().is_some() {}
+        let (session, cache, transferer, report) =
+            (self.session.clone(), self.cache.clone(), self.transferer.clone(), self.report.clone());
+        let work = async move {
+            report(match job {
+                Job::Fetch(since) => Report::Answer(fetch(&session, &cache, since).await),
+                Job::Submit { header, pack, user } => {
+                    Report::Answer(submit(&session, &cache, *header, pack, &user).await)
+                }
+                Job::Upload(wanted) => Report::Uploaded(transferer.upload(wanted).await),
+                Job::Download(wanted) => Report::Downloaded(transferer.download(wanted).await),
+            });
+        };
+        self.tasks.spawn_on(work, &self.runtime);
+    }
+}
+
+/// Joins the messages of one update.
+struct Gathered {
+    update: Update,
+    pack: SpooledTempFile,
+}
+
+impl Gathered {
+    fn new(cache: &Cache) -> Self {
+        Self { update: Update::default(), pack: cache.spool() }
+    }
+
+    fn add(&mut self, mut part: Update) -> Result<(), Problem> {
+        self.pack.write_all(&std::mem::take(&mut part.pack)).map_err(disk_problem)?;
+        self.update.changes.append(&mut part.changes);
+        self.update = Update { changes: std::mem::take(&mut self.update.changes), ..part };
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<Answer, Problem> {
+        if self.update.head.is_none() {
+            return Err(Problem::new(Code::Unavailable, "the server's answer broke off", "try again"));
+        }
+        self.pack.rewind().map_err(disk_problem)?;
+        Ok(Answer::Update(self.update, Box::new(self.pack)))
+    }
+}
+
+fn disk_problem(error: io::Error) -> Problem {
+    Problem::failed(
+        format!("cannot write in the folder's .ws: {error}"),
+        "free some space there; syncing resumes by itself",
+    )
+}
+
+async fn fetch(session: &Session, cache: &Cache, since: Option<Position>) -> Result<Answer, Problem> {
+    let request = session.ticket().await?.on(FetchRequest { since })?;
+    let mut parts = session.checked(session.repository().fetch(request).await).await?.into_inner();
+    let mut gathered = Gathered::new(cache);
+    while let Some(part) = session.checked(parts.message().await).await? {
+        gathered.add(part)?;
+    }
+    gathered.finish()
+}
+
+async fn submit(
+    session: &Session,
+    cache: &Cache,
+    header: SubmitHeader,
+    mut pack: SpooledTempFile,
+    user: &str,
+) -> Result<Answer, Problem> {
+    let ticket = session.ticket().await?;
+    if ticket.access.actor.user != user {
+        return Err(Problem::new(Code::Unavailable, "the token is another user's now", "see `wsctl status`"));
+    }
+    let mut header = Some(header);
+    // A pack that is cut short by a read error fails the server's checks, and so is never accepted.
+    let parts = std::iter::from_fn(move || {
+        let mut piece = Vec::new();
+        Read::by_ref(&mut pack).take(PACK_PIECE as u64).read_to_end(&mut piece).ok().filter(|length| *length > 0)?;
+        Some(SubmitPart { header: header.take(), pack: piece.into() })
+    });
+    let mut replies =
+        session.checked(session.repository().submit(ticket.on(tokio_stream::iter(parts))?).await).await?.into_inner();
+    let (mut gathered, mut violations) = (Gathered::new(cache), Vec::new());
+    while let Some(reply) = session.checked(replies.message().await).await? {
+        match reply.outcome {
+            Some(submit_reply::Outcome::Accepted(accepted)) => return Ok(Answer::Accepted(accepted)),
+            Some(submit_reply::Outcome::Stale(part)) => gathered.add(part)?,
+            Some(submit_reply::Outcome::Refused(refused)) => violations.extend(refused.violations),
+            None => {}
+        }
+    }
+    if violations.is_empty() { gathered.finish() } else { Ok(Answer::Refused(violations)) }
+}
+
+async fn keep_watching(session: Arc<Session>, mut position: watch::Receiver<Option<Position>>, report: Reporter) {
+    let mut delay = FIRST_DELAY;
+    loop {
+        let Ok(since) = position.wait_for(Option::is_some).await.map(|since| since.clone()) else { return };
+        match watch_once(&session, since, &report, &mut delay).await {
+            Ok(()) => delay = FIRST_DELAY,
+            Err(_) => report(Report::WatchBroke),
+        }
+        // Spread out, so that a server that comes back is not met by everyone at once.
+        tokio::time::sleep(delay.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+        delay = (delay * 2).min(LONGEST_DELAY);
+    }
+}
+
+/// It ends well with its ticket, or when the token changes.
+async fn watch_once(
+    session: &Session,
+    since: Option<Position>,
+    report: &Reporter,
+    delay: &mut Duration,
+) -> Result<(), Problem> {
+    let ticket = session.ticket().await?;
+    let mut updates =
+        session.checked(session.repository().watch(ticket.on(FetchRequest { since })?).await).await?.into_inner();
+    let follow = async {
+        let mut is_first = true;
+        loop {
+            let next = tokio::time::timeout(SILENT_WATCH, updates.message())
+                .await
+                .map_err(|late| session.server.unreachable(&late))?;
+            let Some(update) = session.checked(next).await? else { return Ok(()) };
+            if std::mem::take(&mut is_first) {
+                *delay = FIRST_DELAY;
+                report(Report::WatchOpened);
+            }
+            report(Report::Pushed(update));
+        }
+    };
+    let rotated = async {
+        while session.server.credentials.fingerprint() == ticket.access.fingerprint {
+            tokio::time::sleep(TOKEN_POLL).await;
+        }
+    };
+    tokio::select! {
+        result = follow => result,
+        () = rotated => Ok(()),
+    }
+}

@@ -1,0 +1,102 @@
+//! Access to one project: a ticket, renewed before it runs out and when the token changes.
+
+use std::time::{Duration, Instant};
+
+use tokio::sync::Mutex;
+use tonic::transport::Channel;
+use tonic::{Request, Status};
+use ws_shared::problem::{Code, Problem};
+use ws_shared::proto::repository_client::RepositoryClient;
+use ws_shared::proto::{Change, LogRequest, ProjectName, role};
+
+use super::{Server, authorized, credentials};
+use crate::state::Access;
+
+const LOCATE_TIME: Duration = Duration::from_secs(8);
+
+pub struct Session {
+    pub server: Server,
+    pub project: String,
+    ticket: Mutex<Option<Ticket>>,
+    on_access: Box<dyn Fn(Access) + Send + Sync>,
+}
+
+#[derive(Clone)]
+pub struct Ticket {
+    pub secret: String,
+    pub access: Access,
+    renew_at: Instant,
+}
+
+impl Ticket {
+    pub fn on<T>(&self, message: T) -> Result<Request<T>, Problem> {
+        authorized(message, &self.secret)
+    }
+}
+
+impl Session {
+    pub fn new(server: Server, project: &str, on_access: impl Fn(Access) + Send + Sync + 'static) -> Self {
+        Self { server, project: project.to_owned(), ticket: Mutex::default(), on_access: Box::new(on_access) }
+    }
+
+    pub async fn ticket(&self) -> Result<Ticket, Problem> {
+        let mut cached = self.ticket.lock().await;
+        let token = self.server.credentials.token()?;
+        let fingerprint = credentials::fingerprint(&token);
+        if let Some(ticket) = cached
+            .as_ref()
+            .filter(|ticket| ticket.access.fingerprint == fingerprint && Instant::now() < ticket.renew_at)
+        {
+            return Ok(ticket.clone());
+        }
+        let (asked, request) = (Instant::now(), authorized(ProjectName { name: self.project.clone() }, &token)?);
+        let reply = tokio::time::timeout(LOCATE_TIME, self.server.control().locate(request)).await;
+        let location = reply
+            .map_err(|late| self.server.unreachable(&late))?
+            .map_err(|status| self.server.problem(status))?
+            .into_inner();
+        let access =
+            Access { fingerprint, actor: location.actor.unwrap_or_default(), may_write: location.role == role::WRITE };
+        (self.on_access)(access.clone());
+        Ok(cached
+            .insert(Ticket {
+                secret: location.ticket,
+                access,
+                renew_at: asked + Duration::from_millis(location.ticket_ttl_ms / 2),
+            })
+            .clone())
+    }
+
+    pub fn repository(&self) -> RepositoryClient<Channel> {
+        RepositoryClient::new(self.server.channel.clone())
+    }
+
+    /// A refusal of the ticket is final only if the token is refused too.
+    pub async fn explain(&self, problem: Problem) -> Problem {
+        if !matches!(problem.code, Code::Unauthenticated | Code::NotFound) {
+            return problem;
+        }
+        self.ticket.lock().await.take();
+        self.ticket().await.err().unwrap_or(Problem { code: Code::Unavailable, hint: "try again".into(), ..problem })
+    }
+
+    pub async fn checked<T>(&self, result: Result<T, Status>) -> Result<T, Problem> {
+        match result {
+            Ok(value) => Ok(value),
+            Err(status) => Err(self.explain(self.server.problem(status)).await),
+        }
+    }
+
+    pub async fn log(
+        &self,
+        filter: LogRequest,
+        mut each: impl FnMut(Change) -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
+        let mut changes =
+            self.checked(self.repository().log(self.ticket().await?.on(filter)?).await).await?.into_inner();
+        while let Some(change) = self.checked(changes.message().await).await? {
+            each(change)?;
+        }
+        Ok(())
+    }
+}

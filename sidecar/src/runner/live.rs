@@ -1,0 +1,204 @@
+//! An open engine, with its events and its network.
+
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use ws_shared::problem::Problem;
+use ws_shared::{random, time};
+
+use super::lookout::Lookout;
+use super::requests::Waiters;
+use super::{Message, Runner};
+use crate::folder::watch::Watcher;
+use crate::remote::Network;
+use crate::remote::credentials::Credentials;
+use crate::reserved;
+use crate::sync::status::{Status, SyncReport};
+use crate::sync::{Engine, Host};
+
+const NOTICES_DELAY: Duration = Duration::from_millis(100);
+/// To notice that the folder is gone, which may raise no event.
+const LONGEST_SLEEP: Duration = Duration::from_secs(2);
+const MESSAGES_AT_ONCE: usize = 64;
+
+/// The wall clock as it was at the start, moved on by a steady one.
+#[derive(Clone, Copy)]
+struct Clock(u64, Instant);
+
+impl Clock {
+    fn now(self) -> u64 {
+        self.0 + time::millis(self.1.elapsed())
+    }
+}
+
+struct Machine {
+    clock: Clock,
+    credentials: Credentials,
+    watcher: Rc<Watcher>,
+}
+
+impl Host for Machine {
+    fn now(&self) -> u64 {
+        self.clock.now()
+    }
+
+    fn unit_id(&self) -> std::io::Result<String> {
+        random::hex::<16>()
+    }
+
+    fn fingerprint(&self) -> String {
+        self.credentials.fingerprint()
+    }
+
+    fn watch(&self, folder: &str) {
+        self.watcher.watch(folder);
+    }
+
+    fn unwatch(&self, folder: &str) {
+        self.watcher.unwatch(folder);
+    }
+}
+
+pub struct Live {
+    pub engine: Engine,
+    pub lookout: Lookout,
+    pub network: Network,
+    pub waiters: Waiters,
+    clock: Clock,
+    noticed: Option<u64>,
+    notices_due: Option<Instant>,
+    logged: Option<Problem>,
+}
+
+impl Live {
+    pub fn open(runner: &mut Runner) -> Result<Self> {
+        runner.generation += 1;
+        let (config, clock, mut watcher) = (&runner.config, Clock(time::now(), Instant::now()), None);
+        let engine = Engine::open(&config.root, config.options.clone(), |folder| {
+            let inbox = runner.inbox.0.clone();
+            let started = watcher.insert(Rc::new(Watcher::start(folder, move || drop(inbox.send(Message::Events)))?));
+            Ok(Box::new(Machine { clock, credentials: config.server.credentials.clone(), watcher: started.clone() }))
+        })?;
+        runner.claim.as_mut().context("the folder is not claimed")?.listen(engine.folder(), &runner.inbox.0)?;
+        let (inbox, generation) = (runner.inbox.0.clone(), runner.generation);
+        let report = move |report| drop(inbox.send(Message::Report(generation, Box::new(report))));
+        let network = Network::start(
+            runner.runtime.clone(),
+            config.server.clone(),
+            &config.options.project,
+            engine.folder().clone(),
+            engine.cache().clone(),
+            report,
+        );
+        let lookout = Lookout::new(watcher.context("no watcher was started")?);
+        Ok(Self {
+            engine,
+            lookout,
+            network,
+            waiters: Waiters::default(),
+            clock,
+            noticed: None,
+            notices_due: None,
+            logged: None,
+        })
+    }
+
+    /// Runs until it is told to stop and has saved what it can.
+    pub fn serve(mut self, runner: &mut Runner) -> Result<SyncReport> {
+        loop {
+            match self.turn(runner) {
+                Ok(Some(report)) => return Ok(report),
+                Ok(None) => {}
+                Err(error) => {
+                    let problem = Problem::failed(format!("the sidecar halted: {error:#}"), "see `wsctl status`");
+                    self.waiters.fail_all(&runner.halted_report(&problem), &problem);
+                    return Err(error);
+                }
+            }
+        }
+    }
+
+    fn turn(&mut self, runner: &mut Runner) -> Result<Option<SyncReport>> {
+        self.lookout.tend(&mut self.engine)?;
+        self.work()?;
+        runner.change = self.engine.position().map_or(0, |position| position.change);
+        self.announce(runner)?;
+        if self.noticed != Some(self.engine.notices_revision())
+            && *self.notices_due.get_or_insert(Instant::now() + NOTICES_DELAY) <= Instant::now()
+        {
+            self.write_reserved();
+        }
+        if let Some(report) = self.answer_waiters(runner)? {
+            return Ok(Some(report));
+        }
+
+        let engine = self
+            .engine
+            .deadline()
+            .map(|due| Instant::now() + Duration::from_millis(due.saturating_sub(self.clock.now())).min(LONGEST_SLEEP));
+        let due = [engine, Some(self.lookout.next_scan()), self.notices_due, self.waiters.deadline()]
+            .into_iter()
+            .flatten()
+            .min();
+        let first = runner.inbox.1.recv_timeout(
+            due.map_or(LONGEST_SLEEP, |due| due.saturating_duration_since(Instant::now()).min(LONGEST_SLEEP)),
+        );
+        let messages: Vec<_> = first.into_iter().chain(runner.inbox.1.try_iter().take(MESSAGES_AT_ONCE)).collect();
+        for message in messages {
+            match message {
+                Message::Report(generation, report) if generation == runner.generation => {
+                    self.engine.take_report(*report)?
+                }
+                Message::Request(caller, request) => self.take_request(runner, caller, request)?,
+                Message::Hangup(caller) => self.take_hangup(&caller)?,
+                Message::Stop => drop(runner.stopping.get_or_insert_default()),
+                Message::Events | Message::Report(..) => {}
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn work(&mut self) -> Result<()> {
+        loop {
+            let jobs = self.engine.step()?;
+            self.network.set_position(self.engine.position());
+            if jobs.is_empty() {
+                return Ok(());
+            }
+            jobs.into_iter().for_each(|job| self.network.run(job));
+        }
+    }
+
+    fn announce(&mut self, runner: &mut Runner) -> Result<()> {
+        let problem = self.engine.fetch_problem().cloned();
+        if runner.ready.is_none() {
+            match (&problem, &self.logged) {
+                (Some(new), old) if old.as_ref().is_none_or(|old| old.code != new.code) => {
+                    tracing::warn!("offline: {new}; {}", new.hint)
+                }
+                (None, Some(_)) => tracing::info!("online again"),
+                _ => {}
+            }
+        } else if let (Some(problem), None) = (&problem, self.engine.position()) {
+            return Err(problem.clone().into());
+        } else if self.engine.is_ready() {
+            self.write_reserved();
+            if let Some(ready) = runner.ready.take() { ready.send(Ok(self.describe(runner, self.engine.status()))).ok(); }
+        }
+        self.logged = problem;
+        Ok(())
+    }
+
+    pub fn describe(&self, runner: &Runner, mut status: Status) -> Status {
+        status.fallbacks.extend(self.lookout.polling().map(|why| format!("{why}: polling for changes")));
+        runner.placed(status)
+    }
+
+    pub fn write_reserved(&mut self) {
+        (self.noticed, self.notices_due) = (Some(self.engine.notices_revision()), None);
+        if let Err(error) = reserved::write(self.engine.folder(), &self.engine.status(), self.engine.notices()) {
+            tracing::debug!("cannot write _workspace: {error}");
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! One attached folder: a thread that owns its engine, and opens it again after any failure.
+
+mod live;
+mod lookout;
+pub mod protocol;
+mod requests;
+mod socket;
+
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
+use ws_shared::path::STATE_FOLDER;
+use ws_shared::problem::Problem;
+
+use crate::folder::{Lost, STATE_FILE, SWAP};
+use crate::remote::Server;
+use crate::state::is_damage;
+use crate::sync::status::{Condition, Status, SyncReport};
+use crate::sync::{Options, Report};
+use live::Live;
+use protocol::{Command, Request};
+use socket::{Caller, Claim, Listener};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+/// `rm -rf` of the whole folder may take `.ws` first.
+const STATE_LOSS_PAUSE: Duration = Duration::from_secs(2);
+
+pub enum Message {
+    Events,
+    /// With the number of the engine that it is for.
+    Report(u64, Box<Report>),
+    Request(Caller, Request),
+    Hangup(Caller),
+    Stop,
+}
+
+pub struct Config {
+    pub root: PathBuf,
+    pub options: Options,
+    pub server: Server,
+    /// How long the last save waits for a server that is away.
+    pub patience: Duration,
+}
+
+pub struct Attachment {
+    pub inbox: Sender<Message>,
+    /// Once the files are there.
+    pub ready: oneshot::Receiver<Result<Status, Problem>>,
+    pub ended: oneshot::Receiver<SyncReport>,
+}
+
+struct Runner {
+    config: Config,
+    runtime: Handle,
+    inbox: (Sender<Message>, Receiver<Message>),
+    /// Open, so that no other folder can get its inode.
+    root: File,
+    claim: Option<Claim>,
+    generation: u64,
+    ready: Option<oneshot::Sender<Result<Status, Problem>>>,
+    change: u64,
+    /// Some once it is told to stop, with those who wait for that.
+    stopping: Option<Vec<Caller>>,
+}
+
+/// Call it inside a runtime.
+pub fn attach(mut config: Config) -> Result<Attachment, Problem> {
+    let opened = fs::create_dir_all(&config.root)
+        .and_then(|()| config.root.canonicalize())
+        .and_then(|path| Ok((File::open(&path)?, path)));
+    let unusable = |error| {
+        Problem::failed(
+            format!("cannot use {} as a folder: {error}", config.root.display()),
+            "choose one that you can write",
+        )
+    };
+    let (root, path) = opened.map_err(unusable)?;
+    config.root = path;
+    let (inbox, (ready, is_ready), (ended, has_ended)) = (mpsc::channel(), oneshot::channel(), oneshot::channel());
+    let attachment = Attachment { inbox: inbox.0.clone(), ready: is_ready, ended: has_ended };
+    let mut runner = Runner {
+        config,
+        runtime: Handle::current(),
+        inbox,
+        root,
+        claim: None,
+        generation: 0,
+        ready: Some(ready),
+        change: 0,
+        stopping: None,
+    };
+    std::thread::spawn(move || {
+        let report = runner.run();
+        runner.claim = None;
+        for caller in runner.stopping.into_iter().flatten() {
+            caller.answer(Ok(&report));
+            caller.hang_up();
+        }
+        ended.send(report).ok();
+    });
+    Ok(attachment)
+}
+
+impl Runner {
+    fn run(&mut self) -> SyncReport {
+        let (mut beside, mut pause, mut last_problem) = (None, FIRST_PAUSE, None);
+        loop {
+            let started = Instant::now();
+            let served = self.claim_folder().and_then(|()| {
+                beside = beside.take().or_else(|| Listener::beside(&self.config.root, &self.inbox.0));
+                Live::open(self)?.serve(self)
+            });
+            let error = match served {
+                Ok(report) => return report,
+                Err(error) => error,
+            };
+            let is_new_damage = is_damage(&error) && self.set_state_aside().is_ok() && self.generation < 3;
+            let (lost, problem) = (error.downcast_ref::<Lost>().copied(), explain(error, &self.config.root));
+            if let Some(ready) = self.ready.take_if(|_| !is_new_damage) {
+                ready.send(Err(problem.clone())).ok();
+                return self.halted_report(&problem);
+            }
+            if last_problem.replace(problem.clone()).as_ref() != Some(&problem) {
+                tracing::error!("halted: {problem}; {}", problem.hint);
+            }
+            pause = if started.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
+            if lost == Some(Lost::State) {
+                (self.claim, pause) = (None, STATE_LOSS_PAUSE);
+            }
+            if self.stopping.is_some() || self.stay_halted(&problem, pause) {
+                return self.halted_report(&problem);
+            }
+        }
+    }
+
+    fn claim_folder(&mut self) -> Result<()> {
+        let identity = |metadata: fs::Metadata| (metadata.dev(), metadata.ino());
+        if self.config.root.symlink_metadata().map(identity).ok() != Some(identity(self.root.metadata()?)) {
+            return Err(Lost::Folder.into());
+        }
+        if self.claim.is_none() {
+            self.claim = Some(Claim::take(&self.config.root)?);
+        }
+        Ok(())
+    }
+
+    /// The files in the folder are whole, so they can join anew. What was displaced is kept for a person to look at.
+    fn set_state_aside(&self) -> std::io::Result<()> {
+        let state = self.config.root.join(STATE_FOLDER);
+        let aside = state.join("damaged");
+        fs::remove_dir_all(&aside).ok();
+        fs::create_dir(&aside)?;
+        for name in [&format!("{STATE_FILE}-wal"), SWAP] {
+            fs::rename(state.join(name), aside.join(name)).ok();
+        }
+        fs::rename(state.join(STATE_FILE), aside.join(STATE_FILE))
+    }
+
+    /// Returns whether it was told to stop meanwhile.
+    fn stay_halted(&mut self, problem: &Problem, pause: Duration) -> bool {
+        let until = Instant::now() + pause;
+        while let Ok(message) = self.inbox.1.recv_timeout(until.saturating_duration_since(Instant::now())) {
+            match message {
+                Message::Request(caller, request) => match request.command {
+                    Command::Status { path: None } => caller.answer(Ok(self.halted_report(problem).status)),
+                    Command::Sync { .. } => caller.answer(Ok(self.halted_report(problem))),
+                    Command::Detach => self.stopping.get_or_insert_default().push(caller),
+                    _ => caller.fail(problem.clone()),
+                },
+                Message::Stop => drop(self.stopping.get_or_insert_default()),
+                _ => {}
+            }
+            if self.stopping.is_some() {
+                return true;
+            }
+        }
+        false
+    }
+
+    fn halted_report(&self, problem: &Problem) -> SyncReport {
+        let (project, session) = (self.config.options.project.clone(), self.config.options.session.clone());
+        let status = Status {
+            project,
+            session,
+            state: Condition::Halted,
+            change: self.change,
+            problem: Some(problem.clone()),
+            ..Status::default()
+        };
+        SyncReport { is_saved: false, not_landed: None, status: self.placed(status) }
+    }
+
+    fn placed(&self, status: Status) -> Status {
+        Status {
+            folder: self.config.root.to_string_lossy().into(),
+            server: self.config.server.credentials.server.clone(),
+            pid: std::process::id(),
+            ..status
+        }
+    }
+}
+
+fn explain(error: anyhow::Error, root: &Path) -> Problem {
+    let cause = format!("{error:#}");
+    match error.downcast_ref() {
+        Some(Lost::Folder) => Problem::failed(
+            cause,
+            "nothing was deleted for others; put it back, or run `wsctl detach` and attach again",
+        ),
+        Some(Lost::State) => {
+            Problem::failed(cause, "nothing was deleted for others; its files join the project anew in a moment")
+        }
+        None if is_damage(&error) => Problem::failed(
+            format!("the folder's .ws is damaged: {cause}"),
+            "its files join the project anew in a moment",
+        ),
+        None => error.downcast().unwrap_or_else(|_| {
+            Problem::failed(
+                format!("cannot keep the state of {}: {cause}", root.display()),
+                "check that its disk is not full and that you can write it; syncing resumes by itself",
+            )
+        }),
+    }
+}

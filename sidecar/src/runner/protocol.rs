@@ -1,0 +1,60 @@
+//! What `wsctl` and a folder's sidecar say to each other: one JSON value a line, over a Unix socket.
+
+use serde::{Deserialize, Serialize};
+use ws_shared::problem::Problem;
+use ws_shared::proto::LogRequest;
+
+use crate::lfs::transfer::Progress;
+use crate::sync::SyncRequest;
+
+pub const VERSION: u32 = 1;
+pub const SOCKET: &str = "socket";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Request {
+    pub version: u32,
+    /// The name of a file that the caller made in `.ws/cookies`, after all that it wants saved.
+    pub cookie: Option<String>,
+    #[serde(flatten)]
+    pub command: Command,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "command", rename_all = "kebab-case")]
+pub enum Command {
+    Status {
+        path: Option<String>,
+    },
+    Sync {
+        request: SyncRequest,
+        timeout_ms: u64,
+    },
+    /// Pauses the folder until this connection sends a sync, or ends.
+    Run {
+        message: Option<String>,
+    },
+    Hydrate {
+        patterns: Vec<String>,
+    },
+    Dehydrate {
+        patterns: Vec<String>,
+    },
+    Discard {
+        patterns: Vec<String>,
+    },
+    Log {
+        filter: LogRequest,
+    },
+    /// The connection ends when the folder is free.
+    Detach,
+}
+
+/// Any number of the first two, then one of the last two.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reply {
+    Progress(Progress),
+    Item(serde_json::Value),
+    Done(serde_json::Value),
+    Failed(Problem),
+}

@@ -1,0 +1,213 @@
+//! Serving `wsctl`, at once or when the engine has done what was asked.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use ws_shared::problem::{Code, Problem};
+
+use super::Runner;
+use super::live::Live;
+use super::protocol::{Command, Reply, Request};
+use super::socket::Caller;
+use crate::state::Form;
+use crate::sync::status::SyncReport;
+use crate::sync::{BarrierId, Selection, SyncRequest};
+
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
+/// How long a command waits for the newest files before it runs without them.
+const BEFORE_RUN: Duration = Duration::from_secs(10);
+
+enum Wait {
+    Sync(BarrierId, Option<Instant>),
+    BeforeRun(BarrierId, Instant),
+    Reform(Selection),
+}
+
+#[derive(Default)]
+pub struct Waiters {
+    callers: Vec<(Caller, Wait)>,
+    /// The `wsctl run` under way, and its message.
+    run: Option<(Caller, Option<String>)>,
+    /// The last save, and when the server was last seen to work.
+    stop: Option<(BarrierId, Instant)>,
+    told_at: Option<Instant>,
+}
+
+impl Waiters {
+    pub fn deadline(&self) -> Option<Instant> {
+        (!self.callers.is_empty() || self.stop.is_some()).then(|| Instant::now() + PROGRESS_INTERVAL)
+    }
+
+    pub fn fail_all(&mut self, report: &SyncReport, problem: &Problem) {
+        for (caller, wait) in self.callers.drain(..) {
+            if let Wait::Sync(..) = wait { caller.answer(Ok(report)) } else { caller.fail(problem.clone()) }
+        }
+    }
+}
+
+impl Live {
+    pub fn take_request(&mut self, runner: &mut Runner, caller: Caller, request: Request) -> Result<()> {
+        let result = self.serve_request(runner, &caller, request);
+        if let Err(error) = &result {
+            caller.fail(Problem::failed(format!("the sidecar halted: {error:#}"), "see `wsctl status`"));
+        }
+        result
+    }
+
+    fn serve_request(
+        &mut self,
+        runner: &mut Runner,
+        caller: &Caller,
+        Request { cookie, command, .. }: Request,
+    ) -> Result<()> {
+        let is_nested = self.waiters.run.as_ref().is_some_and(|(owner, _)| owner != caller);
+        match command {
+            Command::Detach => runner.stopping.get_or_insert_default().push(caller.clone()),
+            _ if runner.ready.is_some() => caller.fail(Problem::new(
+                Code::Unavailable,
+                "the folder is still being attached",
+                "try again in a moment",
+            )),
+            Command::Sync { .. } | Command::Run { .. } if is_nested => {
+                caller.fail(Problem::failed(
+                    "a `wsctl run` is under way in this folder",
+                    "leave this out: what its command writes is saved when it ends",
+                ));
+            }
+            Command::Log { filter } => {
+                let (session, caller, runtime) = (self.network.session.clone(), caller.clone(), runner.runtime.clone());
+                caller.allow_slow_reading();
+                std::thread::spawn(move || {
+                    let gone = |error: std::io::Error| Problem::failed(error.to_string(), "");
+                    let send = |change| {
+                        caller.send(&Reply::Item(serde_json::to_value(change).unwrap_or_default())).map_err(gone)
+                    };
+                    caller.answer(runtime.block_on(session.log(filter, send)));
+                });
+            }
+            command => {
+                self.lookout.catch_up(&mut self.engine, cookie)?;
+                let wait = self.begin(runner, caller, command)?;
+                self.waiters.callers.extend(wait.map(|wait| (caller.clone(), wait)));
+            }
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self, runner: &Runner, caller: &Caller, command: Command) -> Result<Option<Wait>> {
+        let selection = match command {
+            Command::Sync { request, timeout_ms } => {
+                self.waiters.run = None;
+                return Ok(Some(Wait::Sync(
+                    self.engine.begin_sync(request)?,
+                    Instant::now().checked_add(Duration::from_millis(timeout_ms)),
+                )));
+            }
+            Command::Run { message } => {
+                self.waiters.run = Some((caller.clone(), message));
+                return Ok(Some(Wait::BeforeRun(
+                    self.engine.begin_sync(SyncRequest::default())?,
+                    Instant::now() + BEFORE_RUN,
+                )));
+            }
+            Command::Hydrate { patterns } => self.engine.begin_reform(&patterns, Form::Content)?,
+            Command::Dehydrate { patterns } => self.engine.begin_reform(&patterns, Form::Pointer)?,
+            Command::Discard { patterns } => {
+                let report = self.engine.discard(&patterns)?;
+                self.work()?;
+                self.write_reserved();
+                caller.answer(report);
+                return Ok(None);
+            }
+            Command::Status { path: Some(path) } => {
+                return self.engine.path_status(&path).map(|status| caller.answer(status)).map(|()| None);
+            }
+            _ => {
+                return self
+                    .work()
+                    .map(|()| caller.answer(Ok(self.describe(runner, self.engine.status()))))
+                    .map(|()| None);
+            }
+        };
+        Ok(selection.map(Wait::Reform).map_err(|problem| caller.fail(problem)).ok())
+    }
+
+    pub fn take_hangup(&mut self, caller: &Caller) -> Result<()> {
+        for (_, wait) in self.waiters.callers.extract_if(.., |(waiting, _)| waiting == caller) {
+            if let Wait::Sync(id, _) | Wait::BeforeRun(id, _) = wait {
+                self.engine.end_sync(id);
+            }
+        }
+        if let Some((_, message)) = self.waiters.run.take_if(|(owner, _)| owner == caller) {
+            self.lookout.catch_up(&mut self.engine, None)?;
+            let id = self.engine.begin_sync(SyncRequest { message, ..SyncRequest::default() })?;
+            self.engine.end_sync(id);
+        }
+        Ok(())
+    }
+
+    /// Returns the last save's report once it is time to stop.
+    pub fn answer_waiters(&mut self, runner: &Runner) -> Result<Option<SyncReport>> {
+        let now = Instant::now();
+        for (caller, mut wait) in std::mem::take(&mut self.waiters.callers) {
+            match &mut wait {
+                Wait::Sync(id, timeout)
+                    if self.engine.is_sync_over(*id) || timeout.is_some_and(|timeout| now >= timeout) =>
+                {
+                    caller.answer(Ok(self.report(runner, *id)))
+                }
+                Wait::BeforeRun(id, timeout)
+                    if self.engine.is_sync_over(*id) || self.engine.fetch_problem().is_some() || now >= *timeout =>
+                {
+                    self.engine.end_sync(*id);
+                    self.engine.pause();
+                    caller.answer(Ok(()));
+                }
+                Wait::Reform(selection) => match self.engine.reform_outcome(selection) {
+                    Some(report) => caller.answer(Ok(report)),
+                    None => self.waiters.callers.push((caller, wait)),
+                },
+                _ => self.waiters.callers.push((caller, wait)),
+            }
+        }
+        if !self.waiters.callers.is_empty() && self.waiters.told_at.is_none_or(|told| now >= told + PROGRESS_INTERVAL) {
+            self.waiters.told_at = Some(now);
+            let progress = Some(self.network.progress()).filter(|progress| progress.total > 0).map(Reply::Progress);
+            self.waiters
+                .callers
+                .iter()
+                .zip(progress.iter().cycle())
+                .for_each(|((caller, _), progress)| drop(caller.send(progress)));
+        }
+        if runner.stopping.is_some() { self.save_and_stop(runner) } else { Ok(None) }
+    }
+
+    fn save_and_stop(&mut self, runner: &Runner) -> Result<Option<SyncReport>> {
+        let (id, mut worked_at) = match self.waiters.stop {
+            Some(stop) => stop,
+            None => {
+                self.lookout.catch_up(&mut self.engine, None)?;
+                let message = self.waiters.run.take().and_then(|(_, message)| message);
+                let id = self.engine.begin_sync(SyncRequest { message, only_saves: true, ..SyncRequest::default() })?;
+                self.work()?;
+                (id, Instant::now())
+            }
+        };
+        if !self.engine.is_in_trouble() {
+            worked_at = Instant::now();
+        }
+        self.waiters.stop = Some((id, worked_at));
+        if !self.engine.is_sync_over(id) && worked_at.elapsed() <= runner.config.patience {
+            return Ok(None);
+        }
+        let report = self.report(runner, id);
+        self.waiters.fail_all(&report, &Problem::failed("the sidecar was stopped", "attach the folder again"));
+        Ok(Some(report))
+    }
+
+    fn report(&mut self, runner: &Runner, id: BarrierId) -> SyncReport {
+        self.write_reserved();
+        let report = self.engine.end_sync(id);
+        SyncReport { status: self.describe(runner, report.status), ..report }
+    }
+}

@@ -1,0 +1,157 @@
+//! Claiming a folder, and listening for `wsctl` in it.
+
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::Serialize;
+use ws_shared::path::STATE_FOLDER;
+use ws_shared::problem::Problem;
+
+use super::Message;
+use super::protocol::{Reply, Request, SOCKET, VERSION};
+use crate::folder::{Folder, abstract_socket, peer_user, short_path};
+
+const MAX_REQUEST_BYTES: u64 = 64 << 20;
+const SLOW_READER: Duration = Duration::from_secs(10);
+
+/// One connection. Clones are equal.
+#[derive(Clone)]
+pub struct Caller(Arc<UnixStream>);
+
+impl PartialEq for Caller {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Caller {
+    pub fn send(&self, reply: &Reply) -> io::Result<()> {
+        let mut line = serde_json::to_vec(reply)?;
+        line.push(b'\n');
+        (&*self.0).write_all(&line)
+    }
+
+    pub fn answer(&self, result: Result<impl Serialize, Problem>) {
+        let value = result.map(|value| serde_json::to_value(value).unwrap_or_default());
+        // A caller that has gone needs no answer.
+        self.send(&value.map_or_else(Reply::Failed, Reply::Done)).ok();
+    }
+
+    pub fn fail(&self, problem: Problem) {
+        self.answer(Err::<(), _>(problem));
+    }
+
+    /// For a reader that may be a pager.
+    pub fn allow_slow_reading(&self) {
+        self.0.set_write_timeout(None).ok();
+    }
+
+    pub fn hang_up(&self) {
+        self.0.shutdown(std::net::Shutdown::Both).ok();
+    }
+}
+
+/// The right to sync a folder. The kernel takes it back when the process dies.
+pub struct Claim {
+    state: File,
+    _lock: File,
+    listener: Option<Listener>,
+}
+
+impl Claim {
+    pub fn take(root: &Path) -> Result<Self> {
+        let path = root.join(STATE_FOLDER);
+        fs::create_dir(&path).or_else(|error| if path.exists() { Ok(()) } else { Err(error) })?;
+        let state = OpenOptions::new().read(true).custom_flags(libc::O_DIRECTORY | libc::O_NOFOLLOW).open(&path)?;
+        let lock = OpenOptions::new()
+            .create(true)
+            .append(true)
+            .custom_flags(libc::O_NOFOLLOW)
+            .open(short_path(&state, "lock"))?;
+        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            let message = format!("another sidecar is already running in {}", root.display());
+            return Err(Problem::failed(message, "use that one, or stop it with `wsctl detach` in the folder").into());
+        }
+        // For a folder that is also a Git checkout.
+        File::create_new(short_path(&state, ".gitignore")).and_then(|mut file| file.write_all(b"*\n")).ok();
+        Ok(Self { state, _lock: lock, listener: None })
+    }
+
+    pub fn listen(&mut self, folder: &Folder, inbox: &Sender<Message>) -> Result<()> {
+        if self.listener.is_none() {
+            let address = short_path(&self.state, SOCKET);
+            fs::remove_file(&address).ok();
+            // Some shared file systems hold no sockets. The other listener serves then.
+            if let Ok(listener) = UnixListener::bind(&address) {
+                folder.sharing.open_to_writers(&self.state, SOCKET)?;
+                self.listener = Some(Listener::serve(listener, inbox.clone(), |_| true));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        if self.listener.take().is_some() {
+            fs::remove_file(short_path(&self.state, SOCKET)).ok();
+        }
+    }
+}
+
+pub struct Listener(Arc<UnixListener>);
+
+impl Listener {
+    /// Reachable even when the folder is gone. Anyone can connect, so only our own user is heard.
+    pub fn beside(root: &Path, inbox: &Sender<Message>) -> Option<Self> {
+        let listener = UnixListener::bind_addr(&abstract_socket(root).ok()?).ok()?;
+        let is_ours = |stream: &UnixStream| {
+            peer_user(stream).is_ok_and(|user| user == 0 || user == rustix::process::geteuid().as_raw())
+        };
+        Some(Self::serve(listener, inbox.clone(), is_ours))
+    }
+
+    fn serve(listener: UnixListener, inbox: Sender<Message>, is_allowed: fn(&UnixStream) -> bool) -> Self {
+        let listener = Arc::new(listener);
+        let accepting = listener.clone();
+        std::thread::spawn(move || {
+            let is_open = |accepted: &io::Result<_>| {
+                !accepted.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::InvalidInput)
+            };
+            for stream in accepting.incoming().take_while(is_open).flatten().filter(is_allowed) {
+                let inbox = inbox.clone();
+                std::thread::spawn(move || converse(stream, &inbox));
+            }
+        });
+        Self(listener)
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        rustix::net::shutdown(&*self.0, rustix::net::Shutdown::Both).ok();
+    }
+}
+
+fn converse(stream: UnixStream, inbox: &Sender<Message>) {
+    stream.set_write_timeout(Some(SLOW_READER)).ok();
+    let caller = Caller(Arc::new(stream));
+    let (mut reader, mut line) = (BufReader::new(&*caller.0), Vec::new());
+    while reader.by_ref().take(MAX_REQUEST_BYTES).read_until(b'\n', &mut line).is_ok_and(|length| length > 0) {
+        match serde_json::from_slice::<Request>(&std::mem::take(&mut line)) {
+            Ok(request) if request.version <= VERSION => drop(inbox.send(Message::Request(caller.clone(), request))),
+            _ => caller.fail(Problem::invalid(
+                "this folder's sidecar does not know that request",
+                "restart it with the same version as wsctl",
+            )),
+        }
+    }
+    inbox.send(Message::Hangup(caller.clone())).ok();
+}

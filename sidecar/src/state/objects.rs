@@ -1,0 +1,127 @@
+//! The trees and blobs that the folder needs now. There is no history here.
+
+use std::cell::Cell;
+use std::collections::HashSet;
+use std::io::{self, BufRead};
+
+use rusqlite::{Connection, OptionalExtension};
+use ws_shared::git::pack::{self, Encoding, PackReader};
+use ws_shared::git::{Error, Kind, ObjectId, Objects, Result};
+use ws_shared::settings::MAX_INLINE_SIZE;
+
+pub struct ObjectStore {
+    db: Connection,
+    /// Roughly what objects took on disk since this was last taken.
+    added_bytes: Cell<u64>,
+}
+
+fn failure(error: rusqlite::Error) -> Error {
+    io::Error::other(error).into()
+}
+
+impl ObjectStore {
+    pub(super) fn new(db: Connection) -> Self {
+        Self { db, added_bytes: Cell::new(0) }
+    }
+
+    /// The connection, inside the transaction that the next commit ends.
+    pub(super) fn writing(&self) -> rusqlite::Result<&Connection> {
+        if self.db.is_autocommit() {
+            self.db.execute_batch("BEGIN")?;
+        }
+        Ok(&self.db)
+    }
+
+    pub(super) fn commit(&self) -> rusqlite::Result<()> {
+        if self.db.is_autocommit() { Ok(()) } else { self.db.execute_batch("COMMIT") }
+    }
+
+    pub fn write(&self, kind: Kind, data: &[u8]) -> Result<ObjectId> {
+        let id = ObjectId::of(kind, data)?;
+        if self.header(id)?.is_none() {
+            self.insert(id, kind, data.len(), &pack::deflate(data)?)?;
+        }
+        Ok(id)
+    }
+
+    fn insert(&self, id: ObjectId, kind: Kind, size: usize, deflated: &[u8]) -> Result<()> {
+        let insert = || {
+            let mut statement = self.writing()?.prepare_cached("INSERT OR IGNORE INTO objects VALUES (?, ?, ?, ?)")?;
+            statement.execute((id.0, kind as u8, size as i64, deflated))
+        };
+        let inserted = insert().map_err(failure)?;
+        self.added_bytes.update(|bytes| bytes + (inserted * (deflated.len() + 64)) as u64);
+        Ok(())
+    }
+
+    /// Each object is stored under the hash of what arrived, so a pack cannot lie.
+    pub fn take_pack(&self, mut pack: impl BufRead) -> Result<()> {
+        if pack.fill_buf()?.is_empty() {
+            return Ok(());
+        }
+        let mut reader = PackReader::new(pack, MAX_INLINE_SIZE)?;
+        while let Some(entry) = reader.next_entry()? {
+            match entry.encoding {
+                Encoding::Whole(kind) => {
+                    self.insert(ObjectId::of(kind, &entry.data)?, kind, entry.data.len(), &entry.deflated)?
+                }
+                Encoding::DeltaOn(base) => {
+                    let (kind, base) = self.find(base)?.ok_or(Error::Missing(base))?;
+                    self.write(kind, &pack::apply_delta(&base, &entry.data)?)?;
+                }
+                Encoding::DeltaAtOffset => return Err(Error::Malformed("a delta does not name its base".into())),
+            }
+        }
+        Ok(())
+    }
+
+    /// The kind, the size and the compressed bytes, as a pack wants them.
+    pub fn deflated(&self, id: ObjectId) -> Result<Option<(Kind, u64, Vec<u8>)>> {
+        self.select("SELECT kind, size, deflated FROM objects WHERE id = ?", id, |row| row.get(2))
+    }
+
+    fn select<T>(
+        &self,
+        query: &str,
+        id: ObjectId,
+        rest: fn(&rusqlite::Row) -> rusqlite::Result<T>,
+    ) -> Result<Option<(Kind, u64, T)>> {
+        let read = |row: &rusqlite::Row| Ok((row.get(0)?, row.get::<_, i64>(1)?, rest(row)?));
+        let found =
+            self.db.prepare_cached(query).and_then(|mut statement| statement.query_row([id.0], read).optional());
+        Ok(found
+            .map_err(failure)?
+            .and_then(|(kind, size, rest)| Some((Kind::from_number(kind)?, size.unsigned_abs(), rest))))
+    }
+
+    pub fn take_added_bytes(&self) -> u64 {
+        self.added_bytes.take()
+    }
+
+    /// Returns the bytes that the whole state takes afterwards.
+    pub fn keep_only(&self, live: &HashSet<ObjectId>) -> rusqlite::Result<u64> {
+        let db = self.writing()?;
+        let mut all = db.prepare("SELECT id FROM objects")?;
+        let ids = all.query_map([], |row| row.get(0).map(ObjectId))?;
+        let dead =
+            ids.filter(|id| !id.as_ref().is_ok_and(|id| live.contains(id))).collect::<rusqlite::Result<Vec<_>>>()?;
+        let mut delete = db.prepare("DELETE FROM objects WHERE id = ?")?;
+        dead.iter().try_for_each(|id| delete.execute([id.0]).map(drop))?;
+        db.pragma_query(None, "incremental_vacuum", |_| Ok(()))?;
+        let size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
+        db.query_row(size, [], |row| row.get(0).map(i64::unsigned_abs))
+    }
+}
+
+impl Objects for ObjectStore {
+    fn find(&self, id: ObjectId) -> Result<Option<(Kind, Vec<u8>)>> {
+        let Some((kind, size, deflated)) = self.deflated(id)? else { return Ok(None) };
+        Ok(Some((kind, pack::inflate(&mut deflated.as_slice(), size as usize)?)))
+    }
+
+    fn header(&self, id: ObjectId) -> Result<Option<(Kind, u64)>> {
+        Ok(self
+            .select("SELECT kind, size FROM objects WHERE id = ?", id, |_| Ok(()))?
+            .map(|(kind, size, ())| (kind, size)))
+    }
+}

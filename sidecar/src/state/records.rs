@@ -1,0 +1,169 @@
+//! The stored records. They are JSON: a field may be added with a default, but never renamed.
+
+use serde::{Deserialize, Serialize};
+use ws_shared::git::Version;
+use ws_shared::path::WsPath;
+use ws_shared::proto::{Actor, Head, Note, Project};
+use ws_shared::rebase::{Edit, Landed};
+
+use crate::folder::{Place, Slot, Stamp};
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Meta {
+    pub project: Project,
+    /// None until the first fetch.
+    pub head: Option<Head>,
+    pub access: Option<Access>,
+    /// Numbers units, slots and notices.
+    pub last_number: u64,
+    pub deletions: Deletions,
+    /// When the server last did not know this folder's history.
+    pub joined_anew: Option<u64>,
+    pub bytes_after_collection: u64,
+    pub bytes_since_collection: u64,
+}
+
+/// What the server last said of a token.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Access {
+    /// Tells one token from another, and nothing more.
+    pub fingerprint: String,
+    pub actor: Actor,
+    pub may_write: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Deletions {
+    /// Pairs of time and count.
+    pub recent: Vec<(u64, usize)>,
+    pub are_held: bool,
+}
+
+/// Whether a file on disk is the real thing or stands for it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Form {
+    #[default]
+    Content,
+    Pointer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    pub version: Version,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub form: Form,
+    pub stamp: Stamp,
+    /// The file was read so soon after a write that another could have left the stamp as it is.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub racy: bool,
+}
+
+impl Entry {
+    /// For a file whose content must be read before anything is concluded.
+    pub fn unverified(version: Version, form: Form) -> Self {
+        Self { version, form, stamp: Stamp::default(), racy: false }
+    }
+}
+
+/// Edits that become one change.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Unit {
+    pub id: String,
+    /// None is generated from what the change turns out to do.
+    pub message: Option<String>,
+    /// None until the server has said whose token it was made under.
+    pub author: Option<Actor>,
+    pub session: String,
+    pub edits: Vec<QueuedEdit>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct QueuedEdit {
+    /// Its place in the unit as captured. A change names the edits that it settled by these.
+    pub number: u32,
+    #[serde(flatten)]
+    pub edit: Edit,
+    /// The file that it was read from. Edits of one source form a chain: each starts where the last ended.
+    pub source: Source,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub from_form: Form,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub to_form: Form,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Source {
+    Path(WsPath),
+    Displaced(Slot),
+}
+
+impl Source {
+    pub fn place(&self) -> Place<'_> {
+        match self {
+            Self::Path(path) => Place::Path(path),
+            Self::Displaced(slot) => Place::Slot(*slot),
+        }
+    }
+}
+
+impl QueuedEdit {
+    /// The path that the user knows it by.
+    pub fn shown_path(&self) -> &WsPath {
+        if let Source::Path(path) = &self.source { path } else { &self.edit.path }
+    }
+
+    /// Makes this edit start where `earlier`, which is given up, started.
+    pub fn absorb(&mut self, earlier: Self) {
+        (self.edit.from, self.from_form, self.edit.landed) =
+            (earlier.edit.from, earlier.from_form, earlier.edit.landed);
+    }
+}
+
+/// A swap that is about to happen, so that a restart can tell whether it did.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Intent {
+    pub path: WsPath,
+    /// What is expected to leave the folder, with a stamp that survives the rename.
+    pub old: Option<Entry>,
+    pub new: Option<Entry>,
+    /// The old file is given up, whatever it holds.
+    pub discards: bool,
+}
+
+/// A file that a landing took out of the folder, and that a writer may still have open.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Displaced {
+    pub path: WsPath,
+    /// Where its edits go.
+    pub target: WsPath,
+    pub entry: Entry,
+    pub landed: Option<Box<Landed>>,
+    /// When it was displaced or last saved.
+    pub since: u64,
+}
+
+/// Someone else's version that landed here, and that a writer may not have seen.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Arrival {
+    pub landed: Landed,
+    pub time: u64,
+    /// When `landed.before` stopped being the file.
+    pub before_time: u64,
+    /// The inode and its access time, to notice a read while no sidecar ran.
+    pub untouched: (u64, i64),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Notice {
+    pub time: u64,
+    pub change: u64,
+    pub author: Actor,
+    pub note: Note,
+}
