@@ -3,7 +3,19 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let descriptors = protox::compile(["workspaces.proto"], ["proto"])?;
     let mut builder = tonic_prost_build::configure().build_transport(false).bytes(".").btree_map(".");
     // These are also stored, as JSON: a field may be added but never renamed.
-    for stored in ["Actor", "Change", "EditRange", "Grant", "Head", "Note", "LogRequest", "PathChange", "Project", "Token", "Usage"] {
+    for stored in [
+        "Actor",
+        "Change",
+        "EditRange",
+        "Grant",
+        "Head",
+        "Note",
+        "LogRequest",
+        "PathChange",
+        "Project",
+        "Token",
+        "Usage",
+    ] {
         builder = builder.message_attribute(
             format!(".workspaces.v1.{stored}"),
             "#[derive(serde::Serialize, serde::Deserialize)] #[serde(default)]",

@@ -17,6 +17,7 @@ use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use rustix::fs::{AtFlags, Dir, Mode, OFlags};
@@ -59,6 +60,7 @@ pub struct Folder {
     pub abilities: Abilities,
     pub sharing: Sharing,
     reads: Mutex<Reads>,
+    met_foreign_file: AtomicBool,
 }
 
 enum Parent<'a> {
@@ -84,7 +86,16 @@ impl Folder {
         let swap = ensure_folder(&state, SWAP, 0o700)?;
         let (abilities, default_mode) = linux::probe(&swap, allowed)?;
         let sharing = Sharing::new(&rustix::fs::fstat(&root)?.into(), default_mode);
-        Ok(Self { path, root, state, swap, abilities, sharing, reads: Mutex::new(Reads::new(allowed.events)) })
+        Ok(Self {
+            path,
+            root,
+            state,
+            swap,
+            abilities,
+            sharing,
+            reads: Mutex::new(Reads::new(allowed.events)),
+            met_foreign_file: AtomicBool::new(false),
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -194,7 +205,14 @@ impl Folder {
 
     /// Whether some process has it open for writing; none if that cannot be known.
     pub fn has_writer(&self, file: &File) -> Option<bool> {
-        self.abilities.leases.then(|| linux::has_writer(file)).flatten()
+        let answer = self.abilities.leases.then(|| linux::has_writer(file))?;
+        self.met_foreign_file.fetch_or(answer.is_none(), Ordering::Relaxed);
+        answer
+    }
+
+    /// Only a file's owner gets a lease on it.
+    pub fn has_met_foreign_file(&self) -> bool {
+        self.met_foreign_file.load(Ordering::Relaxed)
     }
 
     /// From now on `path` is unread, until someone reads the file that is now at `place`.

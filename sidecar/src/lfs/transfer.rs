@@ -176,7 +176,7 @@ impl Transferer {
     }
 }
 
-fn client() -> Result<reqwest::Client, Problem> {
+pub fn client() -> Result<reqwest::Client, Problem> {
     #[allow(deprecated, reason = "its successor can need cmake to build")]
     rustls::crypto::ring::default_provider().install_default().ok();
     // The sidecar's gRPC uses no proxy either.

@@ -184,7 +184,9 @@ impl Live {
             return Err(problem.clone().into());
         } else if self.engine.is_ready() {
             self.write_reserved();
-            if let Some(ready) = runner.ready.take() { ready.send(Ok(self.describe(runner, self.engine.status()))).ok(); }
+            if let Some(ready) = runner.ready.take() {
+                ready.send(Ok(self.describe(runner, self.engine.status()))).ok();
+            }
         }
         self.logged = problem;
         Ok(())

@@ -130,6 +130,9 @@ impl Runner {
             if last_problem.replace(problem.clone()).as_ref() != Some(&problem) {
                 tracing::error!("halted: {problem}; {}", problem.hint);
             }
+            if self.ready.is_some() {
+                continue;
+            }
             pause = if started.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
             if lost == Some(Lost::State) {
                 (self.claim, pause) = (None, STATE_LOSS_PAUSE);

@@ -10,7 +10,7 @@ use crate::sync::SyncRequest;
 pub const VERSION: u32 = 1;
 pub const SOCKET: &str = "socket";
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Request {
     pub version: u32,
     /// The name of a file that the caller made in `.ws/cookies`, after all that it wants saved.
@@ -19,7 +19,7 @@ pub struct Request {
     pub command: Command,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "command", rename_all = "kebab-case")]
 pub enum Command {
     Status {

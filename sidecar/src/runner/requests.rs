@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use ws_shared::problem::{Code, Problem};
 
-use super::Runner;
 use super::live::Live;
 use super::protocol::{Command, Reply, Request};
 use super::socket::Caller;
+use super::{Message, Runner};
 use crate::state::Form;
 use crate::sync::status::SyncReport;
 use crate::sync::{BarrierId, Selection, SyncRequest};
@@ -47,9 +47,10 @@ impl Waiters {
 
 impl Live {
     pub fn take_request(&mut self, runner: &mut Runner, caller: Caller, request: Request) -> Result<()> {
-        let result = self.serve_request(runner, &caller, request);
-        if let Err(error) = &result {
-            caller.fail(Problem::failed(format!("the sidecar halted: {error:#}"), "see `wsctl status`"));
+        let result = self.serve_request(runner, &caller, request.clone());
+        if result.is_err() {
+            // The runner answers it, once it knows why it halted.
+            runner.inbox.0.send(Message::Request(caller, request)).ok();
         }
         result
     }

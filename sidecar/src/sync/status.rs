@@ -153,6 +153,10 @@ impl Engine {
         let fallbacks = [
             (abilities.exchange, "no atomic exchange here: files land by hard link and rename"),
             (abilities.leases, "no leases here: a replaced file is kept on a timer, in case something still writes it"),
+            (
+                !self.folder.has_met_foreign_file(),
+                "no leases on files of another user: those are kept on a timer once replaced",
+            ),
         ];
         Status {
             project: self.options.project.clone(),
