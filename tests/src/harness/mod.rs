@@ -1,0 +1,67 @@
+//! The real programs, in a temporary folder and on a loopback address of their own.
+
+mod client;
+mod files;
+mod lfs_client;
+mod member;
+mod namespace;
+mod process;
+mod relay;
+mod world;
+
+use std::time::{Duration, Instant};
+
+pub use client::Client;
+pub use files::{Tree, copy_tree, disk_use, noise, tree};
+pub use lfs_client::LfsClient;
+pub use member::Member;
+pub use namespace::{fill_disk, in_own_namespace, mount_tmpfs};
+pub use process::{Daemon, Ran, Run, peak_memory, program, signal};
+pub use relay::Relay;
+pub use world::World;
+
+const PATIENCE: Duration = Duration::from_secs(90);
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !holds() {
+        assert!(Instant::now() < deadline, "timed out waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// For a test that this machine cannot run. Returns whether it can; in CI it must.
+pub fn needs(is_there: bool, what: &str) -> bool {
+    use std::io::Write;
+    assert!(is_there || std::env::var("CI").as_deref() != Ok("true"), "this test needs {what}");
+    if !is_there {
+        // Written directly, as the test runner hides what a passing test prints.
+        writeln!(std::io::stderr(), "SKIPPED {}: it needs {what}", std::thread::current().name().unwrap_or("a test"))
+            .ok();
+    }
+    is_there
+}
+
+/// The folder of public test files that sits beside the checkout, if it is there.
+pub fn sample_documents() -> Option<std::path::PathBuf> {
+    let beside = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/documents");
+    Some(std::env::var_os("WS_TEST_DOCUMENTS").map_or(beside, Into::into)).filter(|folder| folder.is_dir())
+}
+
+/// "PREFIX 0", "PREFIX 1", and so on, a line each.
+pub fn numbered_lines(prefix: &str, count: usize) -> String {
+    (0..count).map(|number| format!("{prefix} {number}\n")).collect()
+}
+
+/// Saves everyone's work, and lands it everywhere.
+#[track_caller]
+pub fn converge(members: &[&Member]) {
+    members.iter().chain(members).for_each(|member| member.sync());
+    let tree = members[0].tree();
+    assert!(
+        members.iter().all(|member| member.tree() == tree),
+        "{:?}",
+        members.iter().map(|one| one.names()).collect::<Vec<_>>()
+    );
+}

@@ -1,0 +1,79 @@
+use std::io::{Read, Write};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::thread;
+
+use parking_lot::Mutex;
+
+/// A link to the server that can be made to fail.
+#[derive(Clone)]
+pub struct Relay {
+    pub url: String,
+    pub faults: Arc<Faults>,
+}
+
+#[derive(Default)]
+pub struct Faults {
+    is_down: AtomicBool,
+    /// Requests arrive, and their answers do not.
+    pub drops_answers: AtomicBool,
+    /// If not 0, a connection is cut once it has carried this many bytes one way.
+    pub cuts_after: AtomicU64,
+    /// If not 0, a connection that has carried this many bytes one way stands still.
+    pub stalls_after: AtomicU64,
+    bytes_up: AtomicU64,
+    bytes_down: AtomicU64,
+    open: Mutex<Vec<TcpStream>>,
+}
+
+impl Relay {
+    pub fn to(server: SocketAddr) -> Self {
+        let (listener, faults) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Faults>::default());
+        let relay = Self { url: format!("http://{}", listener.local_addr().unwrap()), faults: faults.clone() };
+        thread::spawn(move || {
+            for client in listener.incoming().flatten().filter(|_| !faults.is_down.load(SeqCst)) {
+                let Ok(server) = TcpStream::connect(server) else { continue };
+                faults.open.lock().push(client.try_clone().unwrap());
+                for (from, to, is_answer) in [(&client, &server, false), (&server, &client, true)] {
+                    let (from, to, faults) = (from.try_clone().unwrap(), to.try_clone().unwrap(), faults.clone());
+                    thread::spawn(move || faults.carry(from, to, is_answer));
+                }
+            }
+        });
+        relay
+    }
+
+    /// Carried so far, up and down.
+    pub fn bytes(&self) -> (u64, u64) {
+        (self.faults.bytes_up.load(SeqCst), self.faults.bytes_down.load(SeqCst))
+    }
+
+    pub fn set_down(&self, is_down: bool) {
+        self.faults.is_down.store(is_down, SeqCst);
+        if is_down {
+            self.faults.open.lock().drain(..).for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
+        }
+    }
+}
+
+impl Faults {
+    fn carry(&self, mut from: TcpStream, mut to: TcpStream, is_answer: bool) {
+        let (mut buffer, mut carried) = (vec![0; 64 * 1024], 0);
+        to.set_nodelay(true).ok();
+        while let Ok(length @ 1..) = from.read(&mut buffer) {
+            carried += length as u64;
+            (if is_answer { &self.bytes_down } else { &self.bytes_up }).fetch_add(length as u64, SeqCst);
+            while (1..carried).contains(&self.stalls_after.load(SeqCst)) {
+                thread::sleep(std::time::Duration::from_millis(5));
+            }
+            let is_dropped = is_answer && self.drops_answers.load(SeqCst);
+            if (1..carried).contains(&self.cuts_after.load(SeqCst))
+                || !is_dropped && to.write_all(&buffer[..length]).is_err()
+            {
+                break;
+            }
+        }
+        [from, to].iter().for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
+    }
+}

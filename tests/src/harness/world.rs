@@ -1,0 +1,159 @@
+use std::ffi::OsStr;
+use std::fs;
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{Daemon, Member, Ran, Run, program};
+
+/// A server with one project, `demo`.
+pub struct World {
+    server: Mutex<Option<Daemon>>,
+    pub address: SocketAddr,
+    pub variables: Vec<(String, String)>,
+    pub(super) scratch: Arc<TempDir>,
+}
+
+/// On an address of its own, so that nothing takes the port while a server is down.
+pub fn free_address() -> SocketAddr {
+    let host = Ipv4Addr::new(127, fastrand::u8(1..), fastrand::u8(..), fastrand::u8(1..255));
+    TcpListener::bind((host, 0)).unwrap().local_addr().unwrap()
+}
+
+/// A command that knows nothing of this machine's user, logins or proxies.
+pub(super) fn isolated(program: impl AsRef<OsStr>, home: &Path) -> Command {
+    let mut command = Command::new(program);
+    let kept =
+        ["PATH", "TMPDIR", "WS_LOG", "WSD_LOG"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
+    command.env_clear().envs(kept).env("HOME", home).env("GIT_CONFIG_NOSYSTEM", "1").env("GIT_TERMINAL_PROMPT", "0");
+    command.env("AWS_EC2_METADATA_DISABLED", "true").current_dir(home);
+    command
+}
+
+impl World {
+    pub fn start() -> Self {
+        Self::stopped().started()
+    }
+
+    pub fn stopped() -> Self {
+        let scratch = Arc::new(tempfile::tempdir().unwrap());
+        fs::set_permissions(scratch.path(), fs::Permissions::from_mode(0o755)).unwrap();
+        Self { server: Mutex::default(), address: free_address(), variables: Vec::new(), scratch }
+    }
+
+    /// For the server.
+    pub fn with(mut self, variable: &str, value: &str) -> Self {
+        self.variables.push((variable.into(), value.into()));
+        self
+    }
+
+    pub fn started(self) -> Self {
+        self.start_server();
+        self.ctl(&["project", "create", "demo"]).ok();
+        self
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.scratch.path().join(name)
+    }
+
+    pub fn data(&self) -> PathBuf {
+        self.path(".local/share/workspaces")
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    /// With the admin's home, where the local server's token is found.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = isolated(program, self.scratch.path());
+        command.env("WS_SERVER", self.url());
+        command
+    }
+
+    pub fn wsd(&self, arguments: &[&str]) -> Command {
+        let mut command = self.command(program("wsd"));
+        command.args(arguments).env("WSD_LISTEN", self.address.to_string()).envs(self.variables.iter().cloned());
+        command
+    }
+
+    pub fn start_server(&self) {
+        self.start_server_as(&mut self.wsd(&["serve"]));
+    }
+
+    pub fn start_server_as(&self, command: &mut Command) {
+        let mut server = Daemon::start(command, &self.path("wsd.log"));
+        server.wait_until("the server is ready", || self.get("/readyz").contains("200 OK"));
+        *self.server.lock() = Some(server);
+    }
+
+    pub fn kill_server(&self) {
+        self.server.lock().take();
+    }
+
+    pub fn server_id(&self) -> u32 {
+        self.server.lock().as_ref().unwrap().id()
+    }
+
+    /// The whole response, or nothing.
+    pub fn get(&self, route: &str) -> String {
+        let mut response = String::new();
+        if let Ok(mut stream) = TcpStream::connect(self.address) {
+            write!(stream, "GET {route} HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut response)).ok();
+        }
+        response
+    }
+
+    pub fn submits(&self, outcome: &str) -> u64 {
+        let name = format!("ws_submits_total{{outcome=\"{outcome}\"}} ");
+        self.get("/metrics").lines().find_map(|line| line.strip_prefix(&name)).unwrap().parse().unwrap()
+    }
+
+    pub fn ctl(&self, arguments: &[&str]) -> Ran {
+        self.command(program("wsctl")).args(arguments).run()
+    }
+
+    pub fn set(&self, setting: &str) {
+        self.ctl(&["project", "set", "demo", setting]).ok();
+    }
+
+    pub fn token(&self, user: &str, options: &[&str]) -> String {
+        self.ctl(&[&["token", "create", "--project", "demo", "--user", user], options].concat()).ok().trim().to_owned()
+    }
+
+    /// Newest first.
+    pub fn log(&self) -> Vec<Value> {
+        serde_json::from_value(self.ctl(&["log", "--project", "demo", "--json"]).json()).unwrap()
+    }
+
+    /// A user with an empty folder that is not attached yet.
+    pub fn member(&self, user: &str) -> Member {
+        Member::new(self.scratch.clone(), user).with("WS_SERVER", &self.url()).with("WS_TOKEN", &self.token(user, &[]))
+    }
+
+    /// Its work is saved as soon as it is quiet.
+    pub fn join(&self, user: &str) -> Member {
+        self.member(user).with("WS_SETTLE", "50ms").attached()
+    }
+
+    /// Its work is saved only by `sync`, so that a test decides the order.
+    pub fn join_manual(&self, user: &str) -> Member {
+        self.member(user).with("WS_SETTLE", "1h").attached()
+    }
+
+    /// Two members as from `join_manual`, who both have these files.
+    pub fn pair(&self, files: &[(&str, &[u8])]) -> (Member, Member) {
+        let ana = self.join_manual("ana");
+        files.iter().for_each(|(path, content)| ana.write(path, content));
+        ana.sync();
+        (ana, self.join_manual("ben"))
+    }
+}
