@@ -2,10 +2,9 @@
 
 use std::fs::{self, DirBuilder};
 use std::io::ErrorKind;
-use std::net::SocketAddr;
+
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use ws_shared::local_server::{ADMIN_TOKEN_FILE, URL_FILE, default_data_folder};
@@ -13,22 +12,38 @@ use ws_shared::problem::Problem;
 
 use crate::control::Control;
 use crate::durable;
+use crate::reserve::Reserve;
 
 const FORMAT: u32 = 1;
-const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
+const FORMAT_FILE: &str = "format";
 
 pub struct DataFolder(PathBuf);
 
 impl DataFolder {
-    pub fn open(path: Option<PathBuf>) -> Result<Self> {
+    /// Where it is, or would be.
+    pub fn locate(path: Option<PathBuf>) -> Result<Self> {
         let no_home = || Problem::failed("this user has no home folder", "choose a data folder with --data DIR");
-        let path = std::path::absolute(path.or_else(default_data_folder).ok_or_else(no_home)?)?;
+        Ok(Self(std::path::absolute(path.or_else(default_data_folder).ok_or_else(no_home)?)?))
+    }
+
+    pub fn require_existing(self) -> Result<Self, Problem> {
+        if self.0.join(FORMAT_FILE).is_file() {
+            return Ok(self);
+        }
+        Err(Problem::failed(
+            format!("{} is not a server's data folder", self.0.display()),
+            "give the same --data as to `wsd serve`",
+        ))
+    }
+
+    pub fn open(self) -> Result<Self> {
+        let path = self.0;
         DirBuilder::new()
             .recursive(true)
             .mode(0o700)
             .create(&path)
             .with_context(|| format!("cannot create {}", path.display()))?;
-        let format_file = path.join("format");
+        let format_file = path.join(FORMAT_FILE);
         match fs::read_to_string(&format_file) {
             Ok(format) if format.trim() == FORMAT.to_string() => {}
             Ok(format) => {
@@ -46,8 +61,8 @@ impl DataFolder {
         &self.0
     }
 
-    pub fn database_url(&self) -> String {
-        format!("sqlite:{}", self.0.join("workspaces.db").display())
+    pub fn database(&self) -> PathBuf {
+        self.0.join("workspaces.db")
     }
 
     pub fn repositories(&self) -> PathBuf {
@@ -58,13 +73,8 @@ impl DataFolder {
         self.0.join("blobs")
     }
 
-    /// Only one process can hold an address on a host, so scratch space under this name has one owner without a lock.
-    pub fn scratch_name(&self, address: SocketAddr) -> String {
-        format!("{}-{address}", rustix::system::uname().nodename().to_string_lossy()).replace([':', '/'], "-")
-    }
-
-    pub fn fresh_scratch(&self, address: SocketAddr) -> Result<PathBuf> {
-        fresh_scratch(&self.0, &self.scratch_name(address))
+    pub fn reserve(&self) -> Reserve {
+        Reserve(self.0.join("reserve"))
     }
 
     pub async fn ensure_admin_token(&self, control: &Control) -> Result<()> {
@@ -81,23 +91,4 @@ impl DataFolder {
         // Writing nothing lets a server start on a full disk.
         if fs::read_to_string(&file).is_ok_and(|known| known == text) { Ok(()) } else { durable::write(&file, &text) }
     }
-}
-
-/// An empty `tmp/NAME` under `root`. Sweeps what an earlier process of that name, or any long gone, left there.
-pub fn fresh_scratch(root: &Path, name: &str) -> Result<PathBuf> {
-    let all = root.join("tmp");
-    for entry in fs::read_dir(&all).into_iter().flatten().flatten() {
-        let age = entry.metadata().and_then(|metadata| metadata.modified()).ok().and_then(|time| time.elapsed().ok());
-        if entry.file_name() == name || age > Some(ABANDONED_AFTER) {
-            fs::remove_dir_all(entry.path()).ok();
-        }
-    }
-    let own = all.join(name);
-    fs::create_dir_all(&own).with_context(|| format!("cannot create {}", own.display()))?;
-    Ok(own)
-}
-
-/// Another replica sweeps scratch space that has been idle for a day, so make it again before each use.
-pub fn ensure_scratch(scratch: &Path) -> std::io::Result<&Path> {
-    fs::create_dir_all(scratch).map(|()| scratch)
 }

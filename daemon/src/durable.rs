@@ -6,6 +6,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
+use crate::scratch::Scratch;
+
 /// Flushes a file's content or a folder's names.
 pub fn sync(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
@@ -29,4 +31,24 @@ pub fn write(path: &Path, text: &str) -> Result<()> {
         sync(folder)
     };
     replace().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// For files that never change. Some shared file systems have no hard links.
+pub fn link_or_copy(from: &Path, to: &Path, scratch: &Scratch) -> io::Result<()> {
+    let folder = to.parent().unwrap_or(to);
+    create_folders(folder)?;
+    if fs::hard_link(from, to).is_err() {
+        let mut draft = tempfile::NamedTempFile::new_in(scratch.path()?)?;
+        io::copy(&mut File::open(from)?, draft.as_file_mut())?;
+        draft.as_file().sync_all()?;
+        draft.persist(to)?;
+    }
+    sync(folder)
+}
+
+pub fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
 }

@@ -7,6 +7,10 @@ use ws_shared::problem::{Code, Problem};
 
 /// A caller's own mistakes pass as they are. The server's are logged, and only their kind is told.
 pub fn problem(error: anyhow::Error) -> Problem {
+    let inside_io = error.downcast_ref::<std::io::Error>().and_then(|error| error.get_ref()?.downcast_ref::<Problem>());
+    if let Some(problem) = inside_io {
+        return problem.clone();
+    }
     error.downcast().unwrap_or_else(|error| {
         let cause = format!("{error:#}");
         tracing::error!("{cause}");
@@ -14,7 +18,7 @@ pub fn problem(error: anyhow::Error) -> Problem {
             Problem::new(
                 Code::Unavailable,
                 "the server's disk is full",
-                "free space on the server; saving resumes by itself",
+                "free space on the server, as with `wsd gc`; saving resumes by itself",
             )
         } else {
             Problem::failed("the server failed to serve the request", "try again; the server's log has the cause")
@@ -56,5 +60,23 @@ impl IntoResponse for HttpFailure {
         let challenge =
             (status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Basic realm=\"Workspaces\"")]);
         (status, challenge, Json(self.0)).into_response()
+    }
+}
+
+/// Stock Git shows a plain text answer as `remote:` lines.
+pub struct GitFailure(pub Problem);
+
+impl<E: Into<anyhow::Error>> From<E> for GitFailure {
+    fn from(error: E) -> Self {
+        Self(problem(error.into()))
+    }
+}
+
+impl IntoResponse for GitFailure {
+    fn into_response(self) -> Response {
+        let text = self.0.report() + "\n";
+        let (mut parts, _) = HttpFailure(self.0).into_response().into_parts();
+        parts.headers.insert(header::CONTENT_TYPE, header::HeaderValue::from_static("text/plain; charset=utf-8"));
+        Response::from_parts(parts, text.into())
     }
 }

@@ -18,7 +18,7 @@ use http_body::{Frame, SizeHint};
 use ws_shared::problem::{Code, Problem};
 
 use crate::control::Control;
-use crate::failure::{self, HttpFailure};
+use crate::failure::{self, GitFailure, HttpFailure};
 use crate::signer::Claims;
 use crate::ticket::{Ticket, credential};
 
@@ -37,7 +37,8 @@ async fn forward(State(control): State<Arc<Control>>, request: Request, replica:
             let response = replica.run(Request::from_parts(parts, body)).await;
             response.map(|body| Body::new(UntilRevoked { body, revoked: revoked(control, ticket).boxed().fuse() }))
         }
-        Err(error) if git_project.is_some() => HttpFailure::from(error).into_response(),
+        Err(error) if parts.uri.path().contains("/info/lfs/") => HttpFailure::from(error).into_response(),
+        Err(error) if git_project.is_some() => GitFailure::from(error).into_response(),
         Err(error) => failure::status(error).into_http(),
     }
 }

@@ -1,7 +1,7 @@
 //! `wsd serve`: every role in one process, on one port.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,34 +15,29 @@ use tokio_util::sync::CancellationToken;
 use ws_shared::local_server::DEFAULT_ADDRESS;
 use ws_shared::problem::Problem;
 
-use crate::blobs::DiskBlobs;
 use crate::control::Control;
 use crate::data_folder::DataFolder;
 use crate::git::Replica;
 use crate::lfs::Lfs;
 use crate::signer::Signer;
-use crate::store::Records;
-use crate::{control, git, health, lfs, proxy};
+use crate::storage::{Locations, Storage, parse_url};
+use crate::{control, git, health, lfs, proxy, scratch};
 
 const DRAIN_TIME: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Folder for the database, repositories and large files [default: your data folder]
-    #[arg(long, env = "WSD_DATA", value_name = "DIR")]
-    data: Option<PathBuf>,
+    #[command(flatten)]
+    locations: Locations,
     /// Address and port to serve on
     #[arg(long, env = "WSD_LISTEN", value_name = "ADDRESS", default_value = DEFAULT_ADDRESS)]
     listen: String,
     /// The URL that clients use, if a proxy or another name stands between
     #[arg(long, env = "WSD_PUBLIC_URL", value_name = "URL", value_parser = parse_url)]
     public_url: Option<String>,
-    /// The database, as sqlite:PATH [default: in the data folder]
-    #[arg(long, env = "WSD_DATABASE", value_name = "URL", hide_env_values = true)]
-    database: Option<String>,
-    /// Folder for large files [default: in the data folder]
-    #[arg(long, env = "WSD_BLOBS", value_name = "URL")]
-    blobs: Option<String>,
+    /// How long history and large files are kept once nothing refers to them
+    #[arg(long, env = "WSD_GRACE", value_name = "TIME", default_value = "24h", value_parser = humantime::parse_duration)]
+    grace: Duration,
     /// How long a ticket lasts before its holder must renew it
     #[arg(long, env = "WSD_TICKET_TTL", value_name = "TIME", default_value = "5m", value_parser = humantime::parse_duration)]
     ticket_ttl: Duration,
@@ -51,40 +46,35 @@ pub struct Options {
     link_ttl: Duration,
 }
 
-fn parse_url(text: &str) -> Result<String, &'static str> {
-    let uri = text.parse::<axum::http::Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
-    uri.map(|_| text.trim_end_matches('/').to_owned()).ok_or("give a URL such as https://ws.example.com")
-}
-
 pub async fn run(options: Options) -> Result<()> {
     let listener = listen(&options.listen).await?;
     let address = listener.local_addr()?;
     git::command::check_installed()?;
     allow_many_open_files();
 
-    let data = DataFolder::open(options.data.clone())?;
-    let scratch = data.fresh_scratch(address)?;
-    let records = Records::connect(&options.database.clone().unwrap_or_else(|| data.database_url())).await?;
+    let data = DataFolder::locate(options.locations.data.clone())?.open()?;
+    let storage = Storage::open(&data, &options.locations, scratch::server_name(address)).await?;
+    let records = storage.records.clone();
+    storage.reserve.restore();
     let signer = Signer::load(&records).await?;
-    let control = Arc::new(Control::new(records.clone(), signer.clone(), options.ticket_ttl));
+    let control = Arc::new(Control::new(records.clone(), signer.clone(), options.ticket_ttl, data.reserve()));
     data.ensure_admin_token(&control).await?;
     data.announce(&own_urls(address, options.public_url.as_deref()))?;
 
     let stopping = CancellationToken::new();
-    let replica = Arc::new(Replica::new(records.clone(), data.repositories(), scratch)?);
-    let blobs =
-        DiskBlobs::open(options.blobs.map_or_else(|| data.blobs(), PathBuf::from), &data.scratch_name(address))?;
+    let replica = Replica::new(storage.clone(), options.grace);
     let lfs = Arc::new(Lfs {
-        records: records.clone(),
+        storage,
         signer: signer.clone(),
-        blobs,
         public_url: options.public_url,
         link_ttl: options.link_ttl,
+        grace: options.grace,
     });
     tokio::spawn(git::upkeep::run(replica.clone()));
 
     let cell = Router::new()
-        .merge(git::service::routes(replica.clone(), signer, stopping.clone()))
+        .merge(git::service::routes(replica.clone(), signer.clone(), stopping.clone()))
+        .merge(git::http::routes(replica.clone(), signer))
         .merge(lfs::batch::routes(lfs.clone()));
     let routes = Router::new()
         .merge(control::service::routes(control.clone()))

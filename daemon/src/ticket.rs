@@ -16,6 +16,7 @@ pub struct Ticket {
     pub cell: String,
     pub role: String,
     pub actor: Actor,
+    pub is_admin: bool,
     pub token_id: String,
     pub expires: u64,
 }
@@ -35,12 +36,24 @@ impl Ticket {
         })
     }
 
+    pub fn require_admin(&self) -> Result<(), Problem> {
+        if self.is_admin { Ok(()) } else { Err(only_for_admins()) }
+    }
+
     pub fn require_write(&self) -> Result<(), Problem> {
         if self.role == role::WRITE {
             return Ok(());
         }
         Err(Problem::read_only(&self.project))
     }
+}
+
+pub fn only_for_admins() -> Problem {
+    Problem::new(
+        Code::Forbidden,
+        "only an admin token may do this",
+        "use the token in admin.token, in the server's data folder",
+    )
 }
 
 /// A bearer credential, or the password of basic authentication.

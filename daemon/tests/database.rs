@@ -4,7 +4,7 @@
 
 use futures_util::future::join_all;
 use tempfile::TempDir;
-use ws_daemon::store::{Order, Records, Write};
+use ws_daemon::store::{Order, Records, Swap, Write};
 use ws_shared::proto::{Change, Head, Project};
 
 async fn back_ends() -> (TempDir, Vec<Records>) {
@@ -24,7 +24,12 @@ async fn each_swap_has_one_winner_and_the_outbox_has_no_gaps() {
                 let (records, base, commit) = (records.clone(), base.clone(), writer.to_string());
                 let head = Head { change: number, commit: commit.clone(), ..Head::default() };
                 let change = Change { number, commit, ..Change::default() };
-                tokio::spawn(async move { records.swap_head(&base, &head, &change, 0).await.unwrap() })
+                tokio::spawn(async move {
+                    records
+                        .swap_head(&base, Swap { head: &head, change: &change, added_bytes: 0, rewrite: None })
+                        .await
+                        .unwrap()
+                })
             };
             let outcomes = join_all((0..8).map(swap)).await;
             assert_eq!(outcomes.into_iter().filter(|won| *won.as_ref().unwrap()).count(), 1);

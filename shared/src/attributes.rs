@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 
+use globset::{GlobBuilder, GlobSet};
+
 use crate::content::is_lfs_type;
 use crate::git::diff::{Difference, walk_files};
 use crate::git::{ObjectId, Objects, Result, Version};
@@ -20,8 +22,36 @@ const MANY_PATHS: usize = 32;
 pub struct Block {
     extensions: BTreeSet<String>,
     paths: BTreeSet<String>,
-    /// Inline files that a rule for their extension would match.
+    /// Inline files that a rule for their extension, or one of the users' own, would match.
     exceptions: BTreeSet<String>,
+}
+
+/// What users sent to LFS themselves, with `git lfs track`. A small text file that a sidecar saves there is inline all the same.
+pub struct OwnRules {
+    patterns: GlobSet,
+    are_new: bool,
+}
+
+impl OwnRules {
+    pub fn in_lines(own: &[u8], are_new: bool) -> Self {
+        let mut patterns = GlobSet::builder();
+        for line in String::from_utf8_lossy(own).lines() {
+            let mut words = line.split_ascii_whitespace();
+            let Some(pattern) =
+                words.next().filter(|first| !first.starts_with('#') && words.any(|word| word == "filter=lfs"))
+            else {
+                continue;
+            };
+            let pattern = pattern.replace("[[:space:]]", "?");
+            let anchored = if pattern.contains('/') {
+                pattern.trim_start_matches('/').to_owned()
+            } else {
+                format!("**/{pattern}")
+            };
+            GlobBuilder::new(&anchored).literal_separator(true).build().map(|glob| patterns.add(glob)).ok();
+        }
+        Self { patterns: patterns.build().unwrap_or_default(), are_new }
+    }
 }
 
 /// Parts a file into its users' lines and the block.
@@ -48,7 +78,7 @@ pub fn split(file: &[u8]) -> (Vec<u8>, Block) {
 
 impl Block {
     pub fn is_empty(&self) -> bool {
-        self.extensions.is_empty() && self.paths.is_empty()
+        self.extensions.is_empty() && self.paths.is_empty() && self.exceptions.is_empty()
     }
 
     /// The block goes last, where its lines win.
@@ -66,8 +96,37 @@ impl Block {
         [own, format!("{text}{END}\n").into_bytes()].concat()
     }
 
-    /// Follows `changes`, which led to `tree`. It walks the tree only when a rule for an extension may come or go.
-    pub fn update(&mut self, objects: &dyn Objects, tree: ObjectId, changes: &[Difference]) -> Result<()> {
+    /// Follows `changes`, which led to `tree`. It walks the tree only when a rule for many files may come or go.
+    pub fn update(
+        &mut self,
+        objects: &dyn Objects,
+        tree: ObjectId,
+        changes: &[Difference],
+        own: &OwnRules,
+    ) -> Result<()> {
+        let extensions = self.extensions.clone();
+        self.follow(objects, tree, changes)?;
+        let mut except = |path: &WsPath, version| -> Result<()> {
+            let by_extension = path.extension().is_some_and(|extension| self.extensions.contains(extension));
+            if (by_extension || own.patterns.is_match(path.as_str()))
+                && needs_exception(version)
+                && objects.pointer(version)?.is_none()
+            {
+                self.exceptions.insert(pattern_for(path));
+            }
+            Ok(())
+        };
+        if own.patterns.is_empty() {
+            Ok(())
+        } else if own.are_new || extensions != self.extensions {
+            walk_files(objects, None, tree, &mut |path, version| except(&path, version).map(ControlFlow::Continue))
+                .map(drop)
+        } else {
+            changes.iter().try_for_each(|change| change.after.map_or(Ok(()), |version| except(&change.path, version)))
+        }
+    }
+
+    fn follow(&mut self, objects: &dyn Objects, tree: ObjectId, changes: &[Difference]) -> Result<()> {
         let is_lfs = |version: Option<Version>| -> Result<bool> {
             Ok(version.map(|version| objects.pointer(version)).transpose()?.flatten().is_some())
         };

@@ -11,6 +11,7 @@ use crate::settings::{Settings, exact_size, rounded_size};
 
 /// The rule that a pointer breaks when the project does not have its content.
 pub const CONTENT_MISSING: &str = "content-missing";
+pub const USE_LFS: &str = "store it with Git LFS: `git lfs migrate import --include=PATH` rewrites your commits so";
 /// Git's own limit.
 const MAX_ATTRIBUTES_LINE: usize = 2047;
 
@@ -105,7 +106,7 @@ fn check_file(
         return Ok(Some(violation));
     }
     let as_pointer = |rule, reason: String| {
-        let hint = "store it with Git LFS: `git lfs migrate import --include=PATH` rewrites your commits so";
+        let hint = USE_LFS;
         Some(Violation::new(path, rule, reason, hint))
     };
     if let Stored::Lfs(_) = stored {

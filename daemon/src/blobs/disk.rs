@@ -1,61 +1,108 @@
-use std::fs::File;
-use std::io::{self, Write};
-use std::path::PathBuf;
+use std::fs::{self, File};
+use std::io::{self, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use anyhow::Result;
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures_util::TryStreamExt;
 use tempfile::NamedTempFile;
-use ws_shared::lfs::pointer::{ContentHash, ContentHasher, Pointer};
+use tokio::io::AsyncReadExt;
+use tokio::task::spawn_blocking;
+use ws_shared::lfs::pointer::{ContentHasher, Pointer};
+use ws_shared::time;
 
-use crate::data_folder::{ensure_scratch, fresh_scratch};
-use crate::durable;
+use super::{Blob, Blobs, Pieces, pieces_of};
+use crate::durable::{self, unless_absent};
+use crate::scratch::Scratch;
 
-#[derive(Clone)]
 pub struct DiskBlobs {
     root: PathBuf,
-    scratch: PathBuf,
-}
-
-/// Content on its way in. Dropping it leaves nothing.
-pub struct Incoming {
-    file: NamedTempFile,
-    hasher: ContentHasher,
-}
-
-impl Incoming {
-    pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.hasher.update(bytes);
-        self.file.write_all(bytes)
-    }
+    scratch: Scratch,
 }
 
 impl DiskBlobs {
-    pub fn open(root: PathBuf, scratch_name: &str) -> Result<Self> {
+    pub fn open(root: PathBuf, process_name: &str) -> Result<Self> {
         let root = std::path::absolute(root)?;
         durable::create_folders(&root)?;
-        Ok(Self { scratch: fresh_scratch(&root, scratch_name)?, root })
+        Ok(Self { scratch: Scratch::fresh(&root, process_name)?, root })
     }
+}
 
-    fn folder(&self, project_id: &str, oid: ContentHash) -> PathBuf {
-        self.root.join(project_id).join("lfs").join(hex::encode(&oid.0[..1]))
-    }
+fn keep(draft: NamedTempFile, path: &Path) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    draft.as_file().sync_all()?;
+    durable::create_folders(folder)?;
+    draft.persist(path)?;
+    durable::sync(folder)
+}
 
-    pub fn read(&self, project_id: &str, oid: ContentHash) -> io::Result<File> {
-        File::open(self.folder(project_id, oid).join(oid.to_string()))
-    }
-
-    pub fn begin(&self) -> io::Result<Incoming> {
-        Ok(Incoming { file: NamedTempFile::new_in(ensure_scratch(&self.scratch)?)?, hasher: ContentHasher::default() })
-    }
-
-    /// Keeps the content durably if it is what `expected` says, and tells whether it was.
-    pub fn finish(&self, incoming: Incoming, project_id: &str, expected: Pointer) -> io::Result<bool> {
-        if incoming.hasher.finish() != expected {
-            return Ok(false);
+fn list_into(blobs: &mut Vec<Blob>, root: &Path, folder: &str) -> io::Result<()> {
+    for entry in unless_absent(fs::read_dir(root.join(folder)))?.into_iter().flatten() {
+        let entry = entry?;
+        let key = format!("{folder}/{}", entry.file_name().display());
+        match unless_absent(entry.metadata())? {
+            Some(metadata) if metadata.is_dir() => list_into(blobs, root, &key)?,
+            Some(metadata) => {
+                let written = time::millis(metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default());
+                blobs.push(Blob { key, size: metadata.len(), written });
+            }
+            None => {}
         }
-        let folder = self.folder(project_id, expected.oid);
-        incoming.file.as_file().sync_all()?;
-        durable::create_folders(&folder)?;
-        incoming.file.persist(folder.join(expected.oid.to_string()))?;
-        durable::sync(&folder).map(|()| true)
+    }
+    Ok(())
+}
+
+#[async_trait]
+impl Blobs for DiskBlobs {
+    async fn write(&self, key: &str, expected: Pointer, mut content: Pieces) -> Result<bool> {
+        let (sender, mut receiver) = tokio::sync::mpsc::channel::<Bytes>(4);
+        let (mut draft, path) = (NamedTempFile::new_in(self.scratch.path()?)?, self.root.join(key));
+        // Hashing and writing go on while the next piece arrives.
+        let writer = spawn_blocking(move || {
+            let mut hasher = ContentHasher::default();
+            while let Some(piece) = receiver.blocking_recv() {
+                hasher.update(&piece);
+                draft.write_all(&piece)?;
+            }
+            if hasher.finish() == expected { keep(draft, &path).map(|()| true) } else { Ok(false) }
+        });
+        let mut received = 0;
+        while let Some(piece) = content.try_next().await? {
+            received += piece.len() as u64;
+            if sender.send(piece).await.is_err() || received > expected.size {
+                break;
+            }
+        }
+        drop(sender);
+        Ok(writer.await??)
+    }
+
+    async fn read(&self, key: &str, range: Range<u64>) -> Result<Option<Pieces>> {
+        let Some(mut file) = unless_absent(File::open(self.root.join(key)))? else { return Ok(None) };
+        file.seek(SeekFrom::Start(range.start))?;
+        Ok(Some(pieces_of(tokio::fs::File::from_std(file).take(range.end - range.start))))
+    }
+
+    async fn copy(&self, from: &str, to: &str) -> Result<()> {
+        let (from, to, scratch) = (self.root.join(from), self.root.join(to), self.scratch.clone());
+        Ok(spawn_blocking(move || durable::link_or_copy(&from, &to, &scratch)).await??)
+    }
+
+    async fn list(&self, project_id: &str) -> Result<Vec<Blob>> {
+        let (root, folder, mut blobs) = (self.root.clone(), project_id.to_owned(), Vec::new());
+        Ok(spawn_blocking(move || list_into(&mut blobs, &root, &folder).map(|()| blobs)).await??)
+    }
+
+    async fn delete(&self, keys: Vec<String>) -> Result<()> {
+        let root = self.root.clone();
+        let delete = move |key| unless_absent(fs::remove_file(root.join(key))).map(drop);
+        Ok(spawn_blocking(move || keys.into_iter().try_for_each(delete)).await??)
+    }
+
+    async fn delete_project(&self, project_id: &str) -> Result<()> {
+        Ok(unless_absent(tokio::fs::remove_dir_all(self.root.join(project_id)).await).map(drop)?)
     }
 }

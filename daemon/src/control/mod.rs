@@ -12,21 +12,25 @@ use parking_lot::Mutex;
 use ws_shared::proto::{Actor, Location, Token};
 use ws_shared::time;
 
+use crate::reserve::Reserve;
 use crate::signer::Signer;
 use crate::store::Records;
 use crate::ticket::Ticket;
+
+pub const DEFAULT_CELL: &str = "default";
 
 pub struct Control {
     records: Records,
     pub signer: Signer,
     ticket_ttl: Duration,
+    reserve: Reserve,
     /// When each token was last seen not to be revoked.
     live_tokens: Mutex<HashMap<String, Instant>>,
 }
 
 impl Control {
-    pub fn new(records: Records, signer: Signer, ticket_ttl: Duration) -> Self {
-        Self { records, signer, ticket_ttl, live_tokens: Mutex::default() }
+    pub fn new(records: Records, signer: Signer, ticket_ttl: Duration, reserve: Reserve) -> Self {
+        Self { records, signer, ticket_ttl, reserve, live_tokens: Mutex::default() }
     }
 
     pub async fn locate(&self, caller: &Token, name: &str) -> Result<Location> {
@@ -38,6 +42,7 @@ impl Control {
             cell: project.cell.clone(),
             role,
             actor: Actor { user: caller.user.clone(), agent: caller.agent.clone() },
+            is_admin: caller.admin,
             token_id: caller.id.clone(),
             expires: now.saturating_add(time::millis(self.ticket_ttl)).min(caller.expires.unwrap_or(u64::MAX)),
         };

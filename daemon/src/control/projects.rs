@@ -6,12 +6,10 @@ use ws_shared::proto::{Project, ProjectState, Token, role};
 use ws_shared::settings::{KNOWLEDGE, PROJECT, Settings};
 use ws_shared::{random, time};
 
-use super::Control;
 use super::tokens::require_admin;
+use super::{Control, DEFAULT_CELL};
 use crate::reply_stream::Replies;
 use crate::store::ProjectRecord;
-
-const DEFAULT_CELL: &str = "default";
 
 impl From<ProjectRecord> for ProjectState {
     fn from(record: ProjectRecord) -> Self {
@@ -113,7 +111,8 @@ impl Control {
 
     pub async fn delete_project(&self, caller: &Token, name: &str) -> Result<()> {
         require_admin(caller)?;
-        while !self.records.remove_project(&self.reach(caller, name).await?.0.project).await? {}
+        let remove = || async { self.records.remove_project(&self.reach(caller, name).await?.0.project).await };
+        while !self.reserve.spend_on(remove).await? {}
         Ok(())
     }
 }

@@ -11,6 +11,7 @@ use ws_shared::{random, time};
 use super::Control;
 use crate::reply_stream::Replies;
 use crate::store::StoredToken;
+use crate::ticket::only_for_admins;
 
 const PREFIX: &str = "ws_";
 const ID_DIGITS: usize = 16;
@@ -33,8 +34,7 @@ fn unknown_token() -> Problem {
 }
 
 pub(super) fn require_admin(caller: &Token) -> Result<(), Problem> {
-    let hint = "use the token in admin.token, in the server's data folder";
-    if caller.admin { Ok(()) } else { Err(Problem::new(Code::Forbidden, "only an admin token may do this", hint)) }
+    if caller.admin { Ok(()) } else { Err(only_for_admins()) }
 }
 
 impl Control {

@@ -1,4 +1,4 @@
-//! The one way that a project's head moves.
+//! The one way that a project's files change.
 
 use std::fs::File;
 use std::sync::Arc;
@@ -6,24 +6,25 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Result;
-use ws_shared::contract::{self, Verdict};
-use ws_shared::git::commit::Commit;
-use ws_shared::git::diff::Diff;
-use ws_shared::git::{self, ObjectId};
-use ws_shared::proto::{Accepted, Head, SubmitHeader, Violation};
-use ws_shared::settings::Settings;
+use ws_shared::contract;
+use ws_shared::git;
+use ws_shared::path::is_within;
+use ws_shared::proto::{Accepted, Head, MAX_MESSAGE_BYTES, SubmitHeader, Violation};
+use ws_shared::text::truncate;
+use ws_shared::time;
 
+use super::examine::{Findings, examine};
 use super::quarantine::Quarantine;
-use super::{OpenProject, Replica, blocking, record, turns};
-use crate::store::ProjectRecord;
+use super::{OpenProject, Replica, blocking, history, record, turns};
+use crate::store::{ProjectRecord, Swap};
 use crate::ticket::Ticket;
 
-/// Up to this size a change that does not grow the head passes the stored-total limit, so a full project can be cleared.
-const SMALL_PACK_BYTES: u64 = 16 << 20;
-
 pub struct Submission {
+    /// Without a message, the change gets its last commit's.
     pub header: SubmitHeader,
     pub pack: File,
+    /// Where in that file the pack begins.
+    pub pack_start: u64,
     /// How long the pack took to arrive.
     pub transfer_time: Duration,
 }
@@ -35,28 +36,28 @@ pub enum Outcome {
     Refused(Vec<Violation>),
 }
 
-struct Examined {
-    quarantine: Quarantine,
-    tree: ObjectId,
-    diff: Diff,
-    verdict: Verdict,
-}
-
 impl Replica {
-    pub async fn accept(self: &Arc<Self>, ticket: &Ticket, submission: Submission) -> Result<Outcome> {
+    pub async fn accept(&self, ticket: &Ticket, submission: Submission) -> Result<Outcome> {
         ticket.require_write()?;
-        let Submission { header, pack, transfer_time } = submission;
-        record::check_header(&header)?;
-        let project = self.project(&ticket.project_id);
-        let caller = format!("{} {}", ticket.token_id, header.unit);
+        record::check_header(&submission.header)?;
+        let (project, submission) = (self.project(&ticket.project_id), Arc::new(submission));
+        let (header, caller) = (&submission.header, format!("{} {}", ticket.token_id, submission.header.unit));
         let turn = project.turns.take(&caller).await;
-
-        let outcome = self.accept_in_turn(&project, ticket, &header, pack).await?;
+        let outcome = loop {
+            let base = self.records.project(&project.id).await?;
+            if header.base != Some(base.head.position(&project.id)) {
+                break Outcome::Stale;
+            }
+            // A swap also fails when a collection began meanwhile. Then the base is still the head.
+            if let Some(outcome) = self.accept_on(base, &project, ticket, &submission).await? {
+                break outcome;
+            }
+        };
         let count = match &outcome {
             Outcome::Accepted(_) => &self.submits.accepted,
             Outcome::Refused(_) => &self.submits.refused,
             Outcome::Stale => {
-                let last_attempt = transfer_time + Duration::from_millis(header.prepare_ms.into());
+                let last_attempt = submission.transfer_time + Duration::from_millis(header.prepare_ms.into());
                 project.turns.reserve(turn, &caller, turns::length(last_attempt, header.losses));
                 &self.submits.stale
             }
@@ -65,83 +66,92 @@ impl Replica {
         Ok(outcome)
     }
 
-    async fn accept_in_turn(
-        self: &Arc<Self>,
+    /// None if the swap failed.
+    async fn accept_on(
+        &self,
+        base: ProjectRecord,
         project: &Arc<OpenProject>,
         ticket: &Ticket,
-        header: &SubmitHeader,
-        pack: File,
-    ) -> Result<Outcome> {
-        let base = self.records.project(&project.id).await?;
-        if header.base != Some(base.head.position(&project.id)) {
-            return Ok(Outcome::Stale);
-        }
-
+        submission: &Arc<Submission>,
+    ) -> Result<Option<Outcome>> {
         let examined = {
-            let (replica, project, base, commit) = (self.clone(), project.clone(), base.clone(), header.commit.clone());
+            let (project, base, submission) = (project.clone(), base.clone(), submission.clone());
             blocking(move || {
-                project.repository.ensure_exists(&replica.scratch)?;
-                Ok(Quarantine::take(&project.repository, &replica.scratch, pack)
-                    .and_then(|taken| examine(taken, &base, &commit)))
+                let repository = &project.repository;
+                repository.ensure_exists()?;
+                Ok(Quarantine::take(repository, &submission.pack, submission.pack_start).and_then(|quarantine| {
+                    Ok((examine(repository, &quarantine, &base, submission.header.commit.parse()?)?, quarantine))
+                }))
             })
         };
-        let Examined { quarantine, tree, diff, mut verdict } = match examined.await? {
+        let (mut findings, quarantine) = match examined.await? {
             Ok(examined) => examined,
             Err(git::Error::Io(error)) => return Err(error.into()),
-            Err(fault) => return Ok(Outcome::Refused(vec![bad_pack(&fault)])),
+            Err(_) if self.records.project(&project.id).await?.fence.value != base.fence.value => return Ok(None),
+            Err(fault) => return Ok(Some(Outcome::Refused(vec![bad_pack(&fault)]))),
         };
-        let stored =
-            self.records.stored_among(&project.id, verdict.pointers.iter().map(|(_, pointer)| *pointer)).await?;
-        let dangling = verdict.pointers.iter().filter(|(_, pointer)| !stored.contains(pointer));
-        verdict.violations.extend(dangling.map(|(path, _)| contract::content_missing(path)));
-        if !verdict.violations.is_empty() {
-            return Ok(Outcome::Refused(verdict.violations));
+        self.check_against_records(&base, &mut findings).await?;
+        let (Some(tip), true) = (findings.tip, findings.violations.is_empty()) else {
+            return Ok(Some(Outcome::Refused(findings.violations.into_values().collect())));
+        };
+        let owner = project.clone();
+        let added_bytes = blocking(move || quarantine.admit(&owner.repository, findings.borrowed)).await?;
+        let mut header = submission.header.clone();
+        if header.message.is_empty() {
+            let earlier = if findings.commits > 1 {
+                format!("\n\nThe last of {} pushed commits.", findings.commits)
+            } else {
+                String::new()
+            };
+            header.message = truncate(&tip.message(), MAX_MESSAGE_BYTES).to_owned() + &earlier;
         }
-
-        let (added_bytes, owner) = (quarantine.bytes, project.clone());
-        blocking(move || Ok(quarantine.admit(&owner.repository)?)).await?;
-
         let head = Head {
             change: base.head.change + 1,
             commit: header.commit.to_lowercase(),
-            tree: tree.to_string(),
-            usage: Some(verdict.usage),
+            tree: tip.tree.to_string(),
+            usage: Some(findings.usage),
         };
-        let change = record::change(&base.head, &head, &ticket.actor, header, &diff.files);
-        if !self.records.swap_head(&base, &head, &change, added_bytes).await? {
-            return Ok(Outcome::Stale);
+        let change = record::change(&base.head, &head, &ticket.actor, &header, &findings.diff.files);
+        if !self.records.swap_head(&base, Swap { head: &head, change: &change, added_bytes, rewrite: None }).await? {
+            return Ok(None);
         }
         project.accepted.send_replace(head.change);
-        self.upkeep_due.notify_one();
-        Ok(Outcome::Accepted(Box::new(Accepted { change: Some(change), head: Some(head) })))
+        let compaction_due = history::is_compaction_due(&base, head.change) && project.upkeep.try_lock().is_ok();
+        Ok(Some(Outcome::Accepted(Box::new(Accepted { change: Some(change), head: Some(head), compaction_due }))))
     }
-}
 
-fn examine(quarantine: Quarantine, base: &ProjectRecord, commit: &str) -> git::Result<Examined> {
-    let commit = Commit::load(&quarantine, commit.parse()?)?;
-    if commit.parents != Vec::from_iter(base.head.commit_id()?) {
-        return Err(git::Error::Malformed("its commit is not a child of the head".into()));
-    }
-    let (settings, usage) = (Settings::of(&base.project), base.head.usage.unwrap_or_default());
-    // Room to replace every file and folder, and then some, so that limits are reported by path.
-    let entries =
-        usize::try_from(settings.files.max(usage.files).saturating_mul(4)).unwrap_or(usize::MAX).max(1_000_000);
-    let diff = Diff::bounded(&quarantine, base.head.tree_id()?, commit.tree, entries)?;
-    let mut verdict = contract::check(&quarantine, &settings, usage, &diff)?;
+    async fn check_against_records(&self, base: &ProjectRecord, findings: &mut Findings) -> Result<()> {
+        let (pointers, written) = (std::mem::take(&mut findings.pointers), std::mem::take(&mut findings.written));
+        let needed: Vec<_> = pointers.iter().map(|(_, pointer)| *pointer).collect();
+        let stored = self.records.renew_contents(base, &needed, time::now().saturating_sub(self.grace / 8)).await?;
+        findings.refuse(
+            pointers
+                .iter()
+                .filter(|(_, pointer)| !stored.contains_key(pointer))
+                .map(|(path, _)| contract::content_missing(path)),
+        );
 
-    let grows = verdict.usage.inline_bytes > usage.inline_bytes || quarantine.bytes > SMALL_PACK_BYTES;
-    if grows && base.stored_bytes() + quarantine.bytes > settings.stored_total {
-        let written = diff.files.iter().filter(|file| file.after.is_some());
-        verdict
-            .violations
-            .extend(written.map(|file| contract::over_total(&file.path, "stored-total", settings.stored_total)));
+        let blobs: Vec<_> = written.iter().map(|(_, blob)| *blob).collect();
+        let purged = self.records.purged_among(&base.project.id, &blobs).await?;
+        let returning = written
+            .iter()
+            .filter(|(path, blob)| purged.get(blob).is_some_and(|from| is_within(path.as_str(), from.as_str())));
+        let hint = "remove it (with Git, clone again and redo your work there), or change its content";
+        findings.refuse(
+            returning.map(|(path, _)| Violation::new(path, "purged", "an admin purged this version of it", hint)),
+        );
+        Ok(())
     }
-    Ok(Examined { quarantine, tree: commit.tree, diff, verdict })
 }
 
 pub fn bad_pack(fault: &git::Error) -> Violation {
     let hint = match fault {
-        git::Error::TooLarge(_) => "send it as several smaller changes",
+        git::Error::TooLarge(_) => {
+            "move large files to LFS with `git lfs migrate import --above=1MiB`, or send several smaller changes"
+        }
+        git::Error::Malformed(complaint) if complaint.contains("did not receive expected object") => {
+            "if the clone is shallow, run `git fetch --unshallow` from where it came; the project is unchanged"
+        }
         _ => "fix or remove what Git complains of, and send it again; the project is unchanged",
     };
     Violation::new("", "pack", format!("the server refused the pack: {fault}"), hint)

@@ -1,11 +1,16 @@
 //! The one place that starts Git.
 
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
 use ws_shared::problem::Problem;
+
+use crate::scratch::Scratch;
 
 /// Found once: with a full path the standard library can start a program without copying this process.
 static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -33,6 +38,25 @@ pub fn succeeded(name: &str, output: Output) -> Result<Vec<u8>> {
         String::from_utf8_lossy(&output.stderr).trim()
     );
     Ok(output.stdout)
+}
+
+/// Input for a command, without the risk that both sides of a pipe wait.
+pub fn lines(scratch: &Scratch, lines: impl IntoIterator<Item = impl Display>) -> io::Result<File> {
+    let mut file = BufWriter::new(scratch.file()?);
+    lines.into_iter().try_for_each(|line| writeln!(file, "{line}"))?;
+    file.rewind()?;
+    Ok(file.into_inner()?)
+}
+
+/// For a command that prints much, and complains little.
+pub fn each_line(mut git: Command, mut visit: impl FnMut(&str) -> Result<()>) -> Result<()> {
+    let name = git.get_args().next().unwrap_or_default().to_string_lossy().into_owned();
+    let mut child = git.spawn()?;
+    let mut lines = child.stdout.take().into_iter().flat_map(|output| BufReader::new(output).split(b'\n'));
+    let visited = lines.try_for_each(|line| visit(&String::from_utf8_lossy(&line?)));
+    drop(lines);
+    let output = child.wait_with_output()?;
+    visited.and_then(|()| succeeded(&name, output).map(drop))
 }
 
 pub fn check_installed() -> Result<(), Problem> {

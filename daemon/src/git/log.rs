@@ -45,8 +45,11 @@ impl Replica {
         }
         let (project, before, after) =
             (self.project(project_id), proto::tree_id(&change.tree_before)?, proto::tree_id(&change.tree_after)?);
-        blocking(move || Ok(moves::describe(&Diff::between(&project.repository.objects()?, before, after)?.files)))
-            .await
+        let diff = blocking(move || Ok(Diff::between(&project.repository.objects()?, before, after))).await?;
+        match diff {
+            Err(ws_shared::git::Error::Missing(_)) => Ok(change.paths.clone()),
+            diff => Ok(moves::describe(&diff?.files)),
+        }
     }
 }
 

@@ -2,38 +2,40 @@
 
 pub mod accept;
 pub mod command;
+mod examine;
+pub mod history;
+pub mod http;
 mod log;
+mod pack_limits;
+pub mod packs;
 mod quarantine;
 mod record;
-mod repository;
+pub mod repository;
 pub mod service;
 mod turns;
 pub mod update;
 pub mod upkeep;
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
 use anyhow::Result;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, watch};
+use tokio::sync::watch;
 
-use crate::data_folder::ensure_scratch;
-use crate::durable;
+use crate::storage::Storage;
 use crate::store::Records;
 use repository::Repository;
 use turns::Turns;
 
 pub struct Replica {
     records: Records,
-    repositories: PathBuf,
-    /// On the same file system as the repositories.
-    scratch: PathBuf,
+    pub storage: Storage,
+    /// How long what nothing refers to is kept, in milliseconds.
+    grace: u64,
     open: Mutex<HashMap<String, Arc<OpenProject>>>,
-    upkeep_due: Notify,
     pub submits: SubmitCounts,
 }
 
@@ -53,20 +55,20 @@ struct OpenProject {
     accepted: watch::Sender<u64>,
     /// The last change that upkeep has seen.
     tended: AtomicU64,
+    /// Held along with the project's lease.
+    upkeep: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Replica {
-    pub fn new(records: Records, repositories: PathBuf, scratch: PathBuf) -> Result<Self> {
+    pub fn new(storage: Storage, grace: Duration) -> Arc<Self> {
         // Objects are read once and passed on, and whoever receives them hashes them.
         git2::opts::enable_caching(false);
         git2::opts::strict_hash_verification(false);
-        durable::create_folders(&repositories)?;
-        Ok(Self {
-            records,
-            repositories,
-            scratch,
+        Arc::new(Self {
+            records: storage.records.clone(),
+            storage,
+            grace: ws_shared::time::millis(grace),
             open: Mutex::default(),
-            upkeep_due: Notify::new(),
             submits: SubmitCounts::default(),
         })
     }
@@ -74,20 +76,16 @@ impl Replica {
     fn project(&self, id: &str) -> Arc<OpenProject> {
         let open = || OpenProject {
             id: id.to_owned(),
-            repository: Repository::at(self.repositories.join(format!("{id}.git"))),
+            repository: Repository::of(&self.storage, id),
             turns: Turns::default(),
             accepted: watch::Sender::new(0),
             tended: AtomicU64::new(0),
+            upkeep: Arc::default(),
         };
         self.open.lock().entry(id.to_owned()).or_insert_with(|| Arc::new(open())).clone()
     }
-
-    /// A file without a name, so that a kill leaves nothing behind.
-    pub fn spool(&self) -> std::io::Result<File> {
-        tempfile::tempfile_in(ensure_scratch(&self.scratch)?)
-    }
 }
 
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await?
 }

@@ -1,88 +1,85 @@
 //! A pack that is readable, but no part of its repository until it is admitted.
 
-use std::fs::{self, File};
-use std::io::{BufReader, Seek};
-use std::path::Path;
+use std::fs::File;
+use std::io::{self, Seek, SeekFrom};
 
-use tempfile::TempDir;
-use ws_shared::git::pack::PackReader;
-use ws_shared::git::{self, Error, Kind, ObjectId, Objects};
-use ws_shared::settings::MAX_INLINE_SIZE;
+use ws_shared::git::{self, Error, Kind, Memory, ObjectId, Objects};
 
-use super::command;
+use super::pack_limits;
+use super::packs::Workbench;
 use super::repository::{ObjectReader, Repository};
-use crate::data_folder::ensure_scratch;
-use crate::{durable, failure};
+use crate::failure;
 
-pub const MAX_PACK_BYTES: u64 = 4 << 30;
-const MAX_INFLATED_BYTES: u64 = 16 << 30;
-const MAX_OBJECTS: u32 = 4_000_000;
+const BORROWED_BYTES_AT_ONCE: usize = 32 << 20;
 
 pub struct Quarantine {
-    folder: TempDir,
     new: ObjectReader,
+    bench: Workbench,
     stored: ObjectReader,
     pub bytes: u64,
+    pub largest_object: u64,
 }
 
 impl Quarantine {
-    /// `Malformed` and `TooLarge` are the pack's fault, `Io` the server's.
-    pub fn take(repository: &Repository, scratch: &Path, mut pack: File) -> git::Result<Self> {
-        pack.rewind()?;
-        check_limits(&pack)?;
-        pack.rewind()?;
-        let bytes = pack.metadata()?.len();
-        let folder = tempfile::tempdir_in(ensure_scratch(scratch)?)?;
-        fs::create_dir(folder.path().join("pack"))?;
-        let output = command::git(&repository.path)
-            .env("GIT_OBJECT_DIRECTORY", folder.path())
-            .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", "objects")
-            // `admit` flushes, once the pack is known to be wanted.
-            .args(["-c", "core.fsync=none", "-c", "pack.writeReverseIndex=false"])
-            .args(["index-pack", "--stdin", "--strict", "--fix-thin", "--threads=1"])
-            .stdin(pack)
+    /// The pack is in `file` from `start` on. `Malformed` and `TooLarge` are its fault, `Io` the server's.
+    pub fn take(repository: &Repository, mut file: &File, start: u64) -> git::Result<Self> {
+        let bytes = file.metadata()?.len() - file.seek(SeekFrom::Start(start))?;
+        let measures = pack_limits::measure(file, bytes)?;
+        file.seek(SeekFrom::Start(start))?;
+        let bench = Workbench::beside(repository)?;
+        let output = bench
+            .git(repository)
+            .env("GIT_ALLOC_LIMIT", measures.largest_allocation.to_string())
+            .args(["-c", "core.bigFileThreshold=16m", "index-pack", "--stdin", "--strict", "--fix-thin", "--threads=1"])
+            .stdin(file.try_clone()?)
             .output()?;
         if !output.status.success() {
             let complaint = String::from_utf8_lossy(&output.stderr).lines().take(3).collect::<Vec<_>>().join("; ");
             let is_ours = output.status.code().is_none()
                 || failure::is_disk_full(&complaint)
                 || complaint.contains("nable to create");
-            return Err(if is_ours { std::io::Error::other(complaint).into() } else { Error::Malformed(complaint) });
+            return Err(match complaint {
+                _ if is_ours => io::Error::other(complaint).into(),
+                _ if complaint.contains("attempting to allocate") => {
+                    Error::TooLarge("it holds several versions of a very large file".into())
+                }
+                _ => Error::Malformed(complaint),
+            });
         }
-        let new = ObjectReader::open(folder.path()).map_err(std::io::Error::other)?;
-        Ok(Self { folder, new, stored: repository.objects().map_err(std::io::Error::other)?, bytes })
+        let new = ObjectReader::open(bench.objects_folder()).map_err(io::Error::other)?;
+        Ok(Self {
+            new,
+            bench,
+            stored: repository.objects().map_err(io::Error::other)?,
+            bytes,
+            largest_object: measures.largest_object,
+        })
     }
 
-    /// Moves the objects into the repository, durably.
-    pub fn admit(self, repository: &Repository) -> std::io::Result<()> {
+    pub fn brings(&self, id: ObjectId) -> bool {
+        self.new.has(id)
+    }
+
+    /// Moves the objects into the repository, durably, and returns their size.
+    /// `borrowed` are stored already, but perhaps as garbage that a collection is about to delete, so they go along.
+    pub fn admit(self, repository: &Repository, borrowed: impl IntoIterator<Item = ObjectId>) -> anyhow::Result<u64> {
+        let (mut borrowed, mut copies, mut bytes) = (borrowed.into_iter().peekable(), Memory::default(), 0);
+        while let Some(id) = borrowed.next() {
+            let (kind, data) = self.stored.find(id)?.ok_or(Error::Missing(id))?;
+            bytes += data.len();
+            copies.0.insert(id, (kind, data));
+            if bytes > BORROWED_BYTES_AT_ONCE || borrowed.peek().is_none() {
+                self.bench.add_objects(repository, &std::mem::take(&mut copies))?;
+                bytes = 0;
+            }
+        }
         drop(self.new);
-        let mut files = fs::read_dir(self.folder.path().join("pack"))?.collect::<Result<Vec<_>, _>>()?;
-        // Readers find a pack by its index, so that goes last.
-        files.sort_by_key(|file| file.path().extension().is_some_and(|extension| extension == "idx"));
-        files.iter().try_for_each(|file| durable::sync(&file.path()))?;
-        files.iter().try_for_each(|file| fs::rename(file.path(), repository.packs().join(file.file_name())))?;
-        durable::sync(&repository.packs())
+        Ok(self.bench.admit(repository)?)
     }
 
     fn holder(&self, id: ObjectId) -> &ObjectReader {
-        if self.new.has(id) { &self.new } else { &self.stored }
+        if self.brings(id) { &self.new } else { &self.stored }
     }
-}
-
-/// Git's indexer would allocate whatever a header asks for.
-fn check_limits(pack: &File) -> git::Result<()> {
-    let mut reader = PackReader::new(BufReader::new(pack), MAX_INLINE_SIZE)?;
-    if reader.entries_left() > MAX_OBJECTS {
-        return Err(Error::TooLarge(format!("it holds more than {MAX_OBJECTS} objects")));
-    }
-    let mut inflated = 0;
-    while let Some(entry) = reader.next_entry()? {
-        inflated += entry.object_size()?;
-        if inflated > MAX_INFLATED_BYTES {
-            return Err(Error::TooLarge("it inflates to more than 16GiB".into()));
-        }
-    }
-    Ok(())
 }
 
 impl Objects for Quarantine {

@@ -7,10 +7,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use git2::{ErrorCode, ObjectType, Odb, OdbLookupFlags, Oid};
 use parking_lot::Mutex;
+use tempfile::TempDir;
 use ws_shared::git::{self, Kind, ObjectId, Objects};
 
-use crate::data_folder::ensure_scratch;
+use super::command;
 use crate::durable;
+use crate::scratch::Scratch;
+use crate::storage::Storage;
 
 /// SHA-1 and plain ref files, whatever Git's defaults become. Nothing is pruned or packed but by upkeep.
 const CONFIG: &str = "\
@@ -26,33 +29,74 @@ const CONFIG: &str = "\
 \tautogc = false
 ";
 
+pub const HEAD_FILE: &str = "ref: refs/heads/main\n";
+pub const BRANCH: &str = "refs/heads/main";
+
 pub struct Repository {
     pub path: PathBuf,
+    pub scratch: Scratch,
     reader: Mutex<Option<ObjectReader>>,
 }
 
 impl Repository {
-    pub fn at(path: PathBuf) -> Self {
-        Self { path, reader: Mutex::default() }
+    pub fn of(storage: &Storage, project_id: &str) -> Self {
+        Self {
+            path: storage.repositories.join(format!("{project_id}.git")),
+            scratch: storage.scratch.clone(),
+            reader: Mutex::default(),
+        }
     }
 
     /// A project gets its repository with its first submit, whole or not at all.
-    pub fn ensure_exists(&self, scratch: &Path) -> Result<()> {
+    pub fn ensure_exists(&self) -> Result<()> {
         if self.path.is_dir() {
             return Ok(());
         }
-        let new = tempfile::tempdir_in(ensure_scratch(scratch)?)?;
+        let new = self.scratch.folder()?;
         for folder in ["objects/pack", "objects/info", "refs/heads"] {
             durable::create_folders(&new.path().join(folder))?;
         }
         durable::write(&new.path().join("config"), CONFIG)?;
-        durable::write(&new.path().join("HEAD"), "ref: refs/heads/main\n")?;
+        durable::write(&new.path().join("HEAD"), HEAD_FILE)?;
         // RACE: another replica may get there first, with an equal repository.
         fs::rename(new.path(), &self.path).or_else(|error| if self.path.is_dir() { Ok(()) } else { Err(error) })?;
         Ok(durable::sync(self.path.parent().unwrap_or(&self.path))?)
     }
 
-    pub fn packs(&self) -> PathBuf {
+    /// A copy of the head, for whoever runs Git in the data folder. The server never reads it.
+    pub fn write_branch(&self, commit: &str) -> Result<()> {
+        durable::write(&self.path.join(BRANCH), &format!("{commit}\n"))
+    }
+
+    /// A repository of one request's own, with these objects and `commit` as its branch. No other request can move it.
+    pub fn view(&self, commit: &str) -> Result<TempDir> {
+        self.ensure_exists()?;
+        let view = self.scratch.folder()?;
+        std::os::unix::fs::symlink(self.path.join("objects"), view.path().join("objects"))?;
+        fs::create_dir_all(view.path().join("refs/heads"))?;
+        fs::write(view.path().join("HEAD"), HEAD_FILE)?;
+        if !commit.is_empty() {
+            fs::write(view.path().join(BRANCH), format!("{commit}\n"))?;
+        }
+        Ok(view)
+    }
+
+    /// Calls `visit` with each object that `git rev-list` lists, and its path if it has one.
+    pub fn list_objects(
+        &self,
+        options: &[&str],
+        revisions: &[String],
+        mut visit: impl FnMut(ObjectId, &str) -> Result<()>,
+    ) -> Result<()> {
+        let mut git = command::git(&self.path);
+        git.arg("rev-list").args(options).arg("--stdin").stdin(command::lines(&self.scratch, revisions)?);
+        command::each_line(git, |line| {
+            let (id, path) = line.split_once(' ').unwrap_or((line, ""));
+            visit(id.parse()?, path)
+        })
+    }
+
+    pub fn pack_folder(&self) -> PathBuf {
         self.path.join("objects/pack")
     }
 

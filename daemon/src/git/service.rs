@@ -11,14 +11,16 @@ use tonic::{Request, Response, Status, Streaming};
 use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::repository_server::{Repository, RepositoryServer, SERVICE_NAME};
 use ws_shared::proto::{
-    Change, FetchRequest, LogRequest, Position, Refused, SubmitPart, SubmitReply, Update, submit_reply,
+    Change, CompactRequest, Compacted, FetchRequest, LogRequest, Position, PurgeRequest, Purged, Refused, SubmitPart,
+    SubmitReply, Update, submit_reply,
 };
-use ws_shared::{git, time};
+use ws_shared::time;
 
 use super::Replica;
 use super::accept::{Outcome, Submission, bad_pack};
-use super::quarantine::MAX_PACK_BYTES;
+use super::pack_limits::{self, MAX_PACK_BYTES};
 use super::update::Sink;
+use crate::failure;
 use crate::reply_stream::{self, Replies, ReplyStream};
 use crate::signer::Signer;
 use crate::ticket::Ticket;
@@ -88,6 +90,27 @@ impl Repository for Service {
         let (replica, ticket, filter) = self.open(request)?;
         Ok(reply_stream::spawn(|replies| async move { replica.send_log(&ticket.project_id, filter, replies).await }))
     }
+
+    async fn compact(&self, request: Request<CompactRequest>) -> Result<Response<Compacted>, Status> {
+        let (replica, ticket, CompactRequest { when_due }) = self.open(request)?;
+        ticket.require_write()?;
+        let work = to_its_end(async move { replica.compact(&ticket.project_id, &ticket.actor, when_due).await });
+        if when_due { Ok(Response::new(Compacted::default())) } else { work.await }
+    }
+
+    async fn purge(&self, request: Request<PurgeRequest>) -> Result<Response<Purged>, Status> {
+        let (replica, ticket, PurgeRequest { path }) = self.open(request)?;
+        ticket.require_admin()?;
+        to_its_end(async move { replica.purge(&ticket.project_id, &ticket.actor, &path).await }).await
+    }
+}
+
+/// Starts work that goes on whether or not anyone waits for it.
+fn to_its_end<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> impl Future<Output = Result<Response<T>, Status>> {
+    let task = tokio::spawn(async { work.await.map(Response::new).map_err(failure::status) });
+    async { task.await.map_err(|error| failure::status(error.into()))? }
 }
 
 impl Sink for Replies<Update> {
@@ -111,7 +134,7 @@ async fn submit(
     let reply = |outcome| replies.send(SubmitReply { outcome: Some(outcome) });
     let (base, outcome) = match receive(&replica, parts).await? {
         Some(submission) => (submission.header.base.clone(), replica.accept(&ticket, submission).await?),
-        None => (None, Outcome::Refused(vec![bad_pack(&git::Error::TooLarge("it is larger than 4GiB".into()))])),
+        None => (None, Outcome::Refused(vec![bad_pack(&pack_limits::too_large())])),
     };
     match outcome {
         Outcome::Accepted(accepted) => reply(submit_reply::Outcome::Accepted(*accepted)).await,
@@ -128,7 +151,7 @@ async fn submit(
 /// Takes the whole pack before any turn, so that a slow link holds up nobody. None if it is too large.
 async fn receive(replica: &Replica, mut parts: Streaming<SubmitPart>) -> Result<Option<Submission>> {
     let broken = || Problem::new(Code::Unavailable, "the submit broke off before its end", "send it again");
-    let (started, mut pack, mut header, mut bytes) = (Instant::now(), replica.spool()?, None, 0);
+    let (started, mut pack, mut header, mut bytes) = (Instant::now(), replica.storage.scratch.file()?, None, 0);
     while let Some(part) =
         tokio::time::timeout(SILENT_CALLER, parts.message()).await.map_err(|_| broken())?.map_err(|_| broken())?
     {
@@ -140,7 +163,7 @@ async fn receive(replica: &Replica, mut parts: Streaming<SubmitPart>) -> Result<
         pack.write_all(&part.pack)?;
     }
     let header = header.ok_or_else(|| Problem::invalid("the submit has no header", "put one in its first part"))?;
-    Ok(Some(Submission { header, pack, transfer_time: started.elapsed() }))
+    Ok(Some(Submission { header, pack, pack_start: 0, transfer_time: started.elapsed() }))
 }
 
 async fn watch(

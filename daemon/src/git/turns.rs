@@ -37,6 +37,10 @@ impl Turns {
         }
     }
 
+    pub fn is_reserved(&self) -> bool {
+        self.reserved.lock().is_some()
+    }
+
     /// Keeps the turn for a caller that was told it is stale, until it comes back or the time is up.
     pub fn reserve(&self, turn: Turn, caller: &str, length: Duration) {
         let (mut slot, reserved) = (self.reserved.lock(), self.reserved.clone());

@@ -1,6 +1,5 @@
 //! What a caller lacks: the changes after its position, and the objects of the head's tree.
 
-use std::io::{BufWriter, Seek, Write};
 use std::process::Stdio;
 use std::sync::Arc;
 
@@ -106,12 +105,8 @@ impl Replica {
 
     /// Git copies objects out of its packs without inflating them.
     async fn stream_pack(&self, project: &OpenProject, objects: Vec<ObjectId>, sink: &impl Sink) -> Result<()> {
-        let mut list = BufWriter::new(self.spool()?);
-        let list = blocking(move || {
-            objects.iter().try_for_each(|id| writeln!(list, "{id}"))?;
-            list.rewind()?;
-            Ok(list.into_inner()?)
-        });
+        let scratch = self.storage.scratch.clone();
+        let list = blocking(move || Ok(command::lines(&scratch, objects)?));
         let mut git = tokio::process::Command::from(command::git(&project.repository.path));
         git.args(["pack-objects", "--stdout", "--quiet", "--window=0"])
             .stdin(Stdio::from(list.await?))
@@ -137,7 +132,12 @@ async fn pack(project: &Arc<OpenProject>, span: &Span, entries: usize) -> Result
     }
     blocking(move || {
         let objects = project.repository.objects()?;
-        let ids = match Diff::bounded(&objects, from, to, entries) {
+        let diff = match Diff::bounded(&objects, from, to, entries) {
+            // The caller's tree was compacted or purged away, so it gets the head's whole.
+            Err(git::Error::Missing(_)) => Diff::bounded(&objects, ObjectId::EMPTY_TREE, to, entries),
+            diff => diff,
+        };
+        let ids = match diff {
             Err(git::Error::TooLarge(_)) => return Ok(None),
             diff => diff?.new_objects(),
         };

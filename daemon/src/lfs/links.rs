@@ -1,37 +1,46 @@
-//! Signed links to content on the server's own disk. Each is good for one content, one way, for a while.
+//! Signed links. Each is good for one content, one way, for a while.
 
-use std::io::{ErrorKind, Seek, SeekFrom};
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use axum::Router;
-use axum::body::{Body, Bytes};
+use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
-use tokio::io::AsyncReadExt;
-use tokio_util::io::ReaderStream;
-use ws_shared::lfs::batch::{Link, Operation};
+use ws_shared::lfs::batch::{Actions, Link};
 use ws_shared::lfs::pointer::Pointer;
 use ws_shared::problem::{Code, Problem};
 use ws_shared::time;
 
 use super::Lfs;
+use crate::blobs::new_key;
 use crate::failure::HttpFailure;
+use crate::request_body;
 use crate::signer::Claims;
+use crate::store::Content;
 
-const READ_BYTES: usize = 512 * 1024;
-const SILENT_CALLER: Duration = Duration::from_secs(120);
+/// How long an upload straight to the blob store may take.
+pub const UPLOAD_TIME: Duration = Duration::from_secs(24 * 3600);
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+enum Right {
+    Download,
+    Upload,
+    Verify,
+}
 
 #[derive(Serialize, Deserialize)]
 struct Permit {
     project_id: String,
-    operation: Operation,
+    right: Right,
     pointer: Pointer,
+    /// Empty for an upload, which gets a new one each time.
+    key: String,
     expires: u64,
 }
 
@@ -44,7 +53,7 @@ impl Claims for Permit {
 }
 
 pub fn routes(lfs: Arc<Lfs>) -> Router {
-    Router::new().route("/content/{permit}", get(download).put(upload)).with_state(lfs)
+    Router::new().route("/content/{permit}", get(download).put(upload).post(verify)).with_state(lfs)
 }
 
 impl Lfs {
@@ -56,26 +65,59 @@ impl Lfs {
         self.public_url.clone().unwrap_or_else(|| format!("{scheme}://{host}"))
     }
 
-    pub(super) fn link(
+    pub(super) async fn download_actions(
         &self,
         base_url: &str,
         project_id: &str,
-        operation: Operation,
-        pointer: Pointer,
-    ) -> Result<Link> {
-        let expires = time::now().saturating_add(time::millis(self.link_ttl));
-        let permit = self.signer.sign(&Permit { project_id: project_id.to_owned(), operation, pointer, expires })?;
-        Ok(Link {
-            href: format!("{base_url}/content/{permit}"),
-            header: Default::default(),
-            expires_in: self.link_ttl.as_secs(),
-        })
+        content: &Content,
+    ) -> Result<Actions> {
+        let link = match self.storage.blobs.direct() {
+            Some(store) => store.download_link(&content.key, self.link_ttl).await?,
+            None => self.link(base_url, project_id, Right::Download, content.pointer, &content.key)?,
+        };
+        Ok(Actions { download: Some(link), ..Actions::default() })
     }
 
-    fn permit(&self, signed: &str, operation: Operation) -> Result<Permit, Problem> {
+    pub(super) async fn upload_actions(&self, base_url: &str, project_id: &str, pointer: Pointer) -> Result<Actions> {
+        let link = |right, key| self.link(base_url, project_id, right, pointer, key).map(Some);
+        let Some(store) = self.storage.blobs.direct() else {
+            return Ok(Actions { upload: link(Right::Upload, "")?, ..Actions::default() });
+        };
+        let (key, upload) = store.upload_link(project_id, pointer, self.link_ttl).await?;
+        Ok(Actions { upload: Some(upload), verify: link(Right::Verify, &key)?, download: None })
+    }
+
+    fn link(&self, base_url: &str, project_id: &str, right: Right, pointer: Pointer, key: &str) -> Result<Link> {
+        let ttl = if right == Right::Verify { UPLOAD_TIME } else { self.link_ttl };
+        let expires = time::now().saturating_add(time::millis(ttl));
+        let permit = self.signer.sign(&Permit {
+            project_id: project_id.to_owned(),
+            right,
+            pointer,
+            key: key.to_owned(),
+            expires,
+        })?;
+        Ok(Link { href: format!("{base_url}/content/{permit}"), header: Default::default(), expires_in: ttl.as_secs() })
+    }
+
+    fn permit(&self, signed: &str, right: Right) -> Result<Permit, Problem> {
         let refusal =
             || Problem::new(Code::Forbidden, "the link is not valid or has expired", "ask the batch API for a new one");
-        self.signer.verify::<Permit>(signed).filter(|permit| permit.operation == operation).ok_or_else(refusal)
+        self.signer.verify::<Permit>(signed).filter(|permit| permit.right == right).ok_or_else(refusal)
+    }
+
+    /// `key` is none if the bytes were wrong.
+    async fn record(&self, permit: &Permit, key: Option<String>) -> Result<()> {
+        let wrong = || {
+            Problem::invalid(
+                "what was uploaded is missing, or does not have the hash and size that the link is for",
+                "hash it again, and upload it",
+            )
+        };
+        if self.storage.records.add_content(&permit.project_id, permit.pointer, &key.ok_or_else(wrong)?).await? {
+            return Ok(());
+        }
+        Err(Problem::new(Code::Unavailable, "the upload was collected before it ended", "send it again").into())
     }
 }
 
@@ -84,22 +126,15 @@ async fn download(
     Path(signed): Path<String>,
     headers: HeaderMap,
 ) -> Result<Response, HttpFailure> {
-    let Permit { project_id, pointer, .. } = lfs.permit(&signed, Operation::Download)?;
-    let mut file = match lfs.blobs.read(&project_id, pointer.oid) {
-        Err(error) if error.kind() == ErrorKind::NotFound => {
-            return Err(
-                Problem::new(Code::NotFound, "the content is no longer stored", "save the real file again").into()
-            );
-        }
-        opened => opened?,
-    };
+    let Permit { key, pointer, .. } = lfs.permit(&signed, Right::Download)?;
     let range = headers.get(header::RANGE).and_then(|range| parse_range(range.to_str().ok()?, pointer.size));
     let (start, end) = range.unwrap_or((0, pointer.size));
     if range.is_some() && start >= end {
         return Ok((StatusCode::RANGE_NOT_SATISFIABLE, [(header::CONTENT_RANGE, format!("bytes */{}", pointer.size))])
             .into_response());
     }
-    file.seek(SeekFrom::Start(start))?;
+    let gone = || Problem::new(Code::NotFound, "the content is no longer stored", "save the real file again");
+    let body = Body::from_stream(lfs.storage.blobs.read(&key, start..end).await?.ok_or_else(gone)?);
     let partial = range.map(|_| [(header::CONTENT_RANGE, format!("bytes {start}-{}/{}", end - 1, pointer.size))]);
     let status = if partial.is_some() { StatusCode::PARTIAL_CONTENT } else { StatusCode::OK };
     let fixed = [
@@ -107,8 +142,6 @@ async fn download(
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::ACCEPT_RANGES, "bytes"),
     ];
-    let body =
-        Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::from_std(file).take(end - start), READ_BYTES));
     Ok((status, fixed, partial, [(header::CONTENT_LENGTH, end - start)], body).into_response())
 }
 
@@ -120,34 +153,22 @@ fn parse_range(range: &str, size: u64) -> Option<(u64, u64)> {
 }
 
 async fn upload(State(lfs): State<Arc<Lfs>>, Path(signed): Path<String>, body: Body) -> Result<(), HttpFailure> {
-    let Permit { project_id, pointer, .. } = lfs.permit(&signed, Operation::Upload)?;
-    let (sender, mut receiver) = tokio::sync::mpsc::channel::<Bytes>(4);
-    let (blobs, project) = (lfs.blobs.clone(), project_id.clone());
-    // Hashing and writing go on while the next piece arrives.
-    let writer = tokio::task::spawn_blocking(move || {
-        let mut incoming = blobs.begin()?;
-        while let Some(piece) = receiver.blocking_recv() {
-            incoming.write(&piece)?;
-        }
-        blobs.finish(incoming, &project, pointer)
-    });
+    let permit = lfs.permit(&signed, Right::Upload)?;
+    let key = new_key(&permit.project_id, permit.pointer.oid)?;
+    let is_right = lfs.storage.blobs.write(&key, permit.pointer, request_body::pieces(body)).await?;
+    Ok(lfs.record(&permit, is_right.then_some(key)).await?)
+}
 
-    let broken = || Problem::new(Code::Unavailable, "the upload broke off before its end", "send it again");
-    let (mut pieces, mut received) = (body.into_data_stream(), 0);
-    while let Some(piece) = tokio::time::timeout(SILENT_CALLER, pieces.next()).await.map_err(|_| broken())? {
-        let piece = piece.map_err(|_| broken())?;
-        received += piece.len() as u64;
-        if sender.send(piece).await.is_err() || received > pointer.size {
-            break;
+/// After an upload straight to the blob store.
+async fn verify(State(lfs): State<Arc<Lfs>>, Path(signed): Path<String>) -> Result<(), HttpFailure> {
+    let permit = lfs.permit(&signed, Right::Verify)?;
+    // It goes on if the caller loses patience, and the next call finds it done.
+    let confirm = tokio::spawn(async move {
+        if lfs.storage.records.content(&permit.project_id, permit.pointer).await?.is_some() {
+            return Ok(());
         }
-    }
-    drop(sender);
-    if !writer.await?? {
-        return Err(Problem::invalid(
-            "the content does not have the hash and size that the link is for",
-            "hash it again",
-        )
-        .into());
-    }
-    Ok(lfs.records.add_content(&project_id, pointer).await?)
+        let store = lfs.storage.blobs.direct().ok_or_else(|| io::Error::other("the blob store was changed"))?;
+        lfs.record(&permit, store.confirm(&permit.project_id, &permit.key, permit.pointer).await?).await
+    });
+    Ok(confirm.await??)
 }

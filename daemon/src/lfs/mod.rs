@@ -5,14 +5,13 @@ pub mod links;
 
 use std::time::Duration;
 
-use crate::blobs::DiskBlobs;
 use crate::signer::Signer;
-use crate::store::Records;
+use crate::storage::Storage;
 
 pub struct Lfs {
-    pub records: Records,
+    pub storage: Storage,
     pub signer: Signer,
-    pub blobs: DiskBlobs,
     pub public_url: Option<String>,
     pub link_ttl: Duration,
+    pub grace: Duration,
 }

@@ -1,10 +1,15 @@
 //! The head and the outbox, which only ever move together.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use ws_shared::git::ObjectId;
+use ws_shared::path::WsPath;
 use ws_shared::proto::{Change, Head};
 
-use super::projects::{self, GIT_BYTES, HEAD};
-use super::{Order, PAGE, ProjectRecord, Records, Write};
+use super::projects::{self, FENCE, GIT_BYTES, HEAD, HISTORY};
+use super::{Due, Order, PAGE, ProjectRecord, Records, Write};
 
 fn partition(project_id: &str) -> String {
     format!("changes/{project_id}")
@@ -15,22 +20,69 @@ fn key(number: u64) -> String {
     format!("{number:020}")
 }
 
+fn purged(project_id: &str) -> String {
+    format!("purged/{project_id}")
+}
+
+/// What compactions and purges did to a project's commits.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct History {
+    /// The last change that rewrote commits. The records before it name commits that are gone.
+    pub rewritten_at: u64,
+    /// A blob in the repository that names the commits of those earlier changes that are kept.
+    pub timeline: Option<ObjectId>,
+    pub thinned_through: u64,
+    /// Earlier heads, whose objects stay for the grace period.
+    pub retired: Vec<Retired>,
+    pub has_purged: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Retired {
+    pub commit: ObjectId,
+    pub time: u64,
+}
+
+pub struct Swap<'a> {
+    pub head: &'a Head,
+    pub change: &'a Change,
+    pub added_bytes: u64,
+    /// For a rewrite: what it did, and when to collect what it left behind.
+    pub rewrite: Option<(History, Due)>,
+}
+
 impl Records {
-    /// Moves the head and appends the change, if the head is still the one in `base`.
-    pub async fn swap_head(
-        &self,
-        base: &ProjectRecord,
-        head: &Head,
-        change: &Change,
-        added_bytes: u64,
-    ) -> Result<bool> {
+    /// Moves the head and appends the change, if the head and the fence are still those in `base`.
+    pub async fn swap_head(&self, base: &ProjectRecord, swap: Swap<'_>) -> Result<bool> {
         let own = projects::partition(&base.project.id);
-        let writes = vec![
-            Write::put(&own, HEAD, head)?.if_still(&base.head),
-            Write::put(&partition(&base.project.id), &key(change.number), change)?.if_absent(),
-            Write::put(&own, GIT_BYTES, &(base.git_bytes.value + added_bytes))?,
+        let mut writes = vec![
+            Write::put(&own, HEAD, swap.head)?.if_still(&base.head),
+            Write::check(&own, FENCE, &base.fence),
+            Write::put(&partition(&base.project.id), &key(swap.change.number), swap.change)?.if_absent(),
+            Write::put(&own, GIT_BYTES, &(base.git_bytes.value + swap.added_bytes))?,
         ];
+        if let Some((history, due)) = swap.rewrite {
+            writes.extend([Write::put(&own, HISTORY, &history)?.if_still(&base.history), due.write()?]);
+        }
         self.0.transact(writes).await
+    }
+
+    pub async fn add_purged(
+        &self,
+        project_id: &str,
+        path: &WsPath,
+        blobs: impl Iterator<Item = ObjectId>,
+    ) -> Result<()> {
+        let writes: Result<_> = blobs.map(|blob| Write::put(&purged(project_id), &blob.to_string(), path)).collect();
+        self.write_all(writes?).await
+    }
+
+    /// Those of `blobs` that were purged, and from where.
+    pub async fn purged_among(&self, project_id: &str, blobs: &[ObjectId]) -> Result<HashMap<ObjectId, WsPath>> {
+        let keys: Vec<_> = blobs.iter().map(ObjectId::to_string).collect();
+        let found = self.get_many(&purged(project_id), &keys).await?;
+        found.into_iter().map(|(blob, path)| Ok((blob.parse()?, path.value))).collect()
     }
 
     pub async fn change(&self, project_id: &str, number: u64) -> Result<Option<Change>> {

@@ -5,7 +5,9 @@ mod content;
 mod history;
 mod projects;
 pub mod sqlite;
+mod upkeep;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -16,7 +18,9 @@ use ws_shared::problem::Problem;
 
 pub use access::StoredToken;
 pub use content::Content;
+pub use history::{History, Retired, Swap};
 pub use projects::ProjectRecord;
+pub use upkeep::Due;
 
 /// Ordered keys in partitions, with conditional transactions: all that a back end must offer.
 #[async_trait]
@@ -29,6 +33,18 @@ pub trait Database: Send + Sync {
 
     /// Makes all the writes durably, or none if an expectation fails. Returns which.
     async fn transact(&self, writes: Vec<Write>) -> Result<bool>;
+
+    /// Gives the space of deleted items back to the disk, where that is ours to do.
+    async fn shrink(&self) -> Result<()> {
+        Ok(())
+    }
+
+    async fn close(&self) {}
+
+    /// Writes a consistent copy as an SQLite file, if the database is embedded.
+    async fn snapshot(&self, _file: &Path) -> Result<()> {
+        Err(Problem::invalid("wsd backs up only its embedded database", "use the database's own tools").into())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,6 +76,11 @@ impl Write {
 
     pub fn delete(partition: &str, key: &str) -> Self {
         Self { partition: partition.into(), key: key.into(), value: None, expected: None }
+    }
+
+    /// Changes nothing, and fails the transaction if the item is not as it was read.
+    pub fn check<T>(partition: &str, key: &str, read: &Stored<T>) -> Self {
+        Self { value: Some(read.text.clone()), ..Self::delete(partition, key) }.if_still(read)
     }
 
     pub fn if_absent(self) -> Self {
@@ -97,6 +118,8 @@ impl<T> std::ops::Deref for Stored<T> {
 pub struct Records(pub Arc<dyn Database>);
 
 const PAGE: usize = 200;
+/// Items that one bulk transaction changes. Some databases allow only 100 writes.
+pub const BATCH: usize = 48;
 
 impl Records {
     pub async fn connect(url: &str) -> Result<Self> {
@@ -116,6 +139,51 @@ impl Records {
 
     async fn get<T: DeserializeOwned>(&self, partition: &str, key: &str) -> Result<Option<Stored<T>>> {
         self.0.get(partition, &[key.to_owned()]).await?.first().map(Stored::parse).transpose()
+    }
+
+    async fn get_many<T: DeserializeOwned>(
+        &self,
+        partition: &str,
+        keys: &[String],
+    ) -> Result<Vec<(String, Stored<T>)>> {
+        let mut found = Vec::new();
+        for keys in keys.chunks(1000) {
+            for item in self.0.get(partition, keys).await? {
+                found.push((item.key.clone(), Stored::parse(&item)?));
+            }
+        }
+        Ok(found)
+    }
+
+    async fn all<T: DeserializeOwned>(&self, partition: &str) -> Result<Vec<(String, Stored<T>)>> {
+        let mut all = Vec::<(String, _)>::new();
+        loop {
+            let page = self.0.scan(partition, all.last().map(|(key, _)| key.as_str()), Order::Ascending, 1000).await?;
+            if page.is_empty() {
+                return Ok(all);
+            }
+            for item in page {
+                all.push((item.key.clone(), Stored::parse(&item)?));
+            }
+        }
+    }
+
+    /// For writes without conditions, which need not happen together.
+    async fn write_all(&self, writes: Vec<Write>) -> Result<()> {
+        for some in writes.chunks(2 * BATCH) {
+            self.0.transact(some.to_vec()).await?;
+        }
+        Ok(())
+    }
+
+    async fn clear(&self, partition: &str) -> Result<()> {
+        loop {
+            let page = self.0.scan(partition, None, Order::Ascending, 2 * BATCH).await?;
+            if page.is_empty() {
+                return Ok(());
+            }
+            self.write_all(page.iter().map(|item| Write::delete(partition, &item.key)).collect()).await?;
+        }
     }
 
     async fn page<T: DeserializeOwned>(

@@ -1,19 +1,21 @@
 //! Projects, by name and by id.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::{Head, Project};
 
-use super::{Item, Order, PAGE, Records, Stored, Write};
+use super::{Due, History, Item, Order, PAGE, Records, Stored, Write};
 
 const NAMES: &str = "names";
-/// Ids of deleted projects whose storage is not freed yet.
-const DELETED: &str = "deleted";
-const PROJECT: &str = "project";
+
+pub(super) const PROJECT: &str = "project";
 pub(super) const HEAD: &str = "head";
 pub(super) const GIT_BYTES: &str = "git-bytes";
 pub(super) const LFS_BYTES: &str = "lfs-bytes";
+pub(super) const FENCE: &str = "fence";
+pub(super) const HISTORY: &str = "history";
+const SMALL_RECORDS: [&str; 6] = [PROJECT, HEAD, GIT_BYTES, LFS_BYTES, FENCE, HISTORY];
 
 pub(super) fn partition(project_id: &str) -> String {
     format!("project/{project_id}")
@@ -26,6 +28,9 @@ pub struct ProjectRecord {
     pub head: Stored<Head>,
     pub git_bytes: Stored<u64>,
     pub lfs_bytes: Stored<u64>,
+    /// A collection raises it first. No swap succeeds that began before, and so may rely on what is collected.
+    pub fence: Stored<u64>,
+    pub history: Stored<History>,
 }
 
 impl ProjectRecord {
@@ -44,6 +49,8 @@ impl Records {
             Write::put(&own, HEAD, &Head::default())?,
             Write::put(&own, GIT_BYTES, &0)?,
             Write::put(&own, LFS_BYTES, &0)?,
+            Write::put(&own, FENCE, &0)?,
+            Write::put(&own, HISTORY, &History::default())?,
         ];
         self.0.transact(writes).await
     }
@@ -58,17 +65,28 @@ impl Records {
         items.into_iter().map(|item| Ok((item.key, serde_json::from_str(&item.value)?))).collect()
     }
 
+    pub async fn all_projects(&self) -> Result<Vec<(String, String)>> {
+        Ok(self.all::<String>(NAMES).await?.into_iter().map(|(name, id)| (name, id.value)).collect())
+    }
+
     pub async fn find_project(&self, id: &str) -> Result<Option<ProjectRecord>> {
-        fn take<T: DeserializeOwned>(items: &[Item], key: &str) -> Result<Option<Stored<T>>> {
-            items.iter().find(|item| item.key == key).map(Stored::parse).transpose()
+        fn take<T: DeserializeOwned>(items: &[Item], key: &str) -> Result<Stored<T>> {
+            Stored::parse(
+                items.iter().find(|item| item.key == key).with_context(|| format!("a project lacks its {key}"))?,
+            )
         }
-        let items = self.0.get(&partition(id), &[PROJECT, HEAD, GIT_BYTES, LFS_BYTES].map(String::from)).await?;
-        Ok(match (take(&items, PROJECT)?, take(&items, HEAD)?, take(&items, GIT_BYTES)?, take(&items, LFS_BYTES)?) {
-            (Some(project), Some(head), Some(git_bytes), Some(lfs_bytes)) => {
-                Some(ProjectRecord { project, head, git_bytes, lfs_bytes })
-            }
-            _ => None,
-        })
+        let items = self.0.get(&partition(id), &SMALL_RECORDS.map(String::from)).await?;
+        if items.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(ProjectRecord {
+            project: take(&items, PROJECT)?,
+            head: take(&items, HEAD)?,
+            git_bytes: take(&items, GIT_BYTES)?,
+            lfs_bytes: take(&items, LFS_BYTES)?,
+            fence: take(&items, FENCE)?,
+            history: take(&items, HISTORY)?,
+        }))
     }
 
     pub async fn project(&self, id: &str) -> Result<ProjectRecord> {
@@ -88,9 +106,17 @@ impl Records {
         let mut writes = vec![
             Write::delete(&own, PROJECT).if_still(project),
             Write::delete(NAMES, &project.name),
-            Write::put(DELETED, &project.id, &project.value)?,
+            Due::at(project, ws_shared::time::now()).write()?,
         ];
-        writes.extend([HEAD, GIT_BYTES, LFS_BYTES].map(|key| Write::delete(&own, key)));
+        writes.extend(SMALL_RECORDS[1..].iter().map(|key| Write::delete(&own, key)));
         self.0.transact(writes).await
+    }
+
+    /// Drops what is left of a project that was removed.
+    pub async fn forget_project(&self, id: &str) -> Result<()> {
+        for kind in ["changes", "content", "condemned", "purged", "project"] {
+            self.clear(&format!("{kind}/{id}")).await?;
+        }
+        Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use sqlx::SqlitePool;
-use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
+use sqlx::sqlite::{SqliteAutoVacuum, SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
 use ws_shared::problem::Problem;
 
 use super::{Database, Item, Order, Write};
@@ -40,8 +40,12 @@ impl Sqlite {
                 .idle_timeout(None)
                 .max_lifetime(None)
         };
-        let writer =
-            pool(1).connect_with(options.clone()).await.with_context(|| format!("cannot open {}", path.display()))?;
+        // Setting this is a write, which a full disk would refuse, and only a new file needs it.
+        let first = options.clone().auto_vacuum(SqliteAutoVacuum::Incremental);
+        let writer = pool(1)
+            .connect_with(if path.exists() { options.clone() } else { first })
+            .await
+            .with_context(|| format!("cannot open {}", path.display()))?;
         match sqlx::query_scalar("PRAGMA user_version").fetch_one(&writer).await? {
             0 => sqlx::raw_sql(SCHEMA).execute(&writer).await.map(|_| ())?,
             FORMAT => {}
@@ -98,5 +102,22 @@ impl Database for Sqlite {
         }
         transaction.commit().await?;
         Ok(true)
+    }
+
+    async fn shrink(&self) -> Result<()> {
+        Ok(sqlx::raw_sql("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);")
+            .execute(&self.writer)
+            .await
+            .map(drop)?)
+    }
+
+    async fn close(&self) {
+        self.readers.close().await;
+        self.writer.close().await;
+    }
+
+    async fn snapshot(&self, file: &Path) -> Result<()> {
+        let file = file.to_str().context("the path is not UTF-8")?;
+        Ok(sqlx::query("VACUUM INTO ?").bind(file).execute(&self.readers).await.map(drop)?)
     }
 }

@@ -57,7 +57,24 @@ impl Commit {
     }
 
     pub fn message(&self) -> String {
-        let start = self.data.windows(2).position(|pair| pair == b"\n\n").map_or(self.data.len(), |end| end + 2);
-        String::from_utf8_lossy(&self.data[start..]).trim_end().to_owned()
+        String::from_utf8_lossy(self.split().1).trim().to_owned()
+    }
+
+    /// The same commit with another tree and parents. A signature would no longer hold, so it goes.
+    pub fn replayed(&self, tree: ObjectId, parents: &[ObjectId]) -> Vec<u8> {
+        if tree == self.tree && parents == self.parents {
+            return self.data.clone();
+        }
+        let parents: String = parents.iter().map(|parent| format!("parent {parent}\n")).collect();
+        let ((headers, message), mut data) = (self.split(), format!("tree {tree}\n{parents}").into_bytes());
+        let is_kept =
+            |line: &&[u8]| ["author ", "committer ", "encoding "].iter().any(|key| line.starts_with(key.as_bytes()));
+        data.extend(headers.split_inclusive(|&byte| byte == b'\n').filter(is_kept).flatten().chain(message));
+        data
+    }
+
+    /// The headers, and the message with the blank line before it.
+    fn split(&self) -> (&[u8], &[u8]) {
+        self.data.split_at(self.data.windows(2).position(|pair| pair == b"\n\n").map_or(self.data.len(), |end| end + 1))
     }
 }

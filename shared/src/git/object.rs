@@ -134,6 +134,12 @@ impl Memory {
         self.0.insert(id, (kind, data));
         Ok(id)
     }
+
+    pub fn write_pack<W: std::io::Write>(&self, output: W) -> std::io::Result<W> {
+        let mut pack = super::pack::PackWriter::new(output, self.0.len())?;
+        self.0.values().try_for_each(|(kind, data)| pack.add(*kind, data))?;
+        pack.finish()
+    }
 }
 
 impl Objects for Memory {

@@ -11,6 +11,8 @@ use super::{Error, Kind, ObjectId, Result, malformed};
 const SIGNATURE: &[u8; 8] = b"PACK\0\0\0\x02";
 const OFFSET_DELTA: u8 = 6;
 const ID_DELTA: u8 = 7;
+/// Room for the two sizes that a delta opens with.
+const DELTA_HEADER_BYTES: u64 = 20;
 
 pub fn deflate(data: &[u8]) -> io::Result<Vec<u8>> {
     // Setting a compressor up costs more than compressing a small file.
@@ -142,12 +144,13 @@ impl<R: BufRead> PackReader<R> {
         self.entries_left
     }
 
-    pub fn next_entry(&mut self) -> Result<Option<PackEntry>> {
+    /// The next entry's encoding, and the size that it inflates to. Its body must be read or skipped next.
+    pub fn next_header(&mut self) -> Result<Option<(Encoding, u64)>> {
         let Some(left) = self.entries_left.checked_sub(1) else { return Ok(None) };
         self.entries_left = left;
         let [first] = read_array(&mut self.input)?;
         let high_bits = if first & 0x80 == 0 { 0 } else { read_size(&mut self.input)? };
-        let size = self.within_limit(high_bits.saturating_mul(16) | u64::from(first & 0x0f))?;
+        let size = high_bits.saturating_mul(16) | u64::from(first & 0x0f);
         let encoding = match first >> 4 & 0x07 {
             ID_DELTA => Encoding::DeltaOn(ObjectId(read_array(&mut self.input)?)),
             OFFSET_DELTA => read_size(&mut self.input).map(|_| Encoding::DeltaAtOffset)?,
@@ -155,11 +158,32 @@ impl<R: BufRead> PackReader<R> {
                 Kind::from_number(number).ok_or_else(|| malformed("it holds a tag or an object of no known kind"))?,
             ),
         };
-        let mut deflated = Vec::new();
+        Ok(Some((encoding, size)))
+    }
+
+    /// Passes over a body in constant memory. Returns the size of its object, once a delta is applied.
+    pub fn skip_body(&mut self, encoding: Encoding, size: u64) -> Result<u64> {
+        let mut body = flate2::bufread::ZlibDecoder::new(&mut self.input).take(size.saturating_add(1));
+        let mut start = Vec::new();
+        let read = body
+            .by_ref()
+            .take(DELTA_HEADER_BYTES)
+            .read_to_end(&mut start)
+            .and_then(|_| io::copy(&mut body, &mut io::sink()));
+        match read {
+            Ok(rest) if start.len() as u64 + rest == size => object_size(encoding, size, &start),
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Err(truncated()),
+            _ if self.input.fill_buf()?.is_empty() => Err(truncated()),
+            _ => Err(malformed("an object's compressed data is corrupt, or not of the size that its header says")),
+        }
+    }
+
+    pub fn next_entry(&mut self) -> Result<Option<PackEntry>> {
+        let Some((encoding, size)) = self.next_header()? else { return Ok(None) };
+        let (mut deflated, size) = (Vec::new(), self.within_limit(size)?);
         let data = inflate_keeping(&mut self.input, size, &mut |piece| deflated.extend_from_slice(piece))?;
-        let entry = PackEntry { encoding, data, deflated };
-        self.within_limit(entry.object_size()?)?;
-        Ok(Some(entry))
+        self.within_limit(object_size(encoding, size as u64, &data)?)?;
+        Ok(Some(PackEntry { encoding, data, deflated }))
     }
 
     fn within_limit(&self, size: u64) -> Result<usize> {
@@ -169,14 +193,10 @@ impl<R: BufRead> PackReader<R> {
     }
 }
 
-impl PackEntry {
-    /// The size of the object once a delta is applied.
-    pub fn object_size(&self) -> Result<u64> {
-        if let Encoding::Whole(_) = self.encoding {
-            return Ok(self.data.len() as u64);
-        }
-        let mut delta = self.data.as_slice();
-        read_size(&mut delta).and_then(|_base_size| read_size(&mut delta))
+fn object_size(encoding: Encoding, entry_size: u64, mut start: &[u8]) -> Result<u64> {
+    match encoding {
+        Encoding::Whole(_) => Ok(entry_size),
+        _ => read_size(&mut start).and_then(|_base_size| read_size(&mut start)),
     }
 }
 

@@ -80,6 +80,15 @@ impl Tree {
         self.entries.iter().map(|(name, node)| Entry { name: &self.data[name.clone()], node: *node })
     }
 
+    /// This tree's data, with a folder of the given id in place of what `name` is. The empty tree removes the name.
+    pub fn replacing(&self, name: &[u8], folder: ObjectId) -> Result<Vec<u8>> {
+        let replacement = (folder != ObjectId::EMPTY_TREE).then_some(Entry { name, node: Node::Folder(folder) });
+        let mut entries: Vec<_> = self.entries().filter(|entry| entry.name != name).chain(replacement).collect();
+        entries.sort_by(Entry::order);
+        let mut data = Vec::new();
+        entries.iter().try_for_each(|entry| entry.write_to(&mut data)).map(|()| data)
+    }
+
     pub fn get(&self, name: &[u8]) -> Option<Node> {
         [false, true].into_iter().find_map(|is_folder| {
             let found = self.entries.binary_search_by(|(other, node)| {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use super::Edit;
-use crate::attributes::{self, Block};
+use crate::attributes::{self, Block, OwnRules};
 use crate::git::diff::{Difference, walk_files};
 use crate::git::tree::{Node, Snapshot};
 use crate::git::{Kind, Memory, Mode, ObjectId, Objects, Overlay, Result, Version, update};
@@ -75,7 +75,8 @@ impl<'a> Draft<'a> {
             changes.push(Difference { before: self.head.file(&self.objects, path.as_str())?, path, after });
         }
         let mut block = self.block.clone();
-        block.update(&self.objects, tree, &changes)?;
+        let own_lines = own.map(|own| self.objects.read(Kind::Blob, own.id)).transpose()?.unwrap_or_default();
+        block.update(&self.objects, tree, &changes, &OwnRules::in_lines(&own_lines, is_own_edited))?;
         let is_in_the_way = changes.iter().any(|change| change.path.ancestors().next() == Some(attributes::FILE));
         if (is_own_edited || block != self.block) && !is_in_the_way {
             let file = join(&mut self.objects, own, &block)?;

@@ -44,6 +44,19 @@ pub trait Contents {
     fn store(&mut self, content: &mut dyn Read) -> io::Result<Pointer>;
 }
 
+/// For edits that are applied whole, or not at all, where content is large.
+pub struct NoContents;
+
+impl Contents for NoContents {
+    fn open(&mut self, _: Pointer) -> io::Result<Content> {
+        Ok(Content::Gone)
+    }
+
+    fn store(&mut self, _: &mut dyn Read) -> io::Result<Pointer> {
+        Err(io::Error::other("there is no room for large content"))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
     /// The path that took the edit: its own, or a conflict copy.

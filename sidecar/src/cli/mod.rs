@@ -1,15 +1,17 @@
 //! The two programs' command lines.
 
-mod admin;
 mod attach;
 mod background;
 mod child;
 mod connection;
 mod folder;
 mod history;
+mod login;
 mod output;
+mod project;
 mod render;
 pub mod sidecar;
+mod token;
 pub mod wsctl;
 
 use std::process::ExitCode;

@@ -77,3 +77,7 @@ impl Drop for Bar {
         self.0.finish_and_clear();
     }
 }
+
+pub fn heading(names: &str) -> impl Iterator<Item = Vec<String>> {
+    std::iter::once(names.split(' ').map(str::to_owned).collect())
+}

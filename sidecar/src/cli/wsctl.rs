@@ -9,12 +9,13 @@ use clap::{Parser, Subcommand};
 use ws_shared::problem::Problem;
 use ws_shared::proto::MAX_MESSAGE_BYTES;
 
-use super::admin::{self, ProjectCommand, TokenCommand};
 use super::connection::resolve;
 use super::folder::Context;
 use super::output::Output;
+use super::project::{self, ProjectCommand};
 use super::sidecar::Hydration;
-use super::{Outcome, attach, block_on, finish, history};
+use super::token::{self, TokenCommand};
+use super::{Outcome, attach, block_on, finish, history, login};
 use crate::remote::Server;
 use crate::remote::credentials::Credentials;
 use crate::runner::protocol::Command as Ask;
@@ -54,6 +55,13 @@ enum Command {
     Login {
         /// The server's URL
         url: Option<String>,
+    },
+    /// Be Git's credential helper, so that no token is in a URL
+    ///
+    /// Set it up with: git config --global credential.SERVER_URL.helper '!wsctl git-credential'
+    GitCredential {
+        /// What Git asks for: get, store or erase
+        operation: String,
     },
     /// Start a sidecar for a folder in the background, and return once the files are there
     ///
@@ -142,9 +150,10 @@ fn run(Cli { folder, json, server, command }: Cli) -> Outcome {
     let connect = || Server::new(Credentials::find(server.clone())?);
     let done = |()| ExitCode::SUCCESS;
     match command {
-        Command::Project(command) => block_on(async { admin::project(output, connect()?, command).await }).map(done),
-        Command::Token(command) => block_on(async { admin::token(output, connect()?, command).await }).map(done),
-        Command::Login { url } => block_on(admin::login(output, Credentials::find(url.or(server))?)).map(done),
+        Command::Project(command) => block_on(async { project::project(output, connect()?, command).await }).map(done),
+        Command::Token(command) => block_on(async { token::token(output, connect()?, command).await }).map(done),
+        Command::Login { url } => block_on(login::login(output, Credentials::find(url.or(server))?)).map(done),
+        Command::GitCredential { operation } => login::git_credential(&operation, Credentials::find(server)?).map(done),
         Command::Attach { project, dir, hydration } => attach::attach(output, server, &project, &dir, &hydration),
         Command::Detach { dir } => context.detach(dir),
         Command::Status { path } => context.status(path),

@@ -63,6 +63,16 @@ impl Credentials {
         })
     }
 
+    /// A token from the environment is for one server, and goes to no other.
+    pub fn for_origin(self, origin: &str) -> Self {
+        let origin_of = |url: &str| reqwest::Url::parse(url).ok().map(|url| url.origin());
+        if origin_of(origin).is_some() && origin_of(origin) == origin_of(&self.server) {
+            self
+        } else {
+            Self { server: origin.to_owned(), token: None, token_file: None }
+        }
+    }
+
     pub fn with_token(self, token: String) -> Self {
         Self { token: Some(token), ..self }
     }

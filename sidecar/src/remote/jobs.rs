@@ -9,7 +9,9 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use ws_shared::problem::{Code, Problem};
-use ws_shared::proto::{FetchRequest, PACK_PIECE, Position, SubmitHeader, SubmitPart, Update, submit_reply};
+use ws_shared::proto::{
+    CompactRequest, FetchRequest, PACK_PIECE, Position, SubmitHeader, SubmitPart, Update, submit_reply,
+};
 
 use super::{Server, Session};
 use crate::folder::Folder;
@@ -17,6 +19,7 @@ use crate::lfs::cache::Cache;
 use crate::lfs::transfer::{Progress, Transferer};
 use crate::sync::{Answer, Job, Report};
 
+const COMPACT_CALL: Duration = Duration::from_secs(1);
 const TOKEN_POLL: Duration = Duration::from_secs(2);
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 const LONGEST_DELAY: Duration = Duration::from_secs(3);
@@ -148,7 +151,18 @@ async fn submit(
     let (mut gathered, mut violations) = (Gathered::new(cache), Vec::new());
     while let Some(reply) = session.checked(replies.message().await).await? {
         match reply.outcome {
-            Some(submit_reply::Outcome::Accepted(accepted)) => return Ok(Answer::Accepted(accepted)),
+            Some(submit_reply::Outcome::Accepted(accepted)) => {
+                if accepted.compaction_due {
+                    // The server answers at once. If this fails, the next submit is told again.
+                    tokio::time::timeout(
+                        COMPACT_CALL,
+                        session.repository().compact(ticket.on(CompactRequest { when_due: true })?),
+                    )
+                    .await
+                    .ok();
+                }
+                return Ok(Answer::Accepted(accepted));
+            }
             Some(submit_reply::Outcome::Stale(part)) => gathered.add(part)?,
             Some(submit_reply::Outcome::Refused(refused)) => violations.extend(refused.violations),
             None => {}

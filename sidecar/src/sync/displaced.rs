@@ -76,6 +76,7 @@ impl Engine {
 
     pub(super) fn capture_displaced(&mut self, urgency: Urgency) -> Result<Vec<QueuedEdit>> {
         let (now, mut edits) = (self.host.now(), Vec::new());
+        self.chores.displaced_writes.retain(|slot, _| self.state.displaced.contains_key(slot));
         for slot in self.state.displaced.keys().copied().collect::<Vec<_>>() {
             let (Some(stat), Some(file)) = (self.folder.stat(Place::Slot(slot))?, self.state.displaced.get(&slot))
             else {
@@ -87,7 +88,11 @@ impl Engine {
             let (file, source) = (file.clone(), Source::Displaced(slot));
             let is_overdue = now.saturating_sub(file.since) >= millis(self.options.checkpoint);
             let urgency = if urgency == Urgency::Quiet && is_overdue { Urgency::Checkpoint } else { urgency };
-            let seems_open = stat.age() < self.options.settle;
+            let seen = self.chores.displaced_writes.entry(slot).or_insert((stat.stamp(), now));
+            if seen.0 != stat.stamp() {
+                *seen = (stat.stamp(), now);
+            }
+            let seems_open = now - seen.1 < millis(self.options.settle);
             match self.read(&source, &file.target, Some(file.entry), urgency, seems_open)? {
                 Reading::Found { entry, .. } if entry.version == file.entry.version => {
                     self.state.displaced.insert(slot, Displaced { entry, ..file })

@@ -1,6 +1,6 @@
 //! Keeping `.ws` bounded.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use ws_shared::contract::CONTENT_MISSING;
@@ -10,6 +10,7 @@ use ws_shared::time::millis;
 
 use super::holds::{LOCKED, UNREADABLE};
 use super::{Engine, hasten, take_due};
+use crate::folder::{Slot, Stamp};
 
 const SMALLEST_COLLECTION: u64 = 2 << 20;
 
@@ -17,6 +18,8 @@ const SMALLEST_COLLECTION: u64 = 2 << 20;
 pub struct Chores {
     pub due: Option<u64>,
     pub displaced_due: Option<u64>,
+    /// When each displaced file was first seen as it is now. Without leases, that stands in for knowing its writers.
+    pub displaced_writes: HashMap<Slot, (Stamp, u64)>,
     /// The cache may hold content that nothing needs.
     pub cache_grew: bool,
 }

@@ -5,7 +5,8 @@
 use std::time::{Duration, Instant};
 
 use clap::Parser;
-use ws_tests::harness::{Member, World};
+use ws_shared::settings::rounded_size;
+use ws_tests::harness::{Member, World, disk_use};
 
 /// Measures Workspaces on loopback.
 #[derive(Parser)]
@@ -15,11 +16,20 @@ enum Cli {
         #[arg(default_values_t = [10_000, 100_000])]
         files: Vec<usize>,
     },
+    /// The time to save and to clone, and the server's disk use, after 100 changes and after many
+    History {
+        #[arg(default_value_t = 50_000)]
+        changes: u64,
+        /// Of the project
+        #[arg(long, default_value_t = 10_000)]
+        files: usize,
+    },
 }
 
 fn main() {
     match Cli::parse() {
         Cli::Edit { files } => files.into_iter().for_each(edit),
+        Cli::History { changes, files } => history(changes, files),
     }
 }
 
@@ -68,4 +78,47 @@ fn edit(files: usize) {
     println!(
         "{files} files: sync {sync:.1?}, crossing with no command {crossing:.0?}, import {import:.1?}, first attach {attach:.1?}"
     );
+}
+
+/// Two servers, a young and an old one, are measured in turns, so that the machine's moods hit both alike.
+fn history(changes: u64, files: usize) {
+    let edit = |member: &Member, round: usize| member.append(&path_of(round * 97 % files), "one more line\n");
+    let servers = [100, changes].map(|changes| {
+        let world = World::start();
+        let ana = world.join_manual("ana");
+        write_tree(&ana, files);
+        for round in 0..changes as usize {
+            edit(&ana, round);
+            ana.sync();
+        }
+        (world, ana)
+    });
+    let mut times = [(); 2].map(|()| (Vec::new(), Vec::new()));
+    for round in 0..11 {
+        for ((world, ana), (saves, clones)) in servers.iter().zip(&mut times) {
+            saves.extend((0..9).map(|step| {
+                edit(ana, round * 9 + step);
+                timed(|| ana.sync())
+            }));
+            let cat = world.git_user("cat");
+            clones.push(timed(|| drop(cat.git(&["clone", "--depth=1", "--bare", &cat.url, "."]).ok())));
+        }
+    }
+    for ((world, _), (saves, clones)) in servers.iter().zip(times) {
+        let [save, clone] = [saves, clones].map(|times| median(times.len(), |at| times[at]));
+        let disk = || {
+            format!(
+                "{} ({} in Git)",
+                rounded_size(disk_use(&world.data())),
+                rounded_size(disk_use(&world.repository()))
+            )
+        };
+        let before = disk();
+        world.operate(&["gc"]);
+        println!(
+            "at change {}: sync {save:.1?}, clone --depth 1 {clone:.0?}, disk {before}, after gc {}",
+            world.change(),
+            disk()
+        );
+    }
 }

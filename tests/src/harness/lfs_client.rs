@@ -35,6 +35,13 @@ impl LfsClient {
         (status, serde_json::from_slice(&body).unwrap())
     }
 
+    /// To Git's own route, beside the batch API.
+    pub fn push(&self, body: &str) -> (u16, String) {
+        let request = self.http.post(self.url.replace("info/lfs/objects/batch", "git-receive-pack"));
+        let (status, body) = self.send(request.basic_auth("any", Some(&self.token)).body(body.to_owned()));
+        (status, String::from_utf8_lossy(&body).into())
+    }
+
     /// The answer for one content.
     pub fn batch(&self, operation: &str, content: &[u8]) -> Value {
         self.post(&json!({"operation": operation, "objects": [Pointer::of_bytes(content)]})).1["objects"][0].take()
@@ -48,6 +55,10 @@ impl LfsClient {
 
     pub fn put(&self, link: &Value, content: &[u8]) -> u16 {
         self.send(self.follow(Method::PUT, link).body(content.to_vec())).0
+    }
+
+    pub fn verify(&self, link: &Value) -> u16 {
+        self.send(self.follow(Method::POST, link)).0
     }
 
     pub fn get(&self, link: &Value) -> (u16, Vec<u8>) {

@@ -1,23 +1,27 @@
 //! The real programs, in a temporary folder and on a loopback address of their own.
 
 mod client;
+mod clone;
 mod files;
 mod lfs_client;
 mod member;
 mod namespace;
 mod process;
 mod relay;
+pub mod s3;
 mod world;
 
 use std::time::{Duration, Instant};
 
 pub use client::Client;
+pub use clone::{GitUser, has_git_lfs};
 pub use files::{Tree, copy_tree, disk_use, noise, tree};
 pub use lfs_client::LfsClient;
 pub use member::Member;
 pub use namespace::{fill_disk, in_own_namespace, mount_tmpfs};
 pub use process::{Daemon, Ran, Run, peak_memory, program, signal};
 pub use relay::Relay;
+pub use s3::{S3, S3Kind};
 pub use world::World;
 
 const PATIENCE: Duration = Duration::from_secs(90);
@@ -41,6 +45,11 @@ pub fn needs(is_there: bool, what: &str) -> bool {
             .ok();
     }
     is_there
+}
+
+pub fn has_tool(name: &str) -> bool {
+    let folders = std::env::var_os("PATH").unwrap_or_default();
+    needs(std::env::split_paths(&folders).any(|folder| folder.join(name).is_file()), name)
 }
 
 /// The folder of public test files that sits beside the checkout, if it is there.

@@ -121,6 +121,20 @@ impl World {
         self.command(program("wsctl")).args(arguments).run()
     }
 
+    /// The number that the head has.
+    pub fn change(&self) -> u64 {
+        self.show()["change"].as_u64().unwrap()
+    }
+
+    pub fn show(&self) -> Value {
+        self.ctl(&["project", "show", "demo", "--json"]).json()
+    }
+
+    #[track_caller]
+    pub fn operate(&self, arguments: &[&str]) -> String {
+        self.wsd(arguments).run().ok()
+    }
+
     pub fn set(&self, setting: &str) {
         self.ctl(&["project", "set", "demo", setting]).ok();
     }

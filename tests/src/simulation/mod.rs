@@ -1,6 +1,7 @@
 //! The real engine and the real accept function, under a seeded schedule of edits, delays, faults and crashes.
 
 mod agent;
+mod interference;
 mod network;
 mod sandbox;
 mod server;
@@ -20,7 +21,7 @@ use ws_sidecar::sync::SyncRequest;
 use agent::Ledger;
 use network::Message;
 use sandbox::Sandbox;
-use server::Server;
+use server::{Server, Upkeep};
 
 const STEPS: Range<usize> = 30..150;
 
@@ -57,6 +58,8 @@ struct Simulation<'a> {
     sandboxes: Vec<Sandbox>,
     in_flight: Vec<Message>,
     is_server_down: bool,
+    /// Whether this seed compacts and collects, which is slow.
+    has_upkeep: bool,
 }
 
 #[derive(Debug)]
@@ -103,8 +106,14 @@ fn run_seed(server: &mut Server, seed: u64) -> Result<Vec<String>, Failure> {
         server.new_project();
         let sandboxes =
             (0..2 + shared.below(3)).map(|number| Sandbox::new(&shared, number, server.sandboxes())).collect();
-        let mut simulation =
-            Simulation { shared: shared.clone(), server, sandboxes, in_flight: Vec::new(), is_server_down: false };
+        let mut simulation = Simulation {
+            shared: shared.clone(),
+            server,
+            sandboxes,
+            in_flight: Vec::new(),
+            is_server_down: false,
+            has_upkeep: shared.chance(25),
+        };
         (0..STEPS.start + shared.below(STEPS.len())).for_each(|_| simulation.step());
         simulation.heal();
         simulation.check();
@@ -134,6 +143,9 @@ impl Simulation<'_> {
                 shared.now.update(|now| now + [20, 300, 600, 600, 2500, 11_000][shared.below(6)]);
                 (0..self.sandboxes.len()).for_each(|who| self.work(who));
             }
+            84..87 if self.has_upkeep => {
+                self.keep_up(if shared.chance(50) { Upkeep::Compact } else { Upkeep::Collect })
+            }
             84..92 => self.sync(who),
             92..95 => self.reform(who, if shared.chance(70) { Form::Content } else { Form::Pointer }),
             95 | 96 => self.sandboxes[who].crash(),
@@ -153,6 +165,13 @@ impl Simulation<'_> {
         let jobs = self.sandboxes[who].work();
         let life = self.sandboxes[who].life;
         self.in_flight.extend(jobs.into_iter().map(|job| Message::request(who, life, job)));
+    }
+
+    fn keep_up(&mut self, upkeep: Upkeep) {
+        let crash = self.shared.fault(40).then(|| self.shared.below(20));
+        self.shared.say(format!("{upkeep:?}, with a crash at step {crash:?}"));
+        crash.into_iter().for_each(|steps| self.server.crash_after(steps));
+        self.server.keep_up(upkeep);
     }
 
     fn sync(&mut self, who: usize) {

@@ -9,6 +9,7 @@ use ws_sidecar::state::Source;
 use ws_sidecar::sync::{Answer, Job, Report, Transfer};
 
 use super::Simulation;
+use super::server::Upkeep;
 
 pub struct Message {
     who: usize,
@@ -58,7 +59,7 @@ impl Simulation<'_> {
                 return;
             }
             Body::Submit(header, pack) => {
-                let answer = (!is_lost).then(|| self.submit(who, &header, &pack));
+                let answer = (!is_lost).then(|| self.submit(who, &header, &pack)).flatten();
                 if self.shared.fault(if is_lost { 40 } else { 5 }) {
                     self.in_flight.push(Message { who, life: None, body: Body::Submit(header, pack) });
                 }
@@ -66,6 +67,7 @@ impl Simulation<'_> {
             }
             Body::Other(_) if !is_awaited => return,
             Body::Other(Job::Fetch(since)) => {
+                self.shared.say(format!("{who}: fetches"));
                 Report::Answer((!is_lost).then(|| self.server.fetch(since.as_ref())).ok_or_else(outage))
             }
             Body::Other(Job::Upload(wanted)) => {
@@ -84,8 +86,22 @@ impl Simulation<'_> {
         self.in_flight.push(Message { who, life, body: Body::Report(Box::new(report)) });
     }
 
-    fn submit(&mut self, who: usize, header: &SubmitHeader, pack: &[u8]) -> Answer {
-        let answer = self.server.submit(self.sandboxes[who].actor(), header, pack);
+    fn submit(&mut self, who: usize, header: &SubmitHeader, pack: &[u8]) -> Option<Answer> {
+        let (actor, upkeep) =
+            (self.sandboxes[who].actor(), if self.shared.chance(50) { Upkeep::Collect } else { Upkeep::Compact });
+        if self.shared.fault(4) {
+            self.shared.say(format!("the server crashes during {who}'s submit"));
+            self.server.crash_after(self.shared.below(6));
+        } else if self.has_upkeep && self.shared.fault(15) {
+            self.shared.say(format!("{upkeep:?} runs during {who}'s submit"));
+            self.server.keep_up_after(self.shared.below(4), upkeep);
+        } else if self.has_upkeep && self.shared.fault(15) {
+            self.shared.say(format!("{who}'s submit of {} arrives during {upkeep:?}", header.unit));
+            self.server.submit_after(self.shared.below(14), actor, header, pack);
+            self.server.keep_up(upkeep);
+            return None;
+        }
+        let answer = self.server.submit(actor, header, pack)?;
         let outcome = match &answer {
             Answer::Accepted(accepted) => format!("change {}", accepted.head.as_ref().unwrap().change),
             Answer::Update(..) => "stale".into(),
@@ -94,7 +110,7 @@ impl Simulation<'_> {
         let notes: Vec<_> =
             header.notes.iter().map(|note| format!("{} {} {}", note.kind, note.path, note.copy)).collect();
         self.shared.say(format!("{who}: submits {} ({}) {notes:?}: {outcome}", header.unit, header.message));
-        answer
+        Some(answer)
     }
 
     fn upload(&mut self, who: usize, pointer: Pointer, source: Option<Source>) -> Transfer {
@@ -108,8 +124,8 @@ impl Simulation<'_> {
             self.shared.say(format!("{who}: {source:?} changed before its upload"));
             return Transfer::Gone;
         }
-        self.shared.ledger.borrow_mut().contents.insert(pointer, content);
-        self.server.add_content(pointer);
+        self.shared.ledger.borrow_mut().contents.insert(pointer, content.clone());
+        self.server.add_content(content);
         Transfer::Done
     }
 

@@ -20,6 +20,9 @@ pub fn clash(left: &str, right: &str) -> bool {
 impl Simulation<'_> {
     pub(super) fn check(&self) {
         let (ledger, head, changes) = (self.shared.ledger.borrow(), self.head_files(), self.server.changes());
+        if self.has_upkeep {
+            assert_eq!(self.server.faults(), [""; 0]);
+        }
         let mut applied = HashSet::new();
         for change in &changes {
             for edit in change.unit_edits.iter().flat_map(|range| range.start..range.end) {
@@ -31,10 +34,9 @@ impl Simulation<'_> {
         for (number, sandbox) in self.sandboxes.iter().enumerate() {
             let (mut ours, mut expected) = (tree(&sandbox.root), head.clone());
             for held in sandbox.status().unwrap().held {
-                assert!(
-                    held.reason.contains("file-size") || held.reason.contains("not text"),
-                    "{number} holds {held:?}"
-                );
+                let is_on_a_pointer =
+                    ours.get(&held.path).is_some_and(|(_, content)| Pointer::parse_start(content).is_some());
+                assert!(held.reason.contains("file-size") || is_on_a_pointer, "{number} holds {held:?}");
                 surviving
                     .extend(ours.remove(&held.path).into_iter().flat_map(|(_, content)| ledger.marks_in(&content)));
                 expected.retain(|path, _| !clash(path, &held.path));

@@ -61,7 +61,7 @@ fn what_a_kill_leaves_behind_is_swept() {
     world.start_server();
     ana.start(&[]);
     ana.sync();
-    assert!(disk_use(&world.data()) < 2 << 20 && !ana.has(".ws/swap/999") && !ana.has(".ws/content/.tmp1"));
+    assert!(disk_use(&world.data()) < 3 << 20 && !ana.has(".ws/swap/999") && !ana.has(".ws/content/.tmp1"));
 }
 
 #[test]

@@ -25,7 +25,8 @@ fn write_until_over(member: &Member, name: u64, is_over: &AtomicBool) -> u64 {
 #[test]
 fn random_kills_lose_nothing_and_apply_nothing_twice() {
     let length = humantime::parse_duration(&std::env::var("WS_SOAK").unwrap_or("15s".into())).unwrap();
-    let world = World::start();
+    let world = World::stopped().with("WSD_GRACE", "20s").started();
+    ["compact-after=200", "compact-keep=50"].into_iter().for_each(|setting| world.set(setting));
     world.pair(&[("0.log", b""), ("1.log", b""), ("2.log", b"")]);
     let members = ["ana", "ben", "cat"].map(|user| world.member(user).with("WS_SETTLE", "20ms").attached());
     let (is_over, started, mut rng, mut kills) = (AtomicBool::new(false), Instant::now(), Rng::with_seed(1), 0);
@@ -53,7 +54,7 @@ fn random_kills_lose_nothing_and_apply_nothing_twice() {
         outcome.unwrap();
         writers.into_iter().map(|writer| writer.join().unwrap()).collect::<Vec<_>>()
     });
-    members.iter().chain(&members).for_each(Member::sync);
+    members.iter().chain(&members).for_each(|member| drop(member.ctl(&["sync", "--timeout", "10m"]).ok()));
     members.iter().for_each(|member| drop(member.ctl(&["hydrate", "."]).ok()));
     converge(&members.each_ref());
 
@@ -67,5 +68,6 @@ fn random_kills_lose_nothing_and_apply_nothing_twice() {
         assert!(members[0].bytes(&format!("files/{name}-{number}.bin")) == noise(name << 32 | number, 50_000));
     }
     assert_eq!(members[0].status()["conflicts"], serde_json::json!([]));
+    world.operate(&["check"]);
     println!("{kills} kills, {} lines, {} changes", expected.len(), members[0].status()["change"]);
 }

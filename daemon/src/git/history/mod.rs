@@ -1,0 +1,9 @@
+//! Rewriting a project's commits, and finding a change's content afterwards.
+
+mod compact;
+mod purge;
+mod replay;
+mod rewrite;
+mod timeline;
+
+pub use compact::is_compaction_due;

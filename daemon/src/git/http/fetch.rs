@@ -1,0 +1,64 @@
+//! Clones and fetches.
+
+use std::process::Stdio;
+
+use anyhow::{Context, Result};
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::HeaderMap;
+use axum::response::Response;
+use futures_util::StreamExt;
+use tempfile::TempDir;
+use tokio::process::Command;
+use ws_shared::problem::{Code, Problem};
+
+use super::{MAX_UNZIPPED_BYTES, Service, UPLOAD_PACK, packet, reply, spool};
+use crate::blobs::pieces_of;
+use crate::failure::GitFailure;
+use crate::git::{Replica, blocking, command};
+use crate::ticket::Ticket;
+
+/// Git, in a view whose branch is the head that the database has now.
+async fn upload_pack(replica: &Replica, ticket: &Ticket, headers: &HeaderMap) -> Result<(Command, TempDir)> {
+    let (head, project) =
+        (replica.records.project(&ticket.project_id).await?.head, replica.project(&ticket.project_id));
+    let view = blocking(move || project.repository.view(&head.commit)).await?;
+    let mut git = Command::from(command::git(view.path()));
+    git.envs(protocol(headers).map(|protocol| ("GIT_PROTOCOL", protocol))).kill_on_drop(true);
+    git.args([
+        "-c",
+        "uploadpack.allowFilter=true",
+        "-c",
+        "uploadpack.allowAnySHA1InWant=true",
+        "-c",
+        "pack.windowMemory=128m",
+    ]);
+    git.args(["upload-pack", "--stateless-rpc", "."]);
+    Ok((git, view))
+}
+
+fn protocol(headers: &HeaderMap) -> Option<&str> {
+    headers.get("git-protocol")?.to_str().ok()
+}
+
+pub async fn advertise(replica: &Replica, ticket: &Ticket, headers: &HeaderMap) -> Result<Vec<u8>> {
+    let (mut git, _view) = upload_pack(replica, ticket, headers).await?;
+    let refs = command::succeeded("upload-pack", git.arg("--advertise-refs").output().await?)?;
+    let is_version_2 = protocol(headers).is_some_and(|protocol| protocol.contains("version=2"));
+    Ok(if is_version_2 { refs } else { [packet::service_line(UPLOAD_PACK), refs].concat() })
+}
+
+pub async fn serve(State(service): State<Service>, headers: HeaderMap, body: Body) -> Result<Response, GitFailure> {
+    let ticket = Ticket::of_request(&service.signer, &headers)?;
+    let too_large =
+        || Problem::new(Code::TooLarge, "the request is larger than 64MiB", "ask for fewer objects at a time");
+    let request = spool(&service.replica, &headers, body, MAX_UNZIPPED_BYTES).await?.ok_or_else(too_large)?;
+    let (mut git, view) = upload_pack(&service.replica, &ticket, &headers).await?;
+    // Git tells the client of its errors itself.
+    let mut child = git.stdin(request).stderr(Stdio::null()).spawn()?;
+    let output = pieces_of(child.stdout.take().context("git has no output")?);
+    let owning = output.inspect(move |_| {
+        let _lives_as_long_as_the_reply = (&child, &view);
+    });
+    Ok(reply(&format!("{UPLOAD_PACK}-result"), Body::from_stream(owning)))
+}

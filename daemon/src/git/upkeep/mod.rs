@@ -1,0 +1,71 @@
+//! Background work that keeps submits fast and storage small. It never pauses them.
+
+mod collect;
+mod content;
+mod lease;
+mod repack;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use tokio::task::JoinSet;
+use ws_shared::time;
+
+use super::Replica;
+use crate::control::DEFAULT_CELL;
+use crate::store::Due;
+pub use lease::Lease;
+
+const TICK: Duration = Duration::from_millis(500);
+const PROJECTS_AT_ONCE: usize = 8;
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(10);
+
+pub async fn run(replica: Arc<Replica>) {
+    let (mut tasks, mut busy) = (JoinSet::new(), HashMap::new());
+    let mut failed = HashMap::<String, Instant>::new();
+    loop {
+        tokio::time::sleep(TICK).await;
+        replica.storage.reserve.restore();
+        while let Some(ended) = tasks.try_join_next_with_id() {
+            let (task, result) = ended.unwrap_or_else(|panic| (panic.id(), Err(panic.into())));
+            if let (Some(project), Err(error)) = (busy.remove(&task), result) {
+                tracing::warn!(project, "upkeep failed: {error:#}");
+                failed.insert(project, Instant::now());
+            }
+        }
+        failed.retain(|_, time| time.elapsed() < PAUSE_AFTER_FAILURE);
+        let due = replica.records.due(DEFAULT_CELL, None, time::now()).await.unwrap_or_default();
+        let collections = due.into_iter().map(|due| (due.project_id.clone(), Some(due)));
+        for (id, due) in collections.chain(replica.changed_projects().into_iter().map(|id| (id, None))) {
+            // Collections are slow, so they leave room for the rest.
+            let room = if due.is_some() { PROJECTS_AT_ONCE / 2 } else { PROJECTS_AT_ONCE };
+            if tasks.len() < room && !failed.contains_key(&id) && !busy.values().any(|other| *other == id) {
+                busy.insert(tasks.spawn(replica.clone().tend(id.clone(), due)).id(), id);
+            }
+        }
+    }
+}
+
+impl Replica {
+    /// Also lets go of idle projects, and of packs that another process may have deleted.
+    fn changed_projects(&self) -> Vec<String> {
+        let (mut open, mut changed) = (self.open.lock(), Vec::new());
+        open.retain(|id, project| {
+            project.repository.close();
+            let has_changed = project.tended.load(Ordering::Relaxed) != *project.accepted.borrow();
+            changed.extend(has_changed.then(|| id.clone()));
+            has_changed || Arc::strong_count(project) > 1 || project.turns.is_reserved()
+        });
+        changed
+    }
+
+    async fn tend(self: Arc<Self>, project_id: String, due: Option<Due>) -> Result<()> {
+        match due {
+            Some(due) => self.storage.reserve.spend_on(|| self.run_due(&due)).await,
+            None => self.roll_up(&project_id).await,
+        }
+    }
+}

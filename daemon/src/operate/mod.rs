@@ -1,0 +1,18 @@
+//! `wsd gc`, `check` and `backup`. They work on the storage itself, whether or not a server is running on it.
+
+pub mod backup;
+pub mod check;
+pub mod gc;
+
+use anyhow::Result;
+
+use crate::data_folder::DataFolder;
+use crate::scratch;
+use crate::storage::{Locations, Storage};
+
+async fn open(locations: &Locations) -> Result<(DataFolder, Storage)> {
+    crate::git::command::check_installed()?;
+    let data = DataFolder::locate(locations.data.clone())?.require_existing()?.open()?;
+    let storage = Storage::open(&data, locations, scratch::command_name()).await?;
+    Ok((data, storage))
+}

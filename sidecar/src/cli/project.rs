@@ -1,0 +1,188 @@
+//! `wsctl project`.
+
+use clap::Subcommand;
+use futures_util::TryStreamExt;
+use serde_json::{Value, json};
+use ws_shared::problem::Problem;
+use ws_shared::proto::{CompactRequest, Compacted, Empty, Project, ProjectName, ProjectState, PurgeRequest, Purged};
+use ws_shared::settings::{Settings, rounded_size};
+use ws_shared::text::{count, one_line};
+use ws_shared::time::rfc3339;
+
+use super::output::{self, Output, heading, table};
+use crate::remote::{Server, Session};
+
+#[derive(Subcommand)]
+pub enum ProjectCommand {
+    /// Make an empty project
+    Create {
+        name: String,
+        /// A knowledge project holds only small text files
+        #[arg(long, default_value = "project", value_parser = ["project", "knowledge"])]
+        kind: String,
+        /// Where it is stored
+        #[arg(long)]
+        cell: Option<String>,
+        /// A limit or option, such as file-size=1GB; `wsctl project show` lists them
+        #[arg(long = "set", value_name = "KEY=VALUE", value_parser = parse_setting)]
+        settings: Vec<(String, String)>,
+    },
+    /// List the projects that your token reaches
+    List,
+    /// Show a project's head, usage and settings
+    Show { name: String },
+    /// Change limits and options
+    Set {
+        name: String,
+        #[arg(value_name = "KEY=VALUE", required = true, value_parser = parse_setting)]
+        settings: Vec<(String, String)>,
+    },
+    /// Thin history now: all but the last compact-keep changes become snapshots
+    ///
+    /// Change numbers and the log stay. Commit ids change, so a Git clone needs `git pull --rebase`.
+    Compact { name: String },
+    /// Erase a leaked file or folder from all history and storage. This cannot be undone
+    Purge {
+        name: String,
+        /// From the project's root
+        path: String,
+    },
+    /// Delete a project and its history for good; attached folders keep their files
+    Delete { name: String },
+}
+
+fn parse_setting(pair: &str) -> Result<(String, String), &'static str> {
+    pair.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("give KEY=VALUE, as in file-size=1GB")
+}
+
+pub async fn project(output: Output, server: Server, command: ProjectCommand) -> Result<(), Problem> {
+    let (mut control, failed) = (server.control(), |status| server.problem(status));
+    match command {
+        ProjectCommand::Create { name, kind, cell, settings } => {
+            let project = Project {
+                name: name.clone(),
+                kind,
+                cell: cell.unwrap_or_default(),
+                settings: settings.into_iter().collect(),
+                ..Project::default()
+            };
+            let state = control.create_project(server.with_token(project)?).await.map_err(failed)?.into_inner();
+            output.show(&project_json(&state), |_| format!("Created project {name}. Next: wsctl attach {name} DIR"));
+        }
+        ProjectCommand::List => {
+            let states: Vec<_> = control
+                .list_projects(server.with_token(Empty {})?)
+                .await
+                .map_err(failed)?
+                .into_inner()
+                .try_collect()
+                .await
+                .map_err(failed)?;
+            let row = |state: &ProjectState| {
+                let (project, head) =
+                    (state.project.clone().unwrap_or_default(), state.head.clone().unwrap_or_default());
+                vec![
+                    project.name,
+                    project.kind,
+                    head.change.to_string(),
+                    head.usage.unwrap_or_default().files.to_string(),
+                    rounded_size(state.stored_bytes),
+                ]
+            };
+            output.show(&states.iter().map(project_json).collect::<Vec<_>>(), |_| {
+                table(heading("NAME KIND CHANGE FILES STORED").chain(states.iter().map(row)))
+            });
+        }
+        ProjectCommand::Show { name } => {
+            let state =
+                control.get_project(server.with_token(ProjectName { name })?).await.map_err(failed)?.into_inner();
+            output.show(&project_json(&state), |_| describe_project(&state));
+        }
+        ProjectCommand::Set { name, settings } => {
+            let project = Project { name, settings: settings.into_iter().collect(), ..Project::default() };
+            let state = control.set_project(server.with_token(project)?).await.map_err(failed)?.into_inner();
+            output.show(&project_json(&state), |_| describe_project(&state));
+        }
+        ProjectCommand::Compact { name } => {
+            let session = Session::new(server.clone(), &name, drop);
+            let request = session.ticket().await?.on(CompactRequest { when_due: false })?;
+            let Compacted { change, thinned_through, snapshots } =
+                session.repository().compact(request).await.map_err(failed)?.into_inner();
+            let shown = json!({"project": name, "compacted": change > 0, "change": (change > 0).then_some(change), "thinned_through": thinned_through, "snapshots": snapshots});
+            output.show(&shown, |_| match change {
+                0 => format!("Nothing to compact: {name} has no changes to thin beyond its compact-keep"),
+                _ => format!(
+                    "Compacted {name}, as change {change}: changes up to {thinned_through} are now {}",
+                    count(snapshots as usize, "snapshot")
+                ),
+            });
+        }
+        ProjectCommand::Purge { name, path } => {
+            let session = Session::new(server.clone(), &name, drop);
+            let request = session.ticket().await?.on(PurgeRequest { path: path.clone() })?;
+            let Purged { change, versions, same_content_at } =
+                session.repository().purge(request).await.map_err(failed)?.into_inner();
+            for other in &same_content_at {
+                output::warn(&format!(
+                    "warning: {} has or had the same content, and keeps it: purge that path too",
+                    one_line(other)
+                ));
+            }
+            let shown = json!({"project": name, "path": path, "change": change, "versions": versions, "same_content_at": same_content_at});
+            output.show(&shown, |_| format!("Purged {} of {}, as change {change}. Clones, backups and folders may still have copies: replace any secret that it held", count(versions as usize, "version"), one_line(&path)));
+        }
+        ProjectCommand::Delete { name } => {
+            control.delete_project(server.with_token(ProjectName { name: name.clone() })?).await.map_err(failed)?;
+            output.show(&json!({"deleted": name}), |_| format!("Deleted project {name}"));
+        }
+    }
+    Ok(())
+}
+
+/// By the key of the limit.
+fn usage(state: &ProjectState) -> [(&'static str, u64); 4] {
+    let usage = state.head.as_ref().and_then(|head| head.usage).unwrap_or_default();
+    [
+        ("files", usage.files),
+        ("inline-total", usage.inline_bytes),
+        ("lfs-total", usage.lfs_bytes),
+        ("stored-total", state.stored_bytes),
+    ]
+}
+
+fn project_json(state: &ProjectState) -> Value {
+    let (project, head) = (state.project.clone().unwrap_or_default(), state.head.clone().unwrap_or_default());
+    json!({
+        "name": project.name,
+        "id": project.id,
+        "kind": project.kind,
+        "cell": project.cell,
+        "created": rfc3339(project.created),
+        "change": head.change,
+        "commit": Some(head.commit).filter(|commit| !commit.is_empty()),
+        "usage": std::collections::BTreeMap::from(usage(state)),
+        "settings": Settings::of(&project).shown(),
+    })
+}
+
+fn describe_project(state: &ProjectState) -> String {
+    let (project, change) =
+        (state.project.clone().unwrap_or_default(), state.head.as_ref().map_or(0, |head| head.change));
+    let used = |key| {
+        usage(state)
+            .into_iter()
+            .find(|(limit, _)| *limit == key)
+            .map(|(_, used)| if key == "files" { used.to_string() } else { rounded_size(used) })
+    };
+    let rows = Settings::of(&project)
+        .shown()
+        .into_iter()
+        .map(|(key, value)| vec![key.to_owned(), one_line(&value).into(), used(key).unwrap_or_default()]);
+    format!(
+        "{} ({}), at change {change}, in cell {}\n\n{}",
+        project.name,
+        project.kind,
+        project.cell,
+        table(heading("SETTING VALUE USED").chain(rows))
+    )
+}

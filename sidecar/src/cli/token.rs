@@ -1,0 +1,112 @@
+//! `wsctl token`.
+
+use std::time::Duration;
+
+use clap::Subcommand;
+use futures_util::TryStreamExt;
+use serde_json::{Value, json};
+use ws_shared::problem::Problem;
+use ws_shared::proto::{CreateTokenRequest, Empty, Grant, RevokeTokenRequest, Token};
+use ws_shared::time::{millis, rfc3339};
+
+use super::output::{Output, heading, table};
+use crate::remote::Server;
+
+#[derive(Subcommand)]
+pub enum TokenCommand {
+    /// Make a token and print it. It cannot be shown again
+    Create {
+        /// The person on record for its changes
+        #[arg(long)]
+        user: String,
+        /// The agent that acts for them
+        #[arg(long)]
+        agent: Option<String>,
+        /// A project that it reaches
+        #[arg(long = "project", value_name = "PROJECT[:ROLE]", required = true)]
+        projects: Vec<String>,
+        /// The role in projects that name none
+        #[arg(long, default_value = "write", value_parser = ["read", "write"])]
+        role: String,
+        /// How long it lasts, such as 8h [default: until it is revoked]
+        #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+        ttl: Option<Duration>,
+    },
+    /// List tokens, without their secrets
+    List,
+    /// End a token at once
+    Revoke { token_or_id: String },
+}
+
+pub async fn token(output: Output, server: Server, command: TokenCommand) -> Result<(), Problem> {
+    let (mut control, failed) = (server.control(), |status| server.problem(status));
+    match command {
+        TokenCommand::Create { user, agent, projects, role, ttl } => {
+            let grant = |given: &String| {
+                let (project, role) = given.split_once(':').unwrap_or((given, &role));
+                Grant { project: project.into(), role: role.into(), ..Grant::default() }
+            };
+            let request = CreateTokenRequest {
+                user,
+                agent: agent.unwrap_or_default(),
+                grants: projects.iter().map(grant).collect(),
+                ttl_ms: ttl.map(millis),
+            };
+            let created = control.create_token(server.with_token(request)?).await.map_err(failed)?.into_inner();
+            let mut shown = token_json(&created.token.unwrap_or_default());
+            shown["token"] = created.secret.clone().into();
+            output.show(&shown, |_| created.secret);
+        }
+        TokenCommand::List => {
+            let mut tokens: Vec<_> = control
+                .list_tokens(server.with_token(Empty {})?)
+                .await
+                .map_err(failed)?
+                .into_inner()
+                .try_collect()
+                .await
+                .map_err(failed)?;
+            tokens.sort_by_key(|token| token.created);
+            let row = |token: &Token| {
+                let grants = token
+                    .grants
+                    .iter()
+                    .map(|grant| format!("{}:{}", grant.project, grant.role))
+                    .collect::<Vec<_>>()
+                    .join(",");
+                let expires = token.expires.map_or("never".into(), rfc3339);
+                vec![
+                    token.id.clone(),
+                    token.user.clone(),
+                    token.agent.clone(),
+                    if token.admin { "all (admin)".into() } else { grants },
+                    expires,
+                ]
+            };
+            output.show(&tokens.iter().map(token_json).collect::<Vec<_>>(), |_| {
+                table(heading("ID USER AGENT PROJECTS EXPIRES").chain(tokens.iter().map(row)))
+            });
+        }
+        TokenCommand::Revoke { token_or_id } => {
+            let token = control
+                .revoke_token(server.with_token(RevokeTokenRequest { token_or_id })?)
+                .await
+                .map_err(failed)?
+                .into_inner();
+            output.show(&token_json(&token), |_| format!("Revoked token {} of {}", token.id, token.user));
+        }
+    }
+    Ok(())
+}
+
+fn token_json(token: &Token) -> Value {
+    json!({
+        "id": token.id,
+        "user": token.user,
+        "agent": Some(&token.agent).filter(|agent| !agent.is_empty()),
+        "admin": token.admin,
+        "projects": token.grants.iter().map(|grant| json!({"project": grant.project, "role": grant.role})).collect::<Vec<_>>(),
+        "created": rfc3339(token.created),
+        "expires": token.expires.map(rfc3339),
+    })
+}

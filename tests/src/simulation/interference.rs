@@ -1,0 +1,62 @@
+//! The server's database, with a crash or another process's work at a chosen call.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use ws_daemon::store::{Database, Item, Order, Write};
+
+pub const CRASH: &str = "simulated crash of the server";
+
+pub enum Event {
+    /// From here on the process reaches nothing, as if it were dead.
+    Crash,
+    Meanwhile(BoxFuture<'static, ()>),
+}
+
+pub struct Interfering {
+    real: Arc<dyn Database>,
+    /// After so many more steps. A transaction is two: before it, and after.
+    next: Mutex<Option<(usize, Event)>>,
+}
+
+impl Interfering {
+    pub fn with(real: Arc<dyn Database>) -> Arc<Self> {
+        Arc::new(Self { real, next: Mutex::default() })
+    }
+
+    pub fn plan(&self, steps: usize, event: Event) {
+        *self.next.lock() = Some((steps, event));
+    }
+
+    async fn step(&self) -> Result<()> {
+        let due = match &mut *self.next.lock() {
+            Some((0, Event::Crash)) => bail!(CRASH),
+            next => next.take_if(|(steps, _)| steps.checked_sub(1).map(|left| *steps = left).is_none()),
+        };
+        if let Some((_, Event::Meanwhile(work))) = due {
+            work.await;
+        }
+        Ok(())
+    }
+}
+
+#[async_trait::async_trait]
+impl Database for Interfering {
+    async fn get(&self, partition: &str, keys: &[String]) -> Result<Vec<Item>> {
+        self.step().await?;
+        self.real.get(partition, keys).await
+    }
+
+    async fn scan(&self, partition: &str, after: Option<&str>, order: Order, limit: usize) -> Result<Vec<Item>> {
+        self.step().await?;
+        self.real.scan(partition, after, order, limit).await
+    }
+
+    async fn transact(&self, writes: Vec<Write>) -> Result<bool> {
+        self.step().await?;
+        let is_done = self.real.transact(writes).await?;
+        self.step().await.map(|()| is_done)
+    }
+}
