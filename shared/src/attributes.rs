@@ -196,19 +196,19 @@ fn is_plain(extension: &str) -> bool {
 }
 
 fn has_extension(pattern: &str, extension: &str) -> bool {
-    pattern.strip_suffix(extension).is_some_and(|rest| rest.ends_with('.'))
+    pattern.trim_end_matches('"').strip_suffix(extension).is_some_and(|rest| rest.ends_with('.'))
 }
 
 fn pattern_for(path: &WsPath) -> String {
     let (is_blank, is_special) = (|c| " \t\r\n".contains(c), |c| "\\*?[]#".contains(c));
     let mut pattern = String::from("/");
     for c in path.as_str().chars() {
-        match c {
-            _ if is_blank(c) => pattern += "[[:space:]]",
-            _ if is_special(c) => pattern.extend(['\\', c]),
-            _ => pattern.push(c),
-        }
-    }
+        pattern.extend(is_special(c).then_some('\\').into_iter().chain([c])); }
+// Quoted, because `[[:space:]]` would match a name with a tab in that place too.
+if pattern.contains(is_blank) {
+ let escapes = [("\\", "\\\\"), ("\"", "\\\""), ("\t", "\\t"), ("\r", "\\r"), ("\n", "\\n")];
+ pattern = format!("\"{}\"", escapes.into_iter().fold(pattern, |text, (raw, escaped)| text.replace(raw, escaped)));
+}
     // Git refuses long lines, and a wildcard takes one byte.
     if pattern.len() > 2000 {
         format!("/{}", path.as_str().replace(|c| is_blank(c) || is_special(c), "?"))

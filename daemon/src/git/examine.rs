@@ -91,7 +91,8 @@ pub fn examine(
         let written = diff.files.iter().filter(|file| file.after.is_some());
         findings.refuse(written.map(|file| contract::over_total(&file.path, "stored-total", settings.stored_total)));
     }
-    if findings.violations.is_empty() && quarantine.largest_object > MAX_INLINE_SIZE {
+    if let Some(complaint) = quarantine.complaint.clone().filter(|_| findings.violations.is_empty()) { return Err(Error::Malformed(complaint)); }
+if findings.violations.is_empty() && quarantine.largest_object > MAX_INLINE_SIZE {
         return Err(Error::TooLarge("it holds an object of more than 64MiB".into()));
     }
     Ok(Findings { commits: steps.len(), tip: Some(commit), diff, usage: new_usage, ..findings })
@@ -164,7 +165,11 @@ impl Examiner<'_> {
                 .into_iter()
                 .map(|violation| Violation { reason: violation.reason + &place, ..violation }),
         );
-        findings.pointers.extend(verdict.pointers);
+        if let Some(complaint) = &self.quarantine.complaint {
+ let named = diff.files.iter().filter(|file| file.after.is_some_and(|version| complaint.contains(&version.id.to_string())));
+ findings.refuse(named.map(|file| Violation::new(&file.path, "fsck", format!("Git refuses its content{place}: {complaint}"), "fix it or remove it")));
+}
+findings.pointers.extend(verdict.pointers);
         findings.borrowed.extend(diff.new_objects().into_iter().filter(|id| !self.quarantine.brings(*id)));
         if self.base.history.has_purged {
             findings.written.extend(diff.files.iter().filter_map(|file| Some((file.path.clone(), file.after?.id))));

@@ -18,6 +18,8 @@ pub struct Quarantine {
     stored: ObjectReader,
     pub bytes: u64,
     pub largest_object: u64,
+/// Why Git's own checks refuse the pack, if they do.
+pub complaint: Option<String>,
 }
 
 impl Quarantine {
@@ -25,35 +27,19 @@ impl Quarantine {
     pub fn take(repository: &Repository, mut file: &File, start: u64) -> git::Result<Self> {
         let bytes = file.metadata()?.len() - file.seek(SeekFrom::Start(start))?;
         let measures = pack_limits::measure(file, bytes)?;
-        file.seek(SeekFrom::Start(start))?;
-        let bench = Workbench::beside(repository)?;
-        let output = bench
-            .git(repository)
-            .env("GIT_ALLOC_LIMIT", measures.largest_allocation.to_string())
-            .args(["-c", "core.bigFileThreshold=16m", "index-pack", "--stdin", "--strict", "--fix-thin", "--threads=1"])
-            .stdin(file.try_clone()?)
-            .output()?;
-        if !output.status.success() {
-            let complaint = String::from_utf8_lossy(&output.stderr).lines().take(3).collect::<Vec<_>>().join("; ");
-            let is_ours = output.status.code().is_none()
-                || failure::is_disk_full(&complaint)
-                || complaint.contains("nable to create");
-            return Err(match complaint {
-                _ if is_ours => io::Error::other(complaint).into(),
-                _ if complaint.contains("attempting to allocate") => {
-                    Error::TooLarge("it holds several versions of a very large file".into())
-                }
-                _ => Error::Malformed(complaint),
-            });
-        }
+        let index = |options| index(repository, file, start, measures.largest_allocation, options);
+let (bench, complaint) = match index(&["--strict"]) {
+ // Git names only an object. Once the pack can be read, the contract finds the path.
+ Err(Error::Malformed(complaint)) if complaint.contains("fsck error") => (index(&[]).map_err(|_| Error::Malformed(complaint.clone()))?, Some(complaint)),
+ indexed => (indexed?, None),
+};
         let new = ObjectReader::open(bench.objects_folder()).map_err(io::Error::other)?;
         Ok(Self {
             new,
             bench,
             stored: repository.objects().map_err(io::Error::other)?,
             bytes,
-            largest_object: measures.largest_object,
-        })
+            largest_object: measures.largest_object, complaint })
     }
 
     pub fn brings(&self, id: ObjectId) -> bool {
@@ -73,13 +59,29 @@ impl Quarantine {
                 bytes = 0;
             }
         }
-        drop(self.new);
+        anyhow::ensure!(self.complaint.is_none(), "a pack that Git refuses was about to be admitted"); drop(self.new);
         Ok(self.bench.admit(repository)?)
     }
 
     fn holder(&self, id: ObjectId) -> &ObjectReader {
         if self.brings(id) { &self.new } else { &self.stored }
     }
+}
+
+fn index(repository: &Repository, mut file: &File, start: u64, largest_allocation: u64, options: &[&str]) -> git::Result<Workbench> {
+ file.seek(SeekFrom::Start(start))?;
+ let bench = Workbench::beside(repository)?;
+ let mut git = bench.git(repository);
+ git.env("GIT_ALLOC_LIMIT", largest_allocation.to_string()).args(["-c", "core.bigFileThreshold=16m"]);
+ let output = git.args(["index-pack", "--stdin", "--fix-thin", "--threads=1"]).args(options).stdin(file.try_clone()?).output()?;
+ let complaint = String::from_utf8_lossy(&output.stderr).lines().rev().take(3).collect::<Vec<_>>().join("; ");
+ let is_ours = output.status.code().is_none() || failure::is_disk_full(&complaint) || complaint.contains("nable to create");
+ match complaint {
+  _ if output.status.success() => Ok(bench),
+  _ if is_ours => Err(io::Error::other(complaint).into()),
+  _ if complaint.contains("attempting to allocate") => Err(Error::TooLarge("it holds several versions of a very large file".into())),
+  _ => Err(Error::Malformed(complaint)),
+ }
 }
 
 impl Objects for Quarantine {

@@ -6,7 +6,7 @@ use ws_shared::settings::rounded_size;
 use ws_shared::text::count;
 use ws_shared::time::millis;
 
-use crate::git::Replica;
+use crate::failure::is_disk_full; use crate::git::Replica;
 use crate::git::repository::Repository;
 use crate::storage::{Locations, Storage};
 
@@ -44,10 +44,13 @@ pub async fn run(options: Options) -> Result<()> {
         rounded_size(freed),
         count(projects.len(), "project")
     );
-    let Some(((name, _), error)) = failures.first() else { return Ok(()) };
+    for ((name, _), _) in failures.extract_if(.., |(_, error)| is_disk_full(&format!("{error:#}"))) {
+ eprintln!("warning: there is no room to repack all of '{name}'; run this again once there is");
+}
+let Some(((name, _), error)) = failures.first() else { return Ok(()) };
     let message =
         format!("{} could not be collected, '{name}' among them: {error:#}", count(failures.len(), "project"));
-    Err(Problem::failed(message, "nothing was lost; make a little room or run `wsd check`, then run it again").into())
+    Err(Problem::failed(message, "nothing was lost; run `wsd check`").into())
 }
 
 async fn bytes_of(storage: &Storage, project_id: &str) -> Result<u64> {

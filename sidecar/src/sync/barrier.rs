@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use ws_shared::path::WsPath;
 use ws_shared::problem::Problem;
 
-use super::Engine;
+use super::unsaved::RETRY; use super::{Engine, hasten};
 use super::land::Wait;
 use super::status::SyncReport;
 use crate::folder::sample::Urgency;
@@ -26,7 +26,7 @@ pub struct SyncRequest {
 struct Barrier {
     /// The last unit that it waits for.
     through: u64,
-    only_saves: bool,
+    only_saves: bool, message: Option<String>,
 }
 
 #[derive(Default)]
@@ -36,6 +36,8 @@ pub struct Barriers {
     waiting: BTreeMap<BarrierId, Barrier>,
     /// Paths that a barrier could not capture yet.
     pub owed: BTreeSet<WsPath>,
+/// When to try them again, however busy the folder is.
+pub owed_due: Option<u64>,
     /// While a command runs, with the unit that gathers its work if there is one yet.
     run: Option<Option<u64>>,
 }
@@ -45,7 +47,12 @@ impl Barriers {
         self.waiting.values().any(|barrier| barrier.through >= unit)
     }
 
-    pub fn extend_through(&mut self, unit: u64) {
+    pub fn owe(&mut self, path: WsPath, now: u64) { self.owed.insert(path); hasten(&mut self.owed_due, now + RETRY); }
+
+/// The newest that a waiting caller gave.
+pub fn message(&self) -> Option<String> { self.waiting.values().rev().find_map(|barrier| barrier.message.clone()) }
+
+pub fn extend_through(&mut self, unit: u64) {
         self.waiting.values_mut().for_each(|barrier| barrier.through = barrier.through.max(unit));
     }
 
@@ -76,11 +83,11 @@ impl Engine {
     pub fn begin_sync(&mut self, request: SyncRequest) -> Result<BarrierId> {
         if self.has_scanned {
             self.retry_holds(|_| true)?;
-            self.capture_all(Urgency::Now, request.message, request.confirms_deletes)?;
+            self.capture_all(Urgency::Now, request.message.clone(), request.confirms_deletes)?;
         }
         self.barriers.run = None;
         self.barriers.epoch += 1;
-        let barrier = Barrier { through: self.state.meta.last_number, only_saves: request.only_saves };
+        let barrier = Barrier { through: self.state.meta.last_number, only_saves: request.only_saves, message: request.message };
         self.barriers.waiting.insert(self.barriers.epoch, barrier);
         self.retry_now();
         Ok(self.barriers.epoch)
@@ -90,7 +97,7 @@ impl Engine {
     pub(super) fn owe_everything(&mut self) {
         if !self.barriers.waiting.is_empty() {
             self.barriers.extend_through(self.state.meta.last_number);
-            self.barriers.owed.extend(self.unsaved.dirty.keys().chain(self.unsaved.open.keys()).cloned());
+            self.unsaved.dirty.keys().chain(self.unsaved.open.keys()).for_each(|path| self.barriers.owe(path.clone(), self.host.now()));
         }
     }
 
@@ -106,7 +113,7 @@ impl Engine {
     }
 
     pub fn end_sync(&mut self, id: BarrierId) -> SyncReport {
-        let barrier = self.barriers.waiting.remove(&id).unwrap_or(Barrier { through: u64::MAX, only_saves: false });
+        let barrier = self.barriers.waiting.remove(&id).unwrap_or(Barrier { through: u64::MAX, only_saves: false, message: None });
         let status = self.status();
         let is_saved = self.is_sent(&barrier) && status.held.is_empty();
         let not_landed = if barrier.only_saves {

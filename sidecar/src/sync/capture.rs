@@ -10,7 +10,7 @@ use ws_shared::rebase::Edit;
 
 use super::reading::Reading;
 use super::unsaved::Mark;
-use super::{Engine, guard};
+use super::{Engine, guard, take_due};
 use crate::folder::sample::Urgency;
 use crate::folder::{Place, Stamp};
 use crate::state::{Deletions, Entry, Form, QueuedEdit, Source};
@@ -31,8 +31,13 @@ impl Engine {
         }
         let mut due = self.unsaved.take_due(self.host.now());
         let is_owed = |path: &WsPath| self.barriers.owed.contains(path);
-        due.iter_mut().filter(|(path, ..)| is_owed(path)).for_each(|(_, _, urgency)| *urgency = Urgency::Now);
-        if due.is_empty() { Ok(()) } else { self.capture(due, Urgency::Quiet, None, false) }
+due.iter_mut().filter(|(path, ..)| is_owed(path)).for_each(|(_, _, urgency)| *urgency = Urgency::Now);
+let mut message = None;
+if take_due(&mut self.barriers.owed_due, self.host.now()) {
+ message = self.barriers.message().filter(|_| due.is_empty());
+ due.extend(self.barriers.owed.iter().filter_map(|path| Some((path.clone(), self.unsaved.remove(path)?, Urgency::Now))));
+}
+if due.is_empty() { Ok(()) } else { self.capture(due, Urgency::Quiet, message, false) }
     }
 
     pub(super) fn capture_all(
@@ -122,7 +127,7 @@ impl Engine {
             }
             Reading::Unsettled => {
                 self.unsaved.retry(path, mark, now);
-                self.barriers.owed.extend((urgency == Urgency::Now).then(|| path.clone()));
+                if urgency == Urgency::Now { self.barriers.owe(path.clone(), now); }
                 return Ok(None);
             }
             Reading::Held(violation, stamp) => {

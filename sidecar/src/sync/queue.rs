@@ -173,7 +173,7 @@ impl Engine {
                         }
                         None => {
                             self.unsaved.mark(&path, Touch::default(), None, self.host.now());
-                            self.barriers.owed.extend(self.barriers.cover(key).then_some(path));
+                            if self.barriers.cover(key) { self.barriers.owe(path, self.host.now()); }
                         }
                     }
                 }

@@ -12,7 +12,7 @@ use crate::folder::watch::Touch;
 
 /// How often to ask whether an open file still is. Its close event usually comes first.
 const OPEN_POLL: u64 = 1000;
-const RETRY: u64 = 50;
+pub const RETRY: u64 = 50;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Mark {

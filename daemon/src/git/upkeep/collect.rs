@@ -113,11 +113,8 @@ impl Replica {
         })
         .await?;
         let has_young_garbage = self.sweep_content(&record, &referenced, unused_by).await?;
-        lease.keep_reachable(packs, record.roots()).await?;
-        self.records.set_git_bytes(&record, lease.stored_bytes().await?).await?;
+        let repacked = lease.keep_reachable(packs, record.roots()).await; self.records.set_git_bytes(&record, lease.stored_bytes().await?).await?;
         if has_young_garbage {
-            self.records.schedule(&Due::after_grace(&record.project, self.grace.max(1000))).await?;
-        }
-        Ok(())
+            self.records.schedule(&Due::after_grace(&record.project, self.grace.max(1000))).await?; } repacked
     }
 }

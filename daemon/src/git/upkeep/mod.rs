@@ -21,28 +21,27 @@ pub use lease::Lease;
 
 const TICK: Duration = Duration::from_millis(500);
 const PROJECTS_AT_ONCE: usize = 8;
-const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(10);
+/// After a failure.
+const FIRST_PAUSE: Duration = Duration::from_secs(2); const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 
 pub async fn run(replica: Arc<Replica>) {
     let (mut tasks, mut busy) = (JoinSet::new(), HashMap::new());
-    let mut failed = HashMap::<String, Instant>::new();
+    let mut failed = HashMap::<String, (Instant, Duration)>::new();
     loop {
         tokio::time::sleep(TICK).await;
         replica.storage.reserve.restore();
         while let Some(ended) = tasks.try_join_next_with_id() {
             let (task, result) = ended.unwrap_or_else(|panic| (panic.id(), Err(panic.into())));
-            if let (Some(project), Err(error)) = (busy.remove(&task), result) {
-                tracing::warn!(project, "upkeep failed: {error:#}");
-                failed.insert(project, Instant::now());
-            }
-        }
-        failed.retain(|_, time| time.elapsed() < PAUSE_AFTER_FAILURE);
+            let Some(project) = busy.remove(&task) else { continue };
+let pause = failed.remove(&project).map_or(FIRST_PAUSE, |(_, last)| (last * 2).min(LONGEST_PAUSE));
+if let Err(error) = result { tracing::warn!(project, "upkeep failed: {error:#}"); failed.insert(project, (Instant::now(), pause)); }
+}
         let due = replica.records.due(DEFAULT_CELL, None, time::now()).await.unwrap_or_default();
         let collections = due.into_iter().map(|due| (due.project_id.clone(), Some(due)));
         for (id, due) in collections.chain(replica.changed_projects().into_iter().map(|id| (id, None))) {
             // Collections are slow, so they leave room for the rest.
             let room = if due.is_some() { PROJECTS_AT_ONCE / 2 } else { PROJECTS_AT_ONCE };
-            if tasks.len() < room && !failed.contains_key(&id) && !busy.values().any(|other| *other == id) {
+            if tasks.len() < room && failed.get(&id).is_none_or(|(time, pause)| time.elapsed() > *pause) && !busy.values().any(|other| *other == id) {
                 busy.insert(tasks.spawn(replica.clone().tend(id.clone(), due)).id(), id);
             }
         }
