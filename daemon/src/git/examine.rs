@@ -86,6 +86,8 @@ pub fn examine(
     let diff = examiner.diff(base.head.tree_id()?, commit.tree)?;
     let new_usage = examiner.check(&diff, &settings, usage, None)?;
     let mut findings = examiner.findings;
+// Git knows the empty tree without being sent it, but its fsck wants it stored.
+findings.borrowed.extend(steps.iter().map(|step| step.after).filter(|tree| *tree == ObjectId::EMPTY_TREE));
     let grows = new_usage.inline_bytes > usage.inline_bytes || quarantine.bytes > SMALL_PACK_BYTES;
     if grows && base.stored_bytes() + quarantine.bytes > settings.stored_total {
         let written = diff.files.iter().filter(|file| file.after.is_some());

@@ -51,7 +51,7 @@ let (bench, complaint) = match index(&["--strict"]) {
     pub fn admit(self, repository: &Repository, borrowed: impl IntoIterator<Item = ObjectId>) -> anyhow::Result<u64> {
         let (mut borrowed, mut copies, mut bytes) = (borrowed.into_iter().peekable(), Memory::default(), 0);
         while let Some(id) = borrowed.next() {
-            let (kind, data) = self.stored.find(id)?.ok_or(Error::Missing(id))?;
+            let empty = (id == ObjectId::EMPTY_TREE).then_some((Kind::Tree, Vec::new())); let (kind, data) = self.stored.find(id)?.or(empty).ok_or(Error::Missing(id))?;
             bytes += data.len();
             copies.0.insert(id, (kind, data));
             if bytes > BORROWED_BYTES_AT_ONCE || borrowed.peek().is_none() {

@@ -12,7 +12,7 @@ pub fn distance(old: &[u8], new: &[u8]) -> usize {
 /// Whether `written` takes back one of the edits from `before` to `landed`.
 ///
 /// A writer who saw `landed` may build on its lines, so only putting the old ones back counts.
-/// For a blind writer, losing the new ones is enough.
+/// For a blind writer, losing one of the new ones is enough.
 pub fn undoes(before: &[u8], landed: &[u8], written: &[u8], blind: bool) -> bool {
     let (before, landed) = (lines(before), lines(landed));
     let mut gain = HashMap::<&[u8], i64>::new();
@@ -27,6 +27,6 @@ pub fn undoes(before: &[u8], landed: &[u8], written: &[u8], blind: bool) -> bool
         let (removed, added) = (gains(&before[hunk.old.clone()]), gains(hunk.new));
         let are_gone = added.iter().all(|gain| *gain < 0);
         let are_back = removed.iter().all(|gain| *gain > 0);
-        if added.is_empty() { !removed.is_empty() && are_back } else { are_gone && (are_back || blind) }
+        if added.is_empty() { !removed.is_empty() && are_back } else { are_gone && are_back || blind && added.iter().any(|gain| *gain < 0) }
     })
 }

@@ -135,7 +135,12 @@ impl Folder {
         std::iter::successors(deleted.parent(), |folder| remove(folder.clone())).for_each(drop);
     }
 
-    pub fn clear_slot(&self, slot: Slot) {
+    /// Gives a staged file a second name inside `.ws`.
+pub fn link_slot(&self, slot: Slot, name: &Path) -> io::Result<()> {
+ Ok(rustix::fs::linkat(&self.swap, slot.to_string(), rustix::fs::CWD, name, AtFlags::empty())?)
+}
+
+pub fn clear_slot(&self, slot: Slot) {
         // What stays is swept at the next start.
         rustix::fs::unlinkat(&self.swap, slot.to_string(), AtFlags::empty()).ok();
     }

@@ -25,6 +25,8 @@ pub struct Selection {
     refused: Vec<PathProblem>,
 }
 
+pub fn not_saved() -> Problem { Problem::failed("it has content that is not saved", "run `wsctl sync` first, or give the edit up with `wsctl discard`") }
+
 impl Engine {
     pub(super) fn is_hydrated_by_rule(&self, path: &WsPath, pointer: Pointer) -> bool {
         let is_small = pointer.size < self.options.hydrate_under.max(self.settings.hydrate_under);
@@ -97,10 +99,7 @@ impl Engine {
                 self.holds.get(path.as_str()).map(|hold| Problem::failed(&hold.violation.reason, &hold.violation.hint));
             let is_unsaved = hold.is_some() || queued.contains(&path) || self.unsaved.get(&path).is_some();
             let refusal = match form {
-                Form::Pointer if is_unsaved && (pointer.is_some() || self.looks_large(&path)) => Some(Problem::failed(
-                    "it has content that is not saved",
-                    "run `wsctl sync` first, or give the edit up with `wsctl discard`",
-                )),
+                Form::Pointer if is_unsaved && (pointer.is_some() || self.looks_large(&path)) => Some(not_saved()),
                 Form::Content
                     if hold.is_some()
                         && self.folder.read_start(&path, 1024).is_ok_and(|start| Pointer::is_claimed_by(&start)) =>
