@@ -15,12 +15,21 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         "Project",
         "Token",
         "Usage",
+        "DiffRequest",
+        "ReadRequest",
+        "Restore",
+        "UndoRequest",
+        "Undone",
+        "Violation",
+        "Webhook",
     ] {
         builder = builder.message_attribute(
             format!(".workspaces.v1.{stored}"),
             "#[derive(serde::Serialize, serde::Deserialize)] #[serde(default)]",
         );
     }
-    builder.skip_debug(["CreatedToken", "Location", "RevokeTokenRequest"]).compile_fds(descriptors)?;
+    builder
+        .skip_debug(["CreatedToken", "Location", "RevokeTokenRequest", "SignInCode", "Webhook", "AddWebhookRequest"])
+        .compile_fds(descriptors)?;
     Ok(())
 }

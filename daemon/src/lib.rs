@@ -20,3 +20,5 @@ pub mod signer;
 pub mod storage;
 pub mod store;
 pub mod ticket;
+mod web;
+mod webhooks;

@@ -21,7 +21,7 @@ use crate::git::Replica;
 use crate::lfs::Lfs;
 use crate::signer::Signer;
 use crate::storage::{Locations, Storage, parse_url};
-use crate::{control, git, health, lfs, proxy, scratch};
+use crate::{control, git, health, lfs, proxy, scratch, web, webhooks};
 
 const DRAIN_TIME: Duration = Duration::from_secs(5);
 
@@ -62,6 +62,7 @@ pub async fn run(options: Options) -> Result<()> {
     data.announce(&own_urls(address, options.public_url.as_deref()))?;
 
     let stopping = CancellationToken::new();
+    let is_https = options.public_url.as_ref().is_some_and(|url| url.starts_with("https:"));
     let replica = Replica::new(storage.clone(), options.grace);
     let lfs = Arc::new(Lfs {
         storage,
@@ -71,6 +72,7 @@ pub async fn run(options: Options) -> Result<()> {
         grace: options.grace,
     });
     tokio::spawn(git::upkeep::run(replica.clone()));
+    tokio::spawn(webhooks::run(replica.clone()));
 
     let cell = Router::new()
         .merge(git::service::routes(replica.clone(), signer.clone(), stopping.clone()))
@@ -78,6 +80,7 @@ pub async fn run(options: Options) -> Result<()> {
         .merge(lfs::batch::routes(lfs.clone()));
     let routes = Router::new()
         .merge(control::service::routes(control.clone()))
+        .merge(web::routes(control.clone(), replica.clone(), is_https))
         .merge(proxy::guard(cell, control))
         .merge(lfs::links::routes(lfs))
         .merge(health::routes(records, replica));

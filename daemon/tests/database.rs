@@ -17,7 +17,10 @@ async fn back_ends() -> (TempDir, Vec<Records>) {
 async fn each_swap_has_one_winner_and_the_outbox_has_no_gaps() {
     let (_scratch, all) = back_ends().await;
     for records in all {
-        records.add_project(&Project { id: "p".into(), name: "demo".into(), ..Project::default() }).await.unwrap();
+        records
+            .add_project(&Project { id: "p".into(), name: "demo".into(), ..Project::default() }, &Default::default())
+            .await
+            .unwrap();
         for number in 1..=30 {
             let base = records.project("p").await.unwrap();
             let swap = |writer: u32| {
@@ -26,7 +29,10 @@ async fn each_swap_has_one_winner_and_the_outbox_has_no_gaps() {
                 let change = Change { number, commit, ..Change::default() };
                 tokio::spawn(async move {
                     records
-                        .swap_head(&base, Swap { head: &head, change: &change, added_bytes: 0, rewrite: None })
+                        .swap_head(
+                            &base,
+                            Swap { head: &head, change: &change, added_bytes: 0, rewrite: None, visits: false },
+                        )
                         .await
                         .unwrap()
                 })

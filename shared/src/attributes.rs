@@ -203,12 +203,14 @@ fn pattern_for(path: &WsPath) -> String {
     let (is_blank, is_special) = (|c| " \t\r\n".contains(c), |c| "\\*?[]#".contains(c));
     let mut pattern = String::from("/");
     for c in path.as_str().chars() {
-        pattern.extend(is_special(c).then_some('\\').into_iter().chain([c])); }
-// Quoted, because `[[:space:]]` would match a name with a tab in that place too.
-if pattern.contains(is_blank) {
- let escapes = [("\\", "\\\\"), ("\"", "\\\""), ("\t", "\\t"), ("\r", "\\r"), ("\n", "\\n")];
- pattern = format!("\"{}\"", escapes.into_iter().fold(pattern, |text, (raw, escaped)| text.replace(raw, escaped)));
-}
+        pattern.extend(is_special(c).then_some('\\').into_iter().chain([c]));
+    }
+    // Quoted, because `[[:space:]]` would match a name with a tab in that place too.
+    if pattern.contains(is_blank) {
+        let escapes = [("\\", "\\\\"), ("\"", "\\\""), ("\t", "\\t"), ("\r", "\\r"), ("\n", "\\n")];
+        pattern =
+            format!("\"{}\"", escapes.into_iter().fold(pattern, |text, (raw, escaped)| text.replace(raw, escaped)));
+    }
     // Git refuses long lines, and a wildcard takes one byte.
     if pattern.len() > 2000 {
         format!("/{}", path.as_str().replace(|c| is_blank(c) || is_special(c), "?"))

@@ -55,6 +55,18 @@ pub fn check(objects: &dyn Objects, settings: &Settings, before: Usage, diff: &D
     Ok(verdict)
 }
 
+/// The totals after a change that is made whatever the limits say.
+pub fn usage_after(objects: &dyn Objects, before: Usage, diff: &Diff) -> Result<Usage> {
+    let mut totals = [before.files, before.inline_bytes, before.lfs_bytes];
+    for file in &diff.files {
+        let weigh =
+            |version: Option<Version>| version.map(|version| Stored::of(objects, version)).transpose().map(weight);
+        let (old, new) = (weigh(file.before)?, weigh(file.after)?);
+        totals = std::array::from_fn(|dimension| (totals[dimension] + new[dimension]).saturating_sub(old[dimension]));
+    }
+    Ok(Usage { files: totals[0], inline_bytes: totals[1], lfs_bytes: totals[2] })
+}
+
 #[derive(Clone, Copy)]
 enum Stored {
     Inline(u64),

@@ -1,5 +1,7 @@
 //! The gRPC protocol, generated from `proto/workspaces.proto`.
 
+use serde_json::{Value, json};
+
 use crate::git::{self, ObjectId};
 
 pub use generated::*;
@@ -62,6 +64,26 @@ impl std::fmt::Display for Actor {
 impl Change {
     pub fn actor(&self) -> Actor {
         Actor { user: self.user.clone(), agent: self.agent.clone() }
+    }
+
+    pub fn subject(&self) -> &str {
+        self.message.lines().next().unwrap_or_default()
+    }
+
+    /// As `wsctl log` prints it, and webhooks send it.
+    pub fn to_json(&self) -> Value {
+        json!({"change": self.number, "commit": self.commit, "time": crate::time::rfc3339(self.time), "user": self.user,
+  "agent": Some(&self.agent).filter(|agent| !agent.is_empty()), "session": self.session, "message": self.message,
+  "paths": self.paths.iter().map(PathChange::to_json).collect::<Vec<_>>(), "path_count": self.path_count})
+    }
+}
+
+impl PathChange {
+    pub fn to_json(&self) -> Value {
+        match self.op.as_str() {
+            op::MOVE => json!({"path": self.path, "op": self.op, "from": self.from}),
+            _ => json!({"path": self.path, "op": self.op}),
+        }
     }
 }
 

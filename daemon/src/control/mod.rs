@@ -1,8 +1,10 @@
 //! Control: projects, tokens, and where a project lives. It never touches repository data.
 
-mod projects;
+pub mod projects;
 pub mod service;
+pub mod sign_in;
 mod tokens;
+mod webhooks;
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -14,7 +16,7 @@ use ws_shared::time;
 
 use crate::reserve::Reserve;
 use crate::signer::Signer;
-use crate::store::Records;
+use crate::store::{ProjectRecord, Records, Visitor};
 use crate::ticket::Ticket;
 
 pub const DEFAULT_CELL: &str = "default";
@@ -33,9 +35,9 @@ impl Control {
         Self { records, signer, ticket_ttl, reserve, live_tokens: Mutex::default() }
     }
 
-    pub async fn locate(&self, caller: &Token, name: &str) -> Result<Location> {
+    pub async fn ticket(&self, caller: &Token, name: &str) -> Result<(Ticket, ProjectRecord)> {
         let (record, role) = self.reach(caller, name).await?;
-        let (project, now) = (record.project.value, time::now());
+        let (project, now) = (&record.project, time::now());
         let ticket = Ticket {
             project_id: project.id.clone(),
             project: project.name.clone(),
@@ -46,10 +48,16 @@ impl Control {
             token_id: caller.id.clone(),
             expires: now.saturating_add(time::millis(self.ticket_ttl)).min(caller.expires.unwrap_or(u64::MAX)),
         };
+        Ok((ticket, record))
+    }
+
+    pub async fn locate(&self, caller: &Token, name: &str) -> Result<Location> {
+        let (ticket, record) = self.ticket(caller, name).await?;
         Ok(Location {
+            last_visit: self.records.last_visit(&ticket.project_id, &Visitor::Folder(ticket.actor.clone())).await?,
             ticket: self.signer.sign(&ticket)?,
-            ticket_ttl_ms: ticket.expires.saturating_sub(now),
-            project: Some(project),
+            ticket_ttl_ms: ticket.expires.saturating_sub(time::now()),
+            project: Some(record.project.value),
             actor: Some(ticket.actor),
             role: ticket.role,
         })

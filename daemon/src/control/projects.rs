@@ -40,9 +40,8 @@ impl Control {
             created: time::now(),
             ..wanted
         };
-        if !self.records.add_project(&project).await? {
-            let hint = format!("choose another name, or use it: `wsctl attach {} DIR`", project.name);
-            return Err(Problem::new(Code::Exists, format!("project '{}' already exists", project.name), hint).into());
+        if !self.records.add_project(&project, &Default::default()).await? {
+            return Err(name_taken(&project.name).into());
         }
         self.records.project(&project.id).await
     }
@@ -75,20 +74,42 @@ impl Control {
         Ok((record.ok_or_else(problem)?, role.to_owned()))
     }
 
-    pub(super) async fn list_projects(&self, caller: &Token, replies: Replies<ProjectState>) -> Result<()> {
-        let mut page: Vec<_> = match caller.admin {
-            true => self.records.projects_after(None).await?,
-            false => caller.grants.iter().map(|grant| (grant.project.clone(), grant.project_id.clone())).collect(),
+    /// One page of the projects that the caller reaches, and the name to go on after.
+    pub async fn projects_after(
+        &self,
+        caller: &Token,
+        name: Option<&str>,
+    ) -> Result<(Vec<ProjectRecord>, Option<String>)> {
+        let page: Vec<_> = match caller.admin {
+            true => self.records.projects_after(name).await?,
+            false => caller
+                .grants
+                .iter()
+                .filter(|_| name.is_none())
+                .map(|grant| (grant.project.clone(), grant.project_id.clone()))
+                .collect(),
         };
-        while let Some((last, _)) = page.last() {
-            for (_, id) in &page {
-                if let Some(record) = self.records.find_project(id).await? {
-                    replies.send(record.into()).await?;
-                }
-            }
-            page = if caller.admin { self.records.projects_after(Some(last)).await? } else { Vec::new() };
+        let mut records = Vec::new();
+        for (_, id) in &page {
+            records.extend(self.records.find_project(id).await?);
         }
-        Ok(())
+        let last = page.last().map(|(name, _)| name.clone()).filter(|_| caller.admin);
+        let has_more = last.is_some() && !self.records.projects_after(last.as_deref()).await?.is_empty();
+        Ok((records, last.filter(|_| has_more)))
+    }
+
+    pub(super) async fn list_projects(&self, caller: &Token, replies: Replies<ProjectState>) -> Result<()> {
+        let mut after = None;
+        loop {
+            let page;
+            (page, after) = self.projects_after(caller, after.as_deref()).await?;
+            for record in page {
+                replies.send(record.into()).await?;
+            }
+            if after.is_none() {
+                return Ok(());
+            }
+        }
     }
 
     pub async fn set_project(
@@ -117,7 +138,15 @@ impl Control {
     }
 }
 
-fn check_name(name: &str) -> Result<(), Problem> {
+pub fn name_taken(name: &str) -> Problem {
+    Problem::new(
+        Code::Exists,
+        format!("project '{name}' already exists"),
+        format!("choose another name, or use it: `wsctl attach {name} DIR`"),
+    )
+}
+
+pub fn check_name(name: &str) -> Result<(), Problem> {
     let is_valid = name.len() <= 100
         && name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))

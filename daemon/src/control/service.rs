@@ -7,7 +7,8 @@ use axum::Router;
 use tonic::{Request, Response, Status};
 use ws_shared::proto::control_server::{self, ControlServer, SERVICE_NAME};
 use ws_shared::proto::{
-    CreateTokenRequest, CreatedToken, Empty, Location, Project, ProjectName, ProjectState, RevokeTokenRequest, Token,
+    AddWebhookRequest, CreateTokenRequest, CreatedToken, Empty, Location, Project, ProjectName, ProjectState,
+    RevokeTokenRequest, SignInCode, SignInRequest, Token, Webhook,
 };
 
 use super::Control;
@@ -39,6 +40,7 @@ impl Service {
 impl control_server::Control for Service {
     type ListProjectsStream = ReplyStream<ProjectState>;
     type ListTokensStream = ReplyStream<Token>;
+    type ListWebhooksStream = ReplyStream<Webhook>;
 
     async fn create_project(&self, request: Request<Project>) -> Reply<ProjectState> {
         let (caller, project) = self.open(request).await?;
@@ -87,5 +89,30 @@ impl control_server::Control for Service {
     async fn locate(&self, request: Request<ProjectName>) -> Reply<Location> {
         let (caller, project) = self.open(request).await?;
         reply(self.0.locate(&caller, &project.name).await)
+    }
+
+    async fn create_sign_in_code(&self, request: Request<SignInRequest>) -> Reply<SignInCode> {
+        let (caller, wanted) = self.open(request).await?;
+        reply(self.0.create_sign_in_code(&caller, wanted.ttl_ms))
+    }
+
+    async fn add_webhook(&self, request: Request<AddWebhookRequest>) -> Reply<Webhook> {
+        let (caller, wanted) = self.open(request).await?;
+        reply(self.0.add_webhook(&caller, wanted).await)
+    }
+
+    async fn list_webhooks(&self, request: Request<ProjectName>) -> Reply<Self::ListWebhooksStream> {
+        let (control, (caller, project)) = (self.0.clone(), self.open(request).await?);
+        Ok(reply_stream::spawn(|replies| async move {
+            for webhook in control.webhooks(&caller, &project.name).await? {
+                replies.send(webhook).await?;
+            }
+            Ok(())
+        }))
+    }
+
+    async fn remove_webhook(&self, request: Request<Webhook>) -> Reply<Empty> {
+        let (caller, webhook) = self.open(request).await?;
+        reply(self.0.remove_webhook(&caller, &webhook.project, &webhook.id).await.map(|()| Empty {}))
     }
 }

@@ -33,6 +33,18 @@ fn unknown_token() -> Problem {
     )
 }
 
+fn unexpired(stored: Option<StoredToken>) -> Result<Token, Problem> {
+    let token = stored.ok_or_else(unknown_token)?.token;
+    match token.expires.filter(|expires| *expires <= time::now()) {
+        Some(expired) => Err(Problem::new(
+            Code::Unauthenticated,
+            format!("the token expired at {}", time::rfc3339(expired)),
+            NEW_TOKEN_HINT,
+        )),
+        None => Ok(token),
+    }
+}
+
 pub(super) fn require_admin(caller: &Token) -> Result<(), Problem> {
     if caller.admin { Ok(()) } else { Err(only_for_admins()) }
 }
@@ -41,14 +53,12 @@ impl Control {
     pub async fn authenticate(&self, secret: &str) -> Result<Token> {
         let hash = hash(secret);
         let stored = self.records.token(&hash[..ID_DIGITS]).await?.filter(|stored| stored.hash == hash);
-        let token = stored.ok_or_else(unknown_token)?.token;
-        match token.expires.filter(|expires| *expires <= time::now()) {
-            Some(expired) => {
-                let message = format!("the token expired at {}", time::rfc3339(expired));
-                Err(Problem::new(Code::Unauthenticated, message, NEW_TOKEN_HINT).into())
-            }
-            None => Ok(token),
-        }
+        Ok(unexpired(stored)?)
+    }
+
+    /// For a browser, whose signed cookie names the token.
+    pub async fn token_by_id(&self, id: &str) -> Result<Token> {
+        Ok(unexpired(self.records.token(id).await?)?)
     }
 
     /// Fails if the token behind a ticket was revoked.

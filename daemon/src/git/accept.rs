@@ -112,7 +112,11 @@ impl Replica {
             usage: Some(findings.usage),
         };
         let change = record::change(&base.head, &head, &ticket.actor, &header, &findings.diff.files);
-        if !self.records.swap_head(&base, Swap { head: &head, change: &change, added_bytes, rewrite: None }).await? {
+        if !self
+            .records
+            .swap_head(&base, Swap { head: &head, change: &change, added_bytes, rewrite: None, visits: header.visits })
+            .await?
+        {
             return Ok(None);
         }
         project.accepted.send_replace(head.change);

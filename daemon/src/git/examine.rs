@@ -86,15 +86,17 @@ pub fn examine(
     let diff = examiner.diff(base.head.tree_id()?, commit.tree)?;
     let new_usage = examiner.check(&diff, &settings, usage, None)?;
     let mut findings = examiner.findings;
-// Git knows the empty tree without being sent it, but its fsck wants it stored.
-findings.borrowed.extend(steps.iter().map(|step| step.after).filter(|tree| *tree == ObjectId::EMPTY_TREE));
+    // Git knows the empty tree without being sent it, but its fsck wants it stored.
+    findings.borrowed.extend(steps.iter().map(|step| step.after).filter(|tree| *tree == ObjectId::EMPTY_TREE));
     let grows = new_usage.inline_bytes > usage.inline_bytes || quarantine.bytes > SMALL_PACK_BYTES;
     if grows && base.stored_bytes() + quarantine.bytes > settings.stored_total {
         let written = diff.files.iter().filter(|file| file.after.is_some());
         findings.refuse(written.map(|file| contract::over_total(&file.path, "stored-total", settings.stored_total)));
     }
-    if let Some(complaint) = quarantine.complaint.clone().filter(|_| findings.violations.is_empty()) { return Err(Error::Malformed(complaint)); }
-if findings.violations.is_empty() && quarantine.largest_object > MAX_INLINE_SIZE {
+    if let Some(complaint) = quarantine.complaint.clone().filter(|_| findings.violations.is_empty()) {
+        return Err(Error::Malformed(complaint));
+    }
+    if findings.violations.is_empty() && quarantine.largest_object > MAX_INLINE_SIZE {
         return Err(Error::TooLarge("it holds an object of more than 64MiB".into()));
     }
     Ok(Findings { commits: steps.len(), tip: Some(commit), diff, usage: new_usage, ..findings })
@@ -168,10 +170,20 @@ impl Examiner<'_> {
                 .map(|violation| Violation { reason: violation.reason + &place, ..violation }),
         );
         if let Some(complaint) = &self.quarantine.complaint {
- let named = diff.files.iter().filter(|file| file.after.is_some_and(|version| complaint.contains(&version.id.to_string())));
- findings.refuse(named.map(|file| Violation::new(&file.path, "fsck", format!("Git refuses its content{place}: {complaint}"), "fix it or remove it")));
-}
-findings.pointers.extend(verdict.pointers);
+            let named = diff
+                .files
+                .iter()
+                .filter(|file| file.after.is_some_and(|version| complaint.contains(&version.id.to_string())));
+            findings.refuse(named.map(|file| {
+                Violation::new(
+                    &file.path,
+                    "fsck",
+                    format!("Git refuses its content{place}: {complaint}"),
+                    "fix it or remove it",
+                )
+            }));
+        }
+        findings.pointers.extend(verdict.pointers);
         findings.borrowed.extend(diff.new_objects().into_iter().filter(|id| !self.quarantine.brings(*id)));
         if self.base.history.has_purged {
             findings.written.extend(diff.files.iter().filter_map(|file| Some((file.path.clone(), file.after?.id))));

@@ -2,13 +2,18 @@
 
 pub mod accept;
 pub mod command;
+pub mod compare;
+pub mod edit;
+mod events;
 mod examine;
+pub mod files;
 pub mod history;
 pub mod http;
-mod log;
+pub mod log;
 mod pack_limits;
 pub mod packs;
 mod quarantine;
+mod reading;
 mod record;
 pub mod repository;
 pub mod service;

@@ -11,24 +11,23 @@ use tonic::{Request, Response, Status, Streaming};
 use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::repository_server::{Repository, RepositoryServer, SERVICE_NAME};
 use ws_shared::proto::{
-    Change, CompactRequest, Compacted, FetchRequest, LogRequest, Position, PurgeRequest, Purged, Refused, SubmitPart,
-    SubmitReply, Update, submit_reply,
+    Change, CompactRequest, Compacted, DiffPart, DiffRequest, Empty, EventBatch, EventsRequest, FetchRequest, FilePart,
+    ForkRequest, LogRequest, Position, ProjectState, PurgeRequest, Purged, ReadRequest, Refused, SubmitPart,
+    SubmitReply, UndoRequest, Undone, Update, VisitRequest, submit_reply,
 };
 use ws_shared::time;
 
 use super::Replica;
 use super::accept::{Outcome, Submission, bad_pack};
+use super::events::HEARTBEAT;
 use super::pack_limits::{self, MAX_PACK_BYTES};
 use super::update::Sink;
 use crate::failure;
 use crate::reply_stream::{self, Replies, ReplyStream};
 use crate::signer::Signer;
+use crate::store::Visitor;
 use crate::ticket::Ticket;
 
-/// How soon a watcher hears of what another replica or control wrote.
-const WATCH_POLL: Duration = Duration::from_secs(1);
-/// Load balancers cut streams that are silent for a minute, pings or not.
-const HEARTBEAT: Duration = Duration::from_secs(20);
 const SILENT_CALLER: Duration = Duration::from_secs(60);
 const VIOLATIONS_PER_MESSAGE: usize = 500;
 
@@ -60,10 +59,17 @@ impl Repository for Service {
     type SubmitStream = ReplyStream<SubmitReply>;
     type WatchStream = ReplyStream<Update>;
     type LogStream = ReplyStream<Change>;
+    type EventsStream = ReplyStream<EventBatch>;
+    type DiffStream = ReplyStream<DiffPart>;
+    type ReadFileStream = ReplyStream<FilePart>;
 
     async fn fetch(&self, request: Request<FetchRequest>) -> Reply<Update> {
         let (replica, ticket, request) = self.open(request)?;
         Ok(reply_stream::spawn(|replies| async move {
+            if request.visits {
+                // Reading must work on a full disk too.
+                visit(&replica, &ticket, u64::MAX).await.ok();
+            }
             replica.send_update(&ticket.project_id, request.since.as_ref(), &replies).await
         }))
     }
@@ -77,18 +83,48 @@ impl Repository for Service {
     async fn watch(&self, request: Request<FetchRequest>) -> Reply<Update> {
         let ((replica, ticket, request), stopping) = (self.open(request)?, self.stopping.clone());
         Ok(reply_stream::spawn(|replies| async move {
-            tokio::select! {
-                result = watch(&replica, &ticket.project_id, request.since, &replies) => result,
-                () = tokio::time::sleep(Duration::from_millis(ticket.expires.saturating_sub(time::now()))) => Ok(()),
-                () = stopping.cancelled() => Ok(()),
-                () = replies.closed() => Ok(()),
-            }
+            while_welcome(&ticket, &stopping, &replies, watch(&replica, &ticket.project_id, request.since, &replies))
+                .await
         }))
     }
 
     async fn log(&self, request: Request<LogRequest>) -> Reply<Change> {
         let (replica, ticket, filter) = self.open(request)?;
-        Ok(reply_stream::spawn(|replies| async move { replica.send_log(&ticket.project_id, filter, replies).await }))
+        Ok(reply_stream::spawn(|replies| async move { replica.send_log(&ticket, filter, replies).await }))
+    }
+
+    async fn events(&self, request: Request<EventsRequest>) -> Reply<EventBatch> {
+        let ((replica, ticket, request), stopping) = (self.open(request)?, self.stopping.clone());
+        Ok(reply_stream::spawn(|replies| async move {
+            let events = replica.send_events(&ticket.project_id, request, &replies);
+            if request.follow { while_welcome(&ticket, &stopping, &replies, events).await } else { events.await }
+        }))
+    }
+
+    async fn visit(&self, request: Request<VisitRequest>) -> Result<Response<Empty>, Status> {
+        let (replica, ticket, VisitRequest { change }) = self.open(request)?;
+        visit(&replica, &ticket, change).await.map(|()| Response::new(Empty {})).map_err(failure::status)
+    }
+
+    async fn diff(&self, request: Request<DiffRequest>) -> Reply<DiffPart> {
+        let (replica, ticket, request) = self.open(request)?;
+        Ok(reply_stream::spawn(|replies| async move { replica.send_diff(&ticket.project_id, request, replies).await }))
+    }
+
+    async fn read_file(&self, request: Request<ReadRequest>) -> Reply<FilePart> {
+        let (replica, ticket, request) = self.open(request)?;
+        Ok(reply_stream::spawn(|replies| async move { replica.send_file(&ticket.project_id, request, replies).await }))
+    }
+
+    async fn undo(&self, request: Request<UndoRequest>) -> Result<Response<Undone>, Status> {
+        let (replica, ticket, request) = self.open(request)?;
+        to_its_end(async move { replica.undo(&ticket, request).await }).await
+    }
+
+    async fn fork(&self, request: Request<ForkRequest>) -> Result<Response<ProjectState>, Status> {
+        let (replica, ticket, request) = self.open(request)?;
+        ticket.require_admin()?;
+        to_its_end(async move { replica.fork(&ticket.project_id, &ticket.actor, request).await.map(Into::into) }).await
     }
 
     async fn compact(&self, request: Request<CompactRequest>) -> Result<Response<Compacted>, Status> {
@@ -102,6 +138,26 @@ impl Repository for Service {
         let (replica, ticket, PurgeRequest { path }) = self.open(request)?;
         ticket.require_admin()?;
         to_its_end(async move { replica.purge(&ticket.project_id, &ticket.actor, &path).await }).await
+    }
+}
+
+async fn visit(replica: &Replica, ticket: &Ticket, change: u64) -> Result<()> {
+    let head = replica.records.project(&ticket.project_id).await?.head.change;
+    replica.records.visit(&ticket.project_id, &Visitor::Folder(ticket.actor.clone()), change.min(head)).await
+}
+
+/// For a stream that has no end of its own.
+async fn while_welcome<T>(
+    ticket: &Ticket,
+    stopping: &CancellationToken,
+    replies: &Replies<T>,
+    stream: impl Future<Output = Result<()>>,
+) -> Result<()> {
+    tokio::select! {
+     result = stream => result,
+     () = tokio::time::sleep(Duration::from_millis(ticket.expires.saturating_sub(time::now()))) => Ok(()),
+     () = stopping.cancelled() => Ok(()),
+     () = replies.closed() => Ok(()),
     }
 }
 
@@ -172,8 +228,7 @@ async fn watch(
     mut since: Option<Position>,
     replies: &Replies<Update>,
 ) -> Result<()> {
-    let project = replica.project(project_id);
-    let mut accepted = project.accepted.subscribe();
+    let mut follower = replica.follow(project_id);
     let (mut told_project, mut told_at) = (None, Instant::now());
     loop {
         let record = replica.records.project(project_id).await?;
@@ -182,6 +237,6 @@ async fn watch(
             replies.send(replica.brief_update(&record, since.as_ref()).await?).await?;
             (since, told_project, told_at) = (position, Some(record.project.value), Instant::now());
         }
-        tokio::time::timeout(WATCH_POLL, accepted.changed()).await.ok();
+        follower.wait().await;
     }
 }

@@ -6,7 +6,8 @@ use ws_shared::settings::rounded_size;
 use ws_shared::text::count;
 use ws_shared::time::millis;
 
-use crate::failure::is_disk_full; use crate::git::Replica;
+use crate::failure::is_disk_full;
+use crate::git::Replica;
 use crate::git::repository::Repository;
 use crate::storage::{Locations, Storage};
 
@@ -45,9 +46,9 @@ pub async fn run(options: Options) -> Result<()> {
         count(projects.len(), "project")
     );
     for ((name, _), _) in failures.extract_if(.., |(_, error)| is_disk_full(&format!("{error:#}"))) {
- eprintln!("warning: there is no room to repack all of '{name}'; run this again once there is");
-}
-let Some(((name, _), error)) = failures.first() else { return Ok(()) };
+        eprintln!("warning: there is no room to repack all of '{name}'; run this again once there is");
+    }
+    let Some(((name, _), error)) = failures.first() else { return Ok(()) };
     let message =
         format!("{} could not be collected, '{name}' among them: {error:#}", count(failures.len(), "project"));
     Err(Problem::failed(message, "nothing was lost; run `wsd check`").into())

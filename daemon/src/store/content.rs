@@ -102,6 +102,18 @@ impl Records {
         Ok(true)
     }
 
+    /// For a project that is not visible yet.
+    pub async fn add_first_contents(&self, project_id: &str, copies: Vec<(Pointer, String)>) -> Result<()> {
+        let write = |(pointer, key): (Pointer, _)| {
+            Write::put(
+                &partition(project_id),
+                &pointer.oid.to_string(),
+                &Content { pointer, key, touched: time::now(), fence: 0 },
+            )
+        };
+        self.write_all(copies.into_iter().map(write).collect::<Result<_>>()?).await
+    }
+
     /// Takes a batch of content from the project, but for any that was renewed since it was read.
     pub async fn remove_contents(&self, project_id: &str, contents: &[Stored<Content>]) -> Result<()> {
         loop {

@@ -9,7 +9,7 @@ use ws_shared::path::WsPath;
 use ws_shared::proto::{Change, Head};
 
 use super::projects::{self, FENCE, GIT_BYTES, HEAD, HISTORY};
-use super::{Due, Order, PAGE, ProjectRecord, Records, Write};
+use super::{Due, Order, PAGE, ProjectRecord, Records, Visitor, Write, visits};
 
 fn partition(project_id: &str) -> String {
     format!("changes/{project_id}")
@@ -22,6 +22,18 @@ fn key(number: u64) -> String {
 
 fn purged(project_id: &str) -> String {
     format!("purged/{project_id}")
+}
+
+fn digests(project_id: &str) -> String {
+    format!("digests/{project_id}")
+}
+
+/// What a block of consecutive changes mentions, so that a filtered log can pass it over.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Digest {
+    pub block: u64,
+    /// Sorted hashes; none if it mentions too much to list.
+    pub mentions: Option<Vec<u32>>,
 }
 
 /// What compactions and purges did to a project's commits.
@@ -50,6 +62,8 @@ pub struct Swap<'a> {
     pub added_bytes: u64,
     /// For a rewrite: what it did, and when to collect what it left behind.
     pub rewrite: Option<(History, Due)>,
+    /// Whether its author is in sync with it.
+    pub visits: bool,
 }
 
 impl Records {
@@ -62,6 +76,9 @@ impl Records {
             Write::put(&partition(&base.project.id), &key(swap.change.number), swap.change)?.if_absent(),
             Write::put(&own, GIT_BYTES, &(base.git_bytes.value + swap.added_bytes))?,
         ];
+        if swap.visits {
+            writes.push(visits::write(&base.project.id, &Visitor::Folder(swap.change.actor()), swap.change.number)?);
+        }
         if let Some((history, due)) = swap.rewrite {
             writes.extend([Write::put(&own, HISTORY, &history)?.if_still(&base.history), due.write()?]);
         }
@@ -95,8 +112,31 @@ impl Records {
         self.page(&partition(project_id), Some(&key(after)), Order::Ascending, wanted).await
     }
 
-    /// One page of the changes below `number`, newest first.
-    pub async fn changes_before(&self, project_id: &str, number: u64) -> Result<Vec<Change>> {
-        self.page(&partition(project_id), Some(&key(number)), Order::Descending, PAGE).await
+    /// For a project that is not visible yet.
+    pub async fn add_changes(&self, project_id: &str, changes: &[Change]) -> Result<()> {
+        self.write_all(
+            changes
+                .iter()
+                .map(|change| Write::put(&partition(project_id), &key(change.number), change))
+                .collect::<Result<_>>()?,
+        )
+        .await
+    }
+
+    /// Of the blocks below `block`, newest first: one page.
+    pub async fn digests_before(&self, project_id: &str, block: u64) -> Result<Vec<Digest>> {
+        self.page(&digests(project_id), Some(&key(block)), Order::Descending, PAGE).await
+    }
+
+    pub async fn digested_blocks(&self, project_id: &str) -> Result<u64> {
+        Ok(self
+            .page::<Digest>(&digests(project_id), None, Order::Descending, 1)
+            .await?
+            .first()
+            .map_or(0, |last| last.block + 1))
+    }
+
+    pub async fn add_digest(&self, project_id: &str, digest: &Digest) -> Result<()> {
+        self.write_all(vec![Write::put(&digests(project_id), &key(digest.block), digest)?]).await
     }
 }

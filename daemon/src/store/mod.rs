@@ -6,6 +6,8 @@ mod history;
 mod projects;
 pub mod sqlite;
 mod upkeep;
+mod visits;
+mod webhooks;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -18,9 +20,10 @@ use ws_shared::problem::Problem;
 
 pub use access::StoredToken;
 pub use content::Content;
-pub use history::{History, Retired, Swap};
-pub use projects::ProjectRecord;
+pub use history::{Digest, History, Retired, Swap};
+pub use projects::{Beginning, ProjectRecord};
 pub use upkeep::Due;
+pub use visits::Visitor;
 
 /// Ordered keys in partitions, with conditional transactions: all that a back end must offer.
 #[async_trait]

@@ -39,18 +39,27 @@ impl ProjectRecord {
     }
 }
 
+/// What a project starts with: nothing, unless it is a fork.
+#[derive(Default)]
+pub struct Beginning {
+    pub head: Head,
+    pub git_bytes: u64,
+    pub lfs_bytes: u64,
+    pub history: History,
+}
+
 impl Records {
     /// False if the name is taken.
-    pub async fn add_project(&self, project: &Project) -> Result<bool> {
+    pub async fn add_project(&self, project: &Project, beginning: &Beginning) -> Result<bool> {
         let own = partition(&project.id);
         let writes = vec![
             Write::put(NAMES, &project.name, &project.id)?.if_absent(),
             Write::put(&own, PROJECT, project)?,
-            Write::put(&own, HEAD, &Head::default())?,
-            Write::put(&own, GIT_BYTES, &0)?,
-            Write::put(&own, LFS_BYTES, &0)?,
+            Write::put(&own, HEAD, &beginning.head)?,
+            Write::put(&own, GIT_BYTES, &beginning.git_bytes)?,
+            Write::put(&own, LFS_BYTES, &beginning.lfs_bytes)?,
             Write::put(&own, FENCE, &0)?,
-            Write::put(&own, HISTORY, &History::default())?,
+            Write::put(&own, HISTORY, &beginning.history)?,
         ];
         self.0.transact(writes).await
     }
@@ -114,7 +123,7 @@ impl Records {
 
     /// Drops what is left of a project that was removed.
     pub async fn forget_project(&self, id: &str) -> Result<()> {
-        for kind in ["changes", "content", "condemned", "purged", "project"] {
+        for kind in ["changes", "content", "condemned", "purged", "digests", "visits", "project"] {
             self.clear(&format!("{kind}/{id}")).await?;
         }
         Ok(())

@@ -27,6 +27,10 @@ pub fn undoes(before: &[u8], landed: &[u8], written: &[u8], blind: bool) -> bool
         let (removed, added) = (gains(&before[hunk.old.clone()]), gains(hunk.new));
         let are_gone = added.iter().all(|gain| *gain < 0);
         let are_back = removed.iter().all(|gain| *gain > 0);
-        if added.is_empty() { !removed.is_empty() && are_back } else { are_gone && are_back || blind && added.iter().any(|gain| *gain < 0) }
+        if added.is_empty() {
+            !removed.is_empty() && are_back
+        } else {
+            are_gone && are_back || blind && added.iter().any(|gain| *gain < 0)
+        }
     })
 }

@@ -2,6 +2,8 @@
 
 mod hunks;
 pub mod likeness;
+pub mod line_ends;
+pub mod unified;
 
 use hunks::{Hunk, hunks, lines};
 

@@ -12,6 +12,7 @@ use ws_shared::problem::{Code, Problem};
 use super::output::Bar;
 use crate::folder::watch::{COOKIES, write_cookie};
 use crate::folder::{STATE_FILE, abstract_socket, peer_user, short_path};
+use crate::remote::query::Emit;
 use crate::runner::protocol::{Command, Reply, Request, SOCKET, VERSION};
 
 pub struct Connection {
@@ -80,14 +81,14 @@ impl Connection {
     }
 
     pub fn ask<T: DeserializeOwned>(&mut self, command: Command, bar: Option<Bar>) -> Result<T, Problem> {
-        self.ask_for_items(command, bar, |_| Ok(()))
+        self.ask_for_items(command, bar, &mut |_| Ok(()))
     }
 
     pub fn ask_for_items<T: DeserializeOwned>(
         &mut self,
         command: Command,
         bar: Option<Bar>,
-        mut each: impl FnMut(serde_json::Value) -> serde_json::Result<()>,
+        each: Emit,
     ) -> Result<T, Problem> {
         let request =
             Request { version: VERSION, cookie: write_cookie(&self.root.join(STATE_FOLDER).join(COOKIES)), command };
@@ -96,7 +97,11 @@ impl Connection {
             for line in (&mut self.stream).lines() {
                 match serde_json::from_str(&line?)? {
                     Reply::Progress(progress) => bar.iter().for_each(|bar| bar.show(progress)),
-                    Reply::Item(item) => each(item)?,
+                    Reply::Item(item) => {
+                        if let Err(problem) = each(item) {
+                            return Ok(Err(problem));
+                        }
+                    }
                     Reply::Done(value) => return Ok(Ok(serde_json::from_value(value)?)),
                     Reply::Failed(problem) => return Ok(Err(problem)),
                 }

@@ -20,6 +20,8 @@ use crate::sync::status::{FormReport, PathStatus, Status, SyncReport};
 pub struct Context {
     pub here: PathBuf,
     pub output: Output,
+    /// As given with --server.
+    pub server: Option<String>,
 }
 
 impl Context {

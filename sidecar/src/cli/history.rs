@@ -1,20 +1,17 @@
-//! `wsctl log`.
+//! `wsctl log`, `changes` and `events`.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use serde_json::{Value, json};
-use ws_shared::problem::{Code, Problem};
-use ws_shared::proto::{Change, LogRequest, op};
+use ws_shared::proto::{Change, LogRequest, PathChange};
 use ws_shared::text::one_line;
 use ws_shared::time::rfc3339;
 
+use super::Outcome;
 use super::folder::Context;
-use super::output::print;
-use super::{Outcome, block_on};
-use crate::remote::credentials::Credentials;
-use crate::remote::{Server, Session};
-use crate::runner::protocol::Command;
+use super::output::{JsonList, print, warn};
+use super::source::{Scope, Source};
+use crate::remote::query::{Item, Query};
 
 const MAX_LISTED: usize = 10;
 
@@ -37,77 +34,73 @@ pub struct Log {
     /// Only this session's changes
     #[arg(long)]
     session: Option<String>,
-    /// Ask the server about this project, outside a folder
-    #[arg(long)]
-    project: Option<String>,
+    #[command(flatten)]
+    scope: Scope,
 }
 
-pub fn log(context: &Context, server: Option<String>, log: Log) -> Outcome {
-    let mut filter = LogRequest {
-        path: log
-            .path
-            .as_ref()
-            .map(|path| path.to_string_lossy().trim_start_matches("./").trim_matches('/').to_owned())
-            .filter(|path| path != ".")
-            .unwrap_or_default(),
+#[derive(clap::Args)]
+pub struct Events {
+    /// Start after this change
+    #[arg(long, value_name = "CHANGE", default_value_t = 0)]
+    after: u64,
+    /// Wait for more, through outages and restarts
+    #[arg(long, short)]
+    follow: bool,
+    #[command(flatten)]
+    scope: Scope,
+}
+
+pub fn log(context: &Context, log: Log) -> Outcome {
+    let (source, path) = Source::open(context, log.scope, log.path.as_ref())?;
+    let [user, agent, session] = [log.user, log.agent, log.session].map(Option::unwrap_or_default);
+    let filter = LogRequest {
+        path,
         limit: log.limit.unwrap_or(0),
         since: log.since.unwrap_or(0),
-        user: log.user.unwrap_or_default(),
-        agent: log.agent.unwrap_or_default(),
-        session: log.session.unwrap_or_default(),
+        user,
+        agent,
+        session,
+        ..LogRequest::default()
     };
-    let (is_json, mut count) = (context.output.is_json, 0);
-    let mut show = |change: Change| {
-        print(&if is_json {
-            format!("{}{}", if count == 0 { '[' } else { ',' }, change_json(&change))
-        } else {
-            describe(&change)
-        });
-        count += 1;
-    };
-    if let Some(project) = log.project {
-        let each = |change| {
-            show(change);
-            Ok(())
-        };
-        block_on(async {
-            Session::new(Server::new(Credentials::find(server)?)?, &project, drop).log(filter, each).await
-        })?;
-    } else {
-        let outside = |problem: Problem| {
-            if problem.code == Code::NotFound {
-                Problem { hint: "name a project with --project, or go to a folder".into(), ..problem }
-            } else {
-                problem
-            }
-        };
-        let mut sidecar = context.connect(log.path.as_ref()).map_err(outside)?;
-        filter.path = log.path.map(|path| sidecar.relative(&context.here, &path)).transpose()?.unwrap_or_default();
-        sidecar
-            .ask_for_items::<()>(Command::Log { filter }, None, |item| serde_json::from_value(item).map(&mut show))?;
-    }
-    if is_json {
-        print(if count == 0 { "[]\n" } else { "]\n" });
+    list(context, source, Query::Log(filter), "No change matches.")
+}
+
+pub fn changes(context: &Context, scope: Scope) -> Outcome {
+    list(
+        context,
+        Source::open(context, scope, None)?.0,
+        Query::Changes,
+        "Nobody else has changed anything since your last visit, or this is your first.",
+    )
+}
+
+fn list(context: &Context, mut source: Source, query: Query, if_none: &str) -> Outcome {
+    let (mut json, mut is_empty) = (JsonList::default(), true);
+    source.ask(query, &mut |item| {
+        if let Item::Change(change) = item {
+            is_empty = false;
+            if context.output.is_json { json.push(&change.to_json()) } else { print(describe(&change)) }
+        }
+        Ok(())
+    })?;
+    if context.output.is_json {
+        json.end()
+    } else if is_empty {
+        warn(if_none)
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn change_json(change: &Change) -> Value {
-    let path = |one: &ws_shared::proto::PathChange| match one.op.as_str() {
-        op::MOVE => json!({"path": one.path, "op": one.op, "from": one.from}),
-        _ => json!({"path": one.path, "op": one.op}),
-    };
-    json!({
-        "change": change.number,
-        "commit": change.commit,
-        "time": rfc3339(change.time),
-        "user": change.user,
-        "agent": Some(&change.agent).filter(|agent| !agent.is_empty()),
-        "session": change.session,
-        "message": change.message,
-        "paths": change.paths.iter().map(path).collect::<Vec<_>>(),
-        "path_count": change.path_count,
-    })
+pub fn events(context: &Context, Events { after, follow, scope }: Events) -> Outcome {
+    Source::open(context, scope, None)?.0.ask(Query::Events { after, follow }, &mut |item| {
+        match item {
+            Item::Change(change) => print(format!("{}\n", change.to_json())),
+            Item::Offline(problem) => warn(&format!("warning: {}; trying again", one_line(&problem.message))),
+            _ => {}
+        }
+        Ok(())
+    })?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn describe(change: &Change) -> String {
@@ -120,12 +113,15 @@ fn describe(change: &Change) -> String {
         one_line(&change.actor().to_string())
     );
     text.extend(change.message.lines().filter(|line| !line.is_empty()).map(|line| format!("    {}\n", one_line(line))));
-    for one in change.paths.iter().take(MAX_LISTED) {
+    text + &list_paths(&change.paths[..change.paths.len().min(MAX_LISTED)], change.path_count, "      ") + "\n"
+}
+
+pub fn list_paths(paths: &[PathChange], total: u64, indent: &str) -> String {
+    let describe = |one: &PathChange| {
         let from = if one.from.is_empty() { String::new() } else { format!("{} -> ", one_line(&one.from)) };
-        text += &format!("      {:6} {from}{}\n", one_line(&one.op), one_line(&one.path));
-    }
-    if let Some(more @ 1..) = change.path_count.checked_sub(MAX_LISTED as u64) {
-        text += &format!("      and {more} more\n");
-    }
-    text + "\n"
+        format!("{indent}{:6} {from}{}\n", one_line(&one.op), one_line(&one.path))
+    };
+    let more =
+        total.checked_sub(paths.len() as u64).filter(|more| *more > 0).map(|more| format!("{indent}and {more} more\n"));
+    paths.iter().map(describe).chain(more).collect()
 }

@@ -1,11 +1,11 @@
-//! `wsctl login` and `git-credential`.
+//! `wsctl login`, `web` and `git-credential`.
 
 use std::collections::HashMap;
 use std::io::{BufRead, IsTerminal, Read};
 
 use serde_json::json;
 use ws_shared::problem::Problem;
-use ws_shared::proto::Empty;
+use ws_shared::proto::{Empty, SignInRequest};
 
 use super::output::{self, Output};
 use super::system_problem;
@@ -45,6 +45,21 @@ fn read_secret(prompt: &str) -> std::io::Result<String> {
     read.map(|_| encoding_rs::UTF_8.decode(&line).0.trim().to_owned())
 }
 
+pub async fn web(
+    output: Output,
+    server: Server,
+    project: Option<String>,
+    ttl: std::time::Duration,
+) -> Result<(), Problem> {
+    let request = server.with_token(SignInRequest { ttl_ms: ws_shared::time::millis(ttl) })?;
+    let code =
+        server.control().create_sign_in_code(request).await.map_err(|status| server.problem(status))?.into_inner().code;
+    let next = project.map(|project| format!("&next=/p/{project}")).unwrap_or_default();
+    let url = format!("{}/sign-in?code={code}{next}", server.credentials.server);
+    output.show(&json!({"url": url}), |_| url.clone());
+    Ok(())
+}
+
 /// Git asks every helper about every host. Saying nothing lets it go on to the next.
 pub fn git_credential(operation: &str, credentials: Credentials) -> Result<(), Problem> {
     let lines: Vec<_> = std::io::stdin()
@@ -58,7 +73,7 @@ pub fn git_credential(operation: &str, credentials: Credentials) -> Result<(), P
     if let ("get", Some(protocol), Some(host)) = (operation, asked.get("protocol"), asked.get("host"))
         && let Ok(token) = credentials.for_origin(&format!("{protocol}://{host}")).token()
     {
-        output::print(&format!("username=token\npassword={token}\n"));
+        output::print(format!("username=token\npassword={token}\n"));
     }
     Ok(())
 }

@@ -6,12 +6,16 @@ mod child;
 mod connection;
 mod folder;
 mod history;
+mod inspect;
 mod login;
 mod output;
 mod project;
 mod render;
 pub mod sidecar;
+mod source;
 mod token;
+mod undo;
+mod webhook;
 pub mod wsctl;
 
 use std::process::ExitCode;

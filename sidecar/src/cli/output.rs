@@ -1,10 +1,11 @@
 //! Results go to standard output, progress and errors to standard error.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
+use ws_shared::text::one_line;
 
 use crate::lfs::transfer::Progress;
 
@@ -17,18 +18,46 @@ impl Output {
     pub fn show<T: Serialize + ?Sized>(self, value: &T, text: impl FnOnce(&T) -> String) {
         let text = if self.is_json { serde_json::to_string(value).unwrap_or_default() } else { text(value) };
         if !text.is_empty() {
-            print(&format!("{}\n", text.trim_end()));
+            print(format!("{}\n", text.trim_end()));
         }
     }
 }
 
 /// Ends the program once the reader is gone, as after `| head`.
-pub fn print(text: &str) {
-    if let Err(error) = io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()) {
+pub fn print(text: impl AsRef<[u8]>) {
+    if let Err(error) = io::stdout().write_all(text.as_ref()).and_then(|()| io::stdout().flush()) {
         if error.kind() != io::ErrorKind::BrokenPipe {
             warn(&format!("error: cannot write the result: {error}"));
         }
         std::process::exit(if error.kind() == io::ErrorKind::BrokenPipe { 141 } else { 1 });
+    }
+}
+
+/// Exactly, unless it could drive a terminal.
+pub fn print_content(bytes: &[u8]) {
+    if !io::stdout().is_terminal() {
+        return print(bytes);
+    }
+    let mut shown = String::new();
+    for c in String::from_utf8_lossy(bytes).replace("\r\n", "\n").chars() {
+        if matches!(c, '\n' | '\t') { shown.push(c) } else { shown += &one_line(c.encode_utf8(&mut [0; 4])) }
+    }
+    print(shown);
+}
+
+/// One JSON array, printed as its items come.
+#[derive(Default)]
+pub struct JsonList {
+    has_begun: bool,
+}
+
+impl JsonList {
+    pub fn push(&mut self, item: &serde_json::Value) {
+        print(format!("{}{item}", if std::mem::replace(&mut self.has_begun, true) { ',' } else { '[' }));
+    }
+
+    pub fn end(self) {
+        print(if self.has_begun { "]\n" } else { "[]\n" });
     }
 }
 

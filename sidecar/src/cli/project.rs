@@ -4,7 +4,9 @@ use clap::Subcommand;
 use futures_util::TryStreamExt;
 use serde_json::{Value, json};
 use ws_shared::problem::Problem;
-use ws_shared::proto::{CompactRequest, Compacted, Empty, Project, ProjectName, ProjectState, PurgeRequest, Purged};
+use ws_shared::proto::{
+    CompactRequest, Compacted, Empty, ForkRequest, Project, ProjectName, ProjectState, PurgeRequest, Purged,
+};
 use ws_shared::settings::{Settings, rounded_size};
 use ws_shared::text::{count, one_line};
 use ws_shared::time::rfc3339;
@@ -36,6 +38,14 @@ pub enum ProjectCommand {
         name: String,
         #[arg(value_name = "KEY=VALUE", required = true, value_parser = parse_setting)]
         settings: Vec<(String, String)>,
+    },
+    /// Make a new project from another's files and history. From then on the two share nothing
+    Fork {
+        name: String,
+        new: String,
+        /// As it was after this change [default: the head]
+        #[arg(long, value_name = "CHANGE")]
+        at: Option<u64>,
     },
     /// Thin history now: all but the last compact-keep changes become snapshots
     ///
@@ -102,6 +112,14 @@ pub async fn project(output: Output, server: Server, command: ProjectCommand) ->
             let project = Project { name, settings: settings.into_iter().collect(), ..Project::default() };
             let state = control.set_project(server.with_token(project)?).await.map_err(failed)?.into_inner();
             output.show(&project_json(&state), |_| describe_project(&state));
+        }
+        ProjectCommand::Fork { name, new, at } => {
+            let session = Session::new(server.clone(), &name, drop);
+            let request = session.ticket().await?.on(ForkRequest { name: new.clone(), at })?;
+            let state = session.repository().fork(request).await.map_err(failed)?.into_inner();
+            output.show(&project_json(&state), |_| {
+                format!("Forked {name} into {new}. Next: wsctl token create --user NAME --project {new}")
+            });
         }
         ProjectCommand::Compact { name } => {
             let session = Session::new(server.clone(), &name, drop);

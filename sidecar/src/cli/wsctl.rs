@@ -14,8 +14,10 @@ use super::folder::Context;
 use super::output::Output;
 use super::project::{self, ProjectCommand};
 use super::sidecar::Hydration;
+use super::source::Scope;
 use super::token::{self, TokenCommand};
-use super::{Outcome, attach, block_on, finish, history, login};
+use super::webhook::{self, WebhookCommand};
+use super::{Outcome, attach, block_on, finish, history, inspect, login, undo};
 use crate::remote::Server;
 use crate::remote::credentials::Credentials;
 use crate::runner::protocol::Command as Ask;
@@ -51,6 +53,16 @@ enum Command {
     /// Make, list and revoke tokens
     #[command(subcommand)]
     Token(TokenCommand),
+    /// Have a project's changes posted to other services
+    #[command(subcommand)]
+    Webhook(WebhookCommand),
+    /// Print a link that opens the web page, signed in as your token
+    Web {
+        project: Option<String>,
+        /// How long the link works, for anyone who has it
+        #[arg(long, value_name = "TIME", default_value = "15m", value_parser = humantime::parse_duration)]
+        ttl: Duration,
+    },
     /// Store a server and its token, taken from WS_TOKEN or else from standard input
     Login {
         /// The server's URL
@@ -103,6 +115,20 @@ enum Command {
     Discard(Paths),
     /// Show who changed what, newest first
     Log(history::Log),
+    /// Show what others changed since this user and agent were last in sync, before this attach
+    Changes(Scope),
+    /// Show what changes did to the files, as a unified diff
+    Diff(inspect::Diff),
+    /// Print a file as it was, with its real content if it is large
+    Show(inspect::Show),
+    /// Undo changes, or a whole session, as one new change that keeps all later work
+    ///
+    /// If later work is in the way, nothing is changed and the exit code is 1.
+    Revert(undo::Revert),
+    /// Bring a file or folder back as it was, as one new change. Other paths, and files added since, stay
+    Restore(undo::Restore),
+    /// Print the changes as JSON lines, oldest first and without gaps
+    Events(history::Events),
 }
 
 #[derive(clap::Args)]
@@ -122,7 +148,7 @@ struct Paths {
     paths: Vec<PathBuf>,
 }
 
-fn parse_message(message: &str) -> Result<String, &'static str> {
+pub fn parse_message(message: &str) -> Result<String, &'static str> {
     match message.trim().len() {
         1..=MAX_MESSAGE_BYTES => Ok(message.trim().to_owned()),
         _ => Err("give a message of at most 16KiB, or leave it out"),
@@ -146,7 +172,7 @@ fn run(Cli { folder, json, server, command }: Cli) -> Outcome {
         ));
     }
     let output = Output { is_json: json };
-    let context = Context { here: here.canonicalize().unwrap_or(here), output };
+    let context = Context { here: here.canonicalize().unwrap_or(here), output, server: server.clone() };
     let connect = || Server::new(Credentials::find(server.clone())?);
     let done = |()| ExitCode::SUCCESS;
     match command {
@@ -171,6 +197,16 @@ fn run(Cli { folder, json, server, command }: Cli) -> Outcome {
         Command::Discard(Paths { paths }) => {
             context.change_files(&paths, ["Discarding", "Discarded"], |patterns| Ask::Discard { patterns })
         }
-        Command::Log(log) => history::log(&context, server, log),
+        Command::Log(log) => history::log(&context, log),
+        Command::Changes(scope) => history::changes(&context, scope),
+        Command::Events(events) => history::events(&context, events),
+        Command::Diff(diff) => inspect::diff(&context, diff),
+        Command::Show(show) => inspect::show(&context, show),
+        Command::Revert(revert) => undo::revert(&context, revert),
+        Command::Restore(restore) => undo::restore(&context, restore),
+        Command::Webhook(command) => block_on(async { webhook::webhook(output, connect()?, command).await }).map(done),
+        Command::Web { project, ttl } => {
+            block_on(async { login::web(output, connect()?, project, ttl).await }).map(done)
+        }
     }
 }

@@ -136,11 +136,11 @@ impl Folder {
     }
 
     /// Gives a staged file a second name inside `.ws`.
-pub fn link_slot(&self, slot: Slot, name: &Path) -> io::Result<()> {
- Ok(rustix::fs::linkat(&self.swap, slot.to_string(), rustix::fs::CWD, name, AtFlags::empty())?)
-}
+    pub fn link_slot(&self, slot: Slot, name: &Path) -> io::Result<()> {
+        Ok(rustix::fs::linkat(&self.swap, slot.to_string(), rustix::fs::CWD, name, AtFlags::empty())?)
+    }
 
-pub fn clear_slot(&self, slot: Slot) {
+    pub fn clear_slot(&self, slot: Slot) {
         // What stays is swept at the next start.
         rustix::fs::unlinkat(&self.swap, slot.to_string(), AtFlags::empty()).ok();
     }

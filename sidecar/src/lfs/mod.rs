@@ -1,5 +1,6 @@
 //! Large content: where it waits on disk, and how it travels.
 
+pub mod api;
 pub mod cache;
 pub mod transfer;
-mod wire;
+pub mod wire;

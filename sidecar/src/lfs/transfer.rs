@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use reqwest::header::{ACCEPT, CONTENT_TYPE};
+
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
-use ws_shared::lfs::batch::{self, Actions, MEDIA_TYPE, Operation};
+use ws_shared::lfs::batch::{Actions, Operation};
 use ws_shared::lfs::pointer::Pointer;
 use ws_shared::problem::{Code, Problem};
 
+use super::api::{batch, client};
 use super::cache::Cache;
 use super::wire::Wire;
 use crate::folder::Folder;
@@ -27,7 +28,6 @@ const SMALL_AT_ONCE: usize = 16;
 const LARGE_AT_ONCE: usize = 4;
 /// Rounds in a row that achieve nothing.
 const ROUNDS: u32 = 6;
-const BATCH_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Progress {
@@ -125,7 +125,7 @@ impl Transferer {
         sources: &HashMap<Pointer, Option<Source>>,
     ) -> Result<Vec<(Pointer, Transfer)>, Problem> {
         let http = self.http.get_or_init(client).clone()?;
-        let mut answers = self.batch(&http, operation, pointers).await?;
+        let mut answers = batch(&self.session, &http, operation, pointers).await?;
         let each = pointers.iter().map(|&pointer| {
             let (answer, http) = (answers.remove(&pointer), &http);
             async move {
@@ -147,43 +147,4 @@ impl Transferer {
         });
         Ok(join_all(each.collect::<Vec<_>>()).await)
     }
-
-    async fn batch(
-        &self,
-        http: &reqwest::Client,
-        operation: Operation,
-        pointers: &[Pointer],
-    ) -> Result<HashMap<Pointer, batch::Answer>, Problem> {
-        let (session, server) = (&self.session, &self.session.server);
-        let unreachable = |error: reqwest::Error| server.unreachable(&error.without_url());
-        let url = format!("{}/git/{}.git/info/lfs/objects/batch", server.credentials.server, session.project);
-        let body = batch::Request {
-            operation,
-            objects: pointers.iter().map(|pointer| (*pointer).into()).collect(),
-            hash_algo: None,
-        };
-        let request = http
-            .post(url)
-            .bearer_auth(session.ticket().await?.secret)
-            .header(ACCEPT, MEDIA_TYPE)
-            .header(CONTENT_TYPE, MEDIA_TYPE);
-        let response = request.json(&body).timeout(BATCH_TIME).send().await.map_err(unreachable)?;
-        if let Err(error) = response.error_for_status_ref() {
-            return Err(session.explain(response.json().await.unwrap_or_else(|_| unreachable(error))).await);
-        }
-        let answers = response.json::<batch::Response>().await.map_err(unreachable)?.objects;
-        Ok(answers.into_iter().filter_map(|answer| Some((answer.object.pointer()?, answer))).collect())
-    }
-}
-
-pub fn client() -> Result<reqwest::Client, Problem> {
-    #[allow(deprecated, reason = "its successor can need cmake to build")]
-    rustls::crypto::ring::default_provider().install_default().ok();
-    // The sidecar's gRPC uses no proxy either.
-    let builder = || reqwest::Client::builder().no_proxy().connect_timeout(Duration::from_secs(10));
-    // A sandbox may have no certificates, and need none.
-    let built = builder().build().or_else(|_| builder().tls_certs_only([]).build());
-    built.map_err(|error| {
-        Problem::failed(format!("cannot set up HTTP: {error}"), "check this system's TLS certificates")
-    })
 }

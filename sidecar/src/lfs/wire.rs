@@ -35,7 +35,7 @@ pub struct Wire<'a> {
     pub moved: Arc<AtomicU64>,
 }
 
-fn broken(cause: impl std::fmt::Display) -> Problem {
+pub fn broken(cause: impl std::fmt::Display) -> Problem {
     Problem::new(
         Code::Unavailable,
         format!("moving a large file failed: {cause}"),
@@ -44,7 +44,7 @@ fn broken(cause: impl std::fmt::Display) -> Problem {
 }
 
 /// A link is a credential, so it stays out of messages.
-fn lost(error: reqwest::Error) -> Problem {
+pub fn lost(error: reqwest::Error) -> Problem {
     broken(anyhow::Error::from(error.without_url()).root_cause())
 }
 

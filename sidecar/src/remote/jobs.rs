@@ -13,6 +13,7 @@ use ws_shared::proto::{
     CompactRequest, FetchRequest, PACK_PIECE, Position, SubmitHeader, SubmitPart, Update, submit_reply,
 };
 
+use super::visit::{self, Visit};
 use super::{Server, Session};
 use crate::folder::Folder;
 use crate::lfs::cache::Cache;
@@ -46,11 +47,14 @@ impl Network {
         project: &str,
         folder: Arc<Folder>,
         cache: Cache,
+        visit: Arc<Visit>,
         report: impl Fn(Report) + Send + Sync + 'static,
     ) -> Self {
         let report: Reporter = Arc::new(report);
         let reporter = report.clone();
-        let session = Arc::new(Session::new(server, project, move |access| reporter(Report::Access(access))));
+        let mut session = Session::new(server, project, move |access| reporter(Report::Access(access)));
+        session.visit = visit;
+        let session = Arc::new(session);
         let transferer = Arc::new(Transferer::new(session.clone(), folder, cache.clone()));
         let (position, mut tasks) = (watch::Sender::new(None), JoinSet::new());
         tasks.spawn_on(keep_watching(session.clone(), position.subscribe(), report.clone()), &runtime);
@@ -59,7 +63,16 @@ impl Network {
 
     /// Where a watch starts from when it connects.
     pub fn set_position(&self, position: Option<Position>) {
-        self.position.send_if_modified(|known| std::mem::replace(known, position).is_none());
+        self.position.send_if_modified(|known| std::mem::replace(known, position.clone()) != position);
+    }
+
+    /// Calls `wake` when there are news for `changes.md`.
+    pub fn start_visit(&mut self, wake: impl Fn() + Send + 'static) {
+        self.tasks.spawn_on(visit::keep(self.session.clone(), self.position.subscribe(), wake), &self.runtime);
+    }
+
+    pub fn end_visit(&self, change: u64) {
+        self.runtime.block_on(self.session.mark(change));
     }
 
     pub fn progress(&self) -> Progress {
@@ -119,12 +132,9 @@ fn disk_problem(error: io::Error) -> Problem {
 }
 
 async fn fetch(session: &Session, cache: &Cache, since: Option<Position>) -> Result<Answer, Problem> {
-    let request = session.ticket().await?.on(FetchRequest { since })?;
-    let mut parts = session.checked(session.repository().fetch(request).await).await?.into_inner();
-    let mut gathered = Gathered::new(cache);
-    while let Some(part) = session.checked(parts.message().await).await? {
-        gathered.add(part)?;
-    }
+    let (visits, mut gathered) = (session.visit.moves_mark(), Gathered::new(cache));
+    let request = session.ticket().await?.on(FetchRequest { since, visits })?;
+    session.drain(session.repository().fetch(request).await, |part| gathered.add(part)).await?;
     gathered.finish()
 }
 
@@ -139,7 +149,8 @@ async fn submit(
     if ticket.access.actor.user != user {
         return Err(Problem::new(Code::Unavailable, "the token is another user's now", "see `wsctl status`"));
     }
-    let mut header = Some(header);
+    let visits = session.visit.moves_mark();
+    let mut header = Some(SubmitHeader { visits, ..header });
     // A pack that is cut short by a read error fails the server's checks, and so is never accepted.
     let parts = std::iter::from_fn(move || {
         let mut piece = Vec::new();
@@ -152,6 +163,7 @@ async fn submit(
     while let Some(reply) = session.checked(replies.message().await).await? {
         match reply.outcome {
             Some(submit_reply::Outcome::Accepted(accepted)) => {
+                accepted.head.iter().filter(|_| visits).for_each(|head| session.visit.note_marked(head.change));
                 if accepted.compaction_due {
                     // The server answers at once. If this fails, the next submit is told again.
                     tokio::time::timeout(
@@ -193,8 +205,10 @@ async fn watch_once(
     delay: &mut Duration,
 ) -> Result<(), Problem> {
     let ticket = session.ticket().await?;
-    let mut updates =
-        session.checked(session.repository().watch(ticket.on(FetchRequest { since })?).await).await?.into_inner();
+    let mut updates = session
+        .checked(session.repository().watch(ticket.on(FetchRequest { since, visits: false })?).await)
+        .await?
+        .into_inner();
     let follow = async {
         let mut is_first = true;
         loop {

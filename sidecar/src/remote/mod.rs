@@ -2,7 +2,9 @@
 
 pub mod credentials;
 mod jobs;
+pub mod query;
 mod session;
+pub mod visit;
 
 use std::time::Duration;
 

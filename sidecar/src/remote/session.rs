@@ -1,14 +1,16 @@
 //! Access to one project: a ticket, renewed before it runs out and when the token changes.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::Mutex;
 use tonic::transport::Channel;
-use tonic::{Request, Status};
+use tonic::{Request, Response, Status, Streaming};
 use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::repository_client::RepositoryClient;
-use ws_shared::proto::{Change, LogRequest, ProjectName, role};
+use ws_shared::proto::{ProjectName, role};
 
+use super::visit::Visit;
 use super::{Server, authorized, credentials};
 use crate::state::Access;
 
@@ -17,6 +19,7 @@ const LOCATE_TIME: Duration = Duration::from_secs(8);
 pub struct Session {
     pub server: Server,
     pub project: String,
+    pub visit: Arc<Visit>,
     ticket: Mutex<Option<Ticket>>,
     on_access: Box<dyn Fn(Access) + Send + Sync>,
 }
@@ -25,6 +28,7 @@ pub struct Session {
 pub struct Ticket {
     pub secret: String,
     pub access: Access,
+    pub project_id: String,
     renew_at: Instant,
 }
 
@@ -36,7 +40,13 @@ impl Ticket {
 
 impl Session {
     pub fn new(server: Server, project: &str, on_access: impl Fn(Access) + Send + Sync + 'static) -> Self {
-        Self { server, project: project.to_owned(), ticket: Mutex::default(), on_access: Box::new(on_access) }
+        Self {
+            server,
+            project: project.to_owned(),
+            visit: Arc::default(),
+            ticket: Mutex::default(),
+            on_access: Box::new(on_access),
+        }
     }
 
     pub async fn ticket(&self) -> Result<Ticket, Problem> {
@@ -58,9 +68,11 @@ impl Session {
         let access =
             Access { fingerprint, actor: location.actor.unwrap_or_default(), may_write: location.role == role::WRITE };
         (self.on_access)(access.clone());
+        self.visit.last.get_or_init(|| location.last_visit);
         Ok(cached
             .insert(Ticket {
                 secret: location.ticket,
+                project_id: location.project.unwrap_or_default().id,
                 access,
                 renew_at: asked + Duration::from_millis(location.ticket_ttl_ms / 2),
             })
@@ -71,13 +83,19 @@ impl Session {
         RepositoryClient::new(self.server.channel.clone())
     }
 
-    /// A refusal of the ticket is final only if the token is refused too.
+    /// A refusal of the ticket, or of the project that it names, is final only if a new ticket would be no different.
     pub async fn explain(&self, problem: Problem) -> Problem {
         if !matches!(problem.code, Code::Unauthenticated | Code::NotFound) {
             return problem;
         }
-        self.ticket.lock().await.take();
-        self.ticket().await.err().unwrap_or(Problem { code: Code::Unavailable, hint: "try again".into(), ..problem })
+        let old = self.ticket.lock().await.take();
+        match self.ticket().await {
+            Err(refusal) => refusal,
+            Ok(new) if problem.code == Code::NotFound && old.is_some_and(|old| old.project_id == new.project_id) => {
+                problem
+            }
+            Ok(_) => Problem { code: Code::Unavailable, hint: "try again".into(), ..problem },
+        }
     }
 
     pub async fn checked<T>(&self, result: Result<T, Status>) -> Result<T, Problem> {
@@ -87,15 +105,15 @@ impl Session {
         }
     }
 
-    pub async fn log(
+    /// Hands each message of a streamed reply to `each`.
+    pub async fn drain<T>(
         &self,
-        filter: LogRequest,
-        mut each: impl FnMut(Change) -> Result<(), Problem>,
+        reply: Result<Response<Streaming<T>>, Status>,
+        mut each: impl FnMut(T) -> Result<(), Problem>,
     ) -> Result<(), Problem> {
-        let mut changes =
-            self.checked(self.repository().log(self.ticket().await?.on(filter)?).await).await?.into_inner();
-        while let Some(change) = self.checked(changes.message().await).await? {
-            each(change)?;
+        let mut messages = self.checked(reply).await?.into_inner();
+        while let Some(message) = self.checked(messages.message().await).await? {
+            each(message)?;
         }
         Ok(())
     }

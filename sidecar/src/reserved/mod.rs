@@ -1,5 +1,7 @@
 //! The files of `_workspace`, from which an agent learns how the folder works and what went wrong.
 
+pub mod changes;
+
 use std::io;
 
 use ws_shared::proto::note;
@@ -17,9 +19,15 @@ pub fn write<'a>(
     folder: &Folder,
     status: &Status,
     notices: impl DoubleEndedIterator<Item = &'a Notice>,
+    news: Option<&String>,
 ) -> io::Result<()> {
     let guide = include_str!("guide.md").replace("{project}", &status.project);
     folder.write_reserved("README.md", MARK, &format!("{MARK}{guide}"))?;
+    folder.write_reserved(
+        "changes.md",
+        MARK,
+        &format!("{MARK}{}", news.cloned().unwrap_or_else(changes::News::unknown)),
+    )?;
     folder.write_reserved("notices.md", MARK, &format!("{MARK}{}", render(status, notices)))
 }
 

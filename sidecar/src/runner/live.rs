@@ -83,14 +83,17 @@ impl Live {
         runner.claim.as_mut().context("the folder is not claimed")?.listen(engine.folder(), &runner.inbox.0)?;
         let (inbox, generation) = (runner.inbox.0.clone(), runner.generation);
         let report = move |report| drop(inbox.send(Message::Report(generation, Box::new(report))));
-        let network = Network::start(
+        let mut network = Network::start(
             runner.runtime.clone(),
             config.server.clone(),
             &config.options.project,
             engine.folder().clone(),
             engine.cache().clone(),
+            runner.visit.clone(),
             report,
         );
+        let inbox = runner.inbox.0.clone();
+        network.start_visit(move || drop(inbox.send(Message::News)));
         let lookout = Lookout::new(watcher.context("no watcher was started")?);
         Ok(Self {
             engine,
@@ -153,6 +156,7 @@ impl Live {
                 Message::Request(caller, request) => self.take_request(runner, caller, request)?,
                 Message::Hangup(caller) => self.take_hangup(&caller)?,
                 Message::Stop => drop(runner.stopping.get_or_insert_default()),
+                Message::News => self.noticed = None,
                 Message::Events | Message::Report(..) => {}
             }
         }
@@ -182,7 +186,7 @@ impl Live {
             }
         } else if let (Some(problem), None) = (&problem, self.engine.position()) {
             return Err(problem.clone().into());
-        } else if self.engine.is_ready() {
+        } else if self.engine.is_ready() && (problem.is_some() || runner.visit.has_tried()) {
             self.write_reserved();
             if let Some(ready) = runner.ready.take() {
                 ready.send(Ok(self.describe(runner, self.engine.status()))).ok();
@@ -199,7 +203,12 @@ impl Live {
 
     pub fn write_reserved(&mut self) {
         (self.noticed, self.notices_due) = (Some(self.engine.notices_revision()), None);
-        if let Err(error) = reserved::write(self.engine.folder(), &self.engine.status(), self.engine.notices()) {
+        if let Err(error) = reserved::write(
+            self.engine.folder(),
+            &self.engine.status(),
+            self.engine.notices(),
+            self.network.session.visit.news.get(),
+        ) {
             tracing::debug!("cannot write _workspace: {error}");
         }
     }

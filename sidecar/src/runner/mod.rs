@@ -9,6 +9,7 @@ mod socket;
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
@@ -20,6 +21,7 @@ use ws_shared::problem::Problem;
 
 use crate::folder::{Lost, STATE_FILE, SWAP};
 use crate::remote::Server;
+use crate::remote::visit::Visit;
 use crate::state::is_damage;
 use crate::sync::status::{Condition, Status, SyncReport};
 use crate::sync::{Options, Report};
@@ -34,6 +36,8 @@ const STATE_LOSS_PAUSE: Duration = Duration::from_secs(2);
 
 pub enum Message {
     Events,
+    /// For `changes.md`.
+    News,
     /// With the number of the engine that it is for.
     Report(u64, Box<Report>),
     Request(Caller, Request),
@@ -66,6 +70,7 @@ struct Runner {
     generation: u64,
     ready: Option<oneshot::Sender<Result<Status, Problem>>>,
     change: u64,
+    visit: Arc<Visit>,
     /// Some once it is told to stop, with those who wait for that.
     stopping: Option<Vec<Caller>>,
 }
@@ -94,6 +99,7 @@ pub fn attach(mut config: Config) -> Result<Attachment, Problem> {
         generation: 0,
         ready: Some(ready),
         change: 0,
+        visit: Arc::default(),
         stopping: None,
     };
     std::thread::spawn(move || {

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 use ws_shared::problem::Problem;
-use ws_shared::proto::LogRequest;
 
 use crate::lfs::transfer::Progress;
+use crate::remote::query::{Item, Query};
 use crate::sync::SyncRequest;
 
 pub const VERSION: u32 = 1;
@@ -42,8 +42,8 @@ pub enum Command {
     Discard {
         patterns: Vec<String>,
     },
-    Log {
-        filter: LogRequest,
+    Ask {
+        query: Query,
     },
     /// The connection ends when the folder is free.
     Detach,
@@ -54,7 +54,7 @@ pub enum Command {
 #[serde(rename_all = "kebab-case")]
 pub enum Reply {
     Progress(Progress),
-    Item(serde_json::Value),
+    Item(Item),
     Done(serde_json::Value),
     Failed(Problem),
 }

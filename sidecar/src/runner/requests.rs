@@ -9,6 +9,7 @@ use super::live::Live;
 use super::protocol::{Command, Reply, Request};
 use super::socket::Caller;
 use super::{Message, Runner};
+use crate::remote::query::Query;
 use crate::state::Form;
 use crate::sync::status::SyncReport;
 use crate::sync::{BarrierId, Selection, SyncRequest};
@@ -75,15 +76,16 @@ impl Live {
                     "leave this out: what its command writes is saved when it ends",
                 ));
             }
-            Command::Log { filter } => {
+            Command::Ask { mut query } => {
+                if let Query::Undo(undo) = &mut query {
+                    undo.session.clone_from(&runner.config.options.session);
+                }
                 let (session, caller, runtime) = (self.network.session.clone(), caller.clone(), runner.runtime.clone());
                 caller.allow_slow_reading();
                 std::thread::spawn(move || {
-                    let gone = |error: std::io::Error| Problem::failed(error.to_string(), "");
-                    let send = |change| {
-                        caller.send(&Reply::Item(serde_json::to_value(change).unwrap_or_default())).map_err(gone)
-                    };
-                    caller.answer(runtime.block_on(session.log(filter, send)));
+                    let mut send =
+                        |item| caller.send(&Reply::Item(item)).map_err(|error| Problem::invalid(error.to_string(), ""));
+                    caller.answer(runtime.block_on(session.query(query, &mut send)));
                 });
             }
             command => {
@@ -200,6 +202,9 @@ impl Live {
         self.waiters.stop = Some((id, worked_at));
         if !self.engine.is_sync_over(id) && worked_at.elapsed() <= runner.config.patience {
             return Ok(None);
+        }
+        if !self.engine.is_in_trouble() {
+            self.network.end_visit(runner.change);
         }
         let report = self.report(runner, id);
         self.waiters.fail_all(&report, &Problem::failed("the sidecar was stopped", "attach the folder again"));

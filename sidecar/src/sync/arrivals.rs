@@ -92,17 +92,17 @@ impl Engine {
 
     pub(super) fn watch_arrivals_again(&mut self) -> Result<()> {
         self.state.arrivals.edit_all(|path, arrival| {
- let stat = self.folder.stat(Place::Path(path)).ok().flatten();
- let was_written = stat.map(|stat| stat.stamp()) != self.state.index.get(path).map(|entry| entry.stamp);
- if stat.is_some_and(|stat| (stat.inode, stat.accessed) == arrival.untouched) {
-  self.folder.watch_for_read(path, Place::Path(path));
- } else if was_written && arrival.landed.unread && arrival.untouched != WRITTEN_UNREAD {
-  // Whether it was read first cannot be known now. The write stands, and what it drops is reported.
-  (arrival.untouched, arrival.landed.earlier) = (WRITTEN_UNREAD, Vec::new());
-  return true;
- }
- false
-});
+            let stat = self.folder.stat(Place::Path(path)).ok().flatten();
+            let was_written = stat.map(|stat| stat.stamp()) != self.state.index.get(path).map(|entry| entry.stamp);
+            if stat.is_some_and(|stat| (stat.inode, stat.accessed) == arrival.untouched) {
+                self.folder.watch_for_read(path, Place::Path(path));
+            } else if was_written && arrival.landed.unread && arrival.untouched != WRITTEN_UNREAD {
+                // Whether it was read first cannot be known now. The write stands, and what it drops is reported.
+                (arrival.untouched, arrival.landed.earlier) = (WRITTEN_UNREAD, Vec::new());
+                return true;
+            }
+            false
+        });
         self.chores.due = Some(0);
         Ok(())
     }

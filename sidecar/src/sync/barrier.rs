@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 use ws_shared::path::WsPath;
 use ws_shared::problem::Problem;
 
-use super::unsaved::RETRY; use super::{Engine, hasten};
 use super::land::Wait;
 use super::status::SyncReport;
+use super::unsaved::RETRY;
+use super::{Engine, hasten};
 use crate::folder::sample::Urgency;
 
 pub type BarrierId = u64;
@@ -26,7 +27,8 @@ pub struct SyncRequest {
 struct Barrier {
     /// The last unit that it waits for.
     through: u64,
-    only_saves: bool, message: Option<String>,
+    only_saves: bool,
+    message: Option<String>,
 }
 
 #[derive(Default)]
@@ -36,8 +38,8 @@ pub struct Barriers {
     waiting: BTreeMap<BarrierId, Barrier>,
     /// Paths that a barrier could not capture yet.
     pub owed: BTreeSet<WsPath>,
-/// When to try them again, however busy the folder is.
-pub owed_due: Option<u64>,
+    /// When to try them again, however busy the folder is.
+    pub owed_due: Option<u64>,
     /// While a command runs, with the unit that gathers its work if there is one yet.
     run: Option<Option<u64>>,
 }
@@ -47,12 +49,17 @@ impl Barriers {
         self.waiting.values().any(|barrier| barrier.through >= unit)
     }
 
-    pub fn owe(&mut self, path: WsPath, now: u64) { self.owed.insert(path); hasten(&mut self.owed_due, now + RETRY); }
+    pub fn owe(&mut self, path: WsPath, now: u64) {
+        self.owed.insert(path);
+        hasten(&mut self.owed_due, now + RETRY);
+    }
 
-/// The newest that a waiting caller gave.
-pub fn message(&self) -> Option<String> { self.waiting.values().rev().find_map(|barrier| barrier.message.clone()) }
+    /// The newest that a waiting caller gave.
+    pub fn message(&self) -> Option<String> {
+        self.waiting.values().rev().find_map(|barrier| barrier.message.clone())
+    }
 
-pub fn extend_through(&mut self, unit: u64) {
+    pub fn extend_through(&mut self, unit: u64) {
         self.waiting.values_mut().for_each(|barrier| barrier.through = barrier.through.max(unit));
     }
 
@@ -87,7 +94,8 @@ impl Engine {
         }
         self.barriers.run = None;
         self.barriers.epoch += 1;
-        let barrier = Barrier { through: self.state.meta.last_number, only_saves: request.only_saves, message: request.message };
+        let barrier =
+            Barrier { through: self.state.meta.last_number, only_saves: request.only_saves, message: request.message };
         self.barriers.waiting.insert(self.barriers.epoch, barrier);
         self.retry_now();
         Ok(self.barriers.epoch)
@@ -97,7 +105,11 @@ impl Engine {
     pub(super) fn owe_everything(&mut self) {
         if !self.barriers.waiting.is_empty() {
             self.barriers.extend_through(self.state.meta.last_number);
-            self.unsaved.dirty.keys().chain(self.unsaved.open.keys()).for_each(|path| self.barriers.owe(path.clone(), self.host.now()));
+            self.unsaved
+                .dirty
+                .keys()
+                .chain(self.unsaved.open.keys())
+                .for_each(|path| self.barriers.owe(path.clone(), self.host.now()));
         }
     }
 
@@ -113,7 +125,11 @@ impl Engine {
     }
 
     pub fn end_sync(&mut self, id: BarrierId) -> SyncReport {
-        let barrier = self.barriers.waiting.remove(&id).unwrap_or(Barrier { through: u64::MAX, only_saves: false, message: None });
+        let barrier = self.barriers.waiting.remove(&id).unwrap_or(Barrier {
+            through: u64::MAX,
+            only_saves: false,
+            message: None,
+        });
         let status = self.status();
         let is_saved = self.is_sent(&barrier) && status.held.is_empty();
         let not_landed = if barrier.only_saves {

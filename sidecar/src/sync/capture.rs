@@ -31,13 +31,18 @@ impl Engine {
         }
         let mut due = self.unsaved.take_due(self.host.now());
         let is_owed = |path: &WsPath| self.barriers.owed.contains(path);
-due.iter_mut().filter(|(path, ..)| is_owed(path)).for_each(|(_, _, urgency)| *urgency = Urgency::Now);
-let mut message = None;
-if take_due(&mut self.barriers.owed_due, self.host.now()) {
- message = self.barriers.message().filter(|_| due.is_empty());
- due.extend(self.barriers.owed.iter().filter_map(|path| Some((path.clone(), self.unsaved.remove(path)?, Urgency::Now))));
-}
-if due.is_empty() { Ok(()) } else { self.capture(due, Urgency::Quiet, message, false) }
+        due.iter_mut().filter(|(path, ..)| is_owed(path)).for_each(|(_, _, urgency)| *urgency = Urgency::Now);
+        let mut message = None;
+        if take_due(&mut self.barriers.owed_due, self.host.now()) {
+            message = self.barriers.message().filter(|_| due.is_empty());
+            due.extend(
+                self.barriers
+                    .owed
+                    .iter()
+                    .filter_map(|path| Some((path.clone(), self.unsaved.remove(path)?, Urgency::Now))),
+            );
+        }
+        if due.is_empty() { Ok(()) } else { self.capture(due, Urgency::Quiet, message, false) }
     }
 
     pub(super) fn capture_all(
@@ -127,7 +132,9 @@ if due.is_empty() { Ok(()) } else { self.capture(due, Urgency::Quiet, message, f
             }
             Reading::Unsettled => {
                 self.unsaved.retry(path, mark, now);
-                if urgency == Urgency::Now { self.barriers.owe(path.clone(), now); }
+                if urgency == Urgency::Now {
+                    self.barriers.owe(path.clone(), now);
+                }
                 return Ok(None);
             }
             Reading::Held(violation, stamp) => {

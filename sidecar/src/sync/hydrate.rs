@@ -25,7 +25,12 @@ pub struct Selection {
     refused: Vec<PathProblem>,
 }
 
-pub fn not_saved() -> Problem { Problem::failed("it has content that is not saved", "run `wsctl sync` first, or give the edit up with `wsctl discard`") }
+pub fn not_saved() -> Problem {
+    Problem::failed(
+        "it has content that is not saved",
+        "run `wsctl sync` first, or give the edit up with `wsctl discard`",
+    )
+}
 
 impl Engine {
     pub(super) fn is_hydrated_by_rule(&self, path: &WsPath, pointer: Pointer) -> bool {

@@ -159,10 +159,10 @@ impl Engine {
         // A file with queued edits keeps its version, but its form may still change.
         let is_free = !self.is_paused() && !round.queued.contains(path);
         if round.queued.contains(path) && self.landing.wishes.get(path).is_some_and(|wish| wish.form == Form::Pointer) {
- // It was written after it was to be dehydrated, and is the only copy of that.
- self.landing.give_up(path, super::hydrate::not_saved());
-}
-let version = if is_free { head } else { old.map(|old| old.version) };
+            // It was written after it was to be dehydrated, and is the only copy of that.
+            self.landing.give_up(path, super::hydrate::not_saved());
+        }
+        let version = if is_free { head } else { old.map(|old| old.version) };
         let pointer = version.map(|version| self.state.objects.pointer(version)).transpose()?.flatten();
         let new = version.map(|version| (version, self.form_for(path, version, pointer)));
         if new == old.map(|old| (old.version, old.form)) {

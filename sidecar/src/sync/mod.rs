@@ -139,7 +139,8 @@ impl Engine {
     /// When to step again if nothing happens before.
     pub fn deadline(&self) -> Option<u64> {
         self.state.meta.head.as_ref().map_or(self.link.deadline(), |_| {
-            let capture = self.unsaved.deadline().into_iter().chain(self.chores.displaced_due).chain(self.barriers.owed_due);
+            let capture =
+                self.unsaved.deadline().into_iter().chain(self.chores.displaced_due).chain(self.barriers.owed_due);
             let others = [self.link.deadline(), self.transfers.deadline(), self.landing.due, self.chores.due];
             let capture = capture.filter(|_| !self.is_paused());
             let sending = self.sending.due.filter(|_| self.link.can_submit());

@@ -173,7 +173,9 @@ impl Engine {
                         }
                         None => {
                             self.unsaved.mark(&path, Touch::default(), None, self.host.now());
-                            if self.barriers.cover(key) { self.barriers.owe(path, self.host.now()); }
+                            if self.barriers.cover(key) {
+                                self.barriers.owe(path, self.host.now());
+                            }
                         }
                     }
                 }

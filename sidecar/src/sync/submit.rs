@@ -291,6 +291,7 @@ impl Engine {
             notes: notes.to_vec(),
             losses: self.sending.losses,
             prepare_ms: u32::try_from(self.host.now() - started).unwrap_or(u32::MAX),
+            ..SubmitHeader::default()
         };
         self.jobs.push(Job::Submit { header: Box::new(header), pack, user: actor.user.clone() });
         self.link.call = Some(Call { epoch: self.barriers.epoch, attempt: Some(attempt) });

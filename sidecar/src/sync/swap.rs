@@ -119,11 +119,11 @@ impl Engine {
                 self.folder.watch_for_read(path, Place::Path(path));
             }
             self.resolve_intent(slot)?;
-if let Some(pointer) = swap.content.filter(|_| self.trash.contains(&slot)) {
- // Or else each retry would download it again.
- self.folder.link_slot(slot, &self.cache.path(pointer)).ok();
-}
-let is_in_the_way = is_absent(&error) || error.kind() == io::ErrorKind::AlreadyExists;
+            if let Some(pointer) = swap.content.filter(|_| self.trash.contains(&slot)) {
+                // Or else each retry would download it again.
+                self.folder.link_slot(slot, &self.cache.path(pointer)).ok();
+            }
+            let is_in_the_way = is_absent(&error) || error.kind() == io::ErrorKind::AlreadyExists;
             self.landing.wait(
                 path,
                 if is_in_the_way { Wait::Obstacle } else { Wait::Failed(format!("it cannot be replaced: {error}")) },

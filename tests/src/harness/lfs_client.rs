@@ -17,7 +17,7 @@ impl LfsClient {
     pub fn new(world: &World, project: &str) -> Self {
         Self {
             runtime: tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap(),
-            http: ws_sidecar::lfs::transfer::client().unwrap(),
+            http: ws_sidecar::lfs::api::client().unwrap(),
             url: format!("{}/git/{project}.git/info/lfs/objects/batch", world.url()),
             token: world.token("raw", &["--project", project]),
         }

@@ -51,7 +51,7 @@ impl S3 {
         let bucket =
             Bucket::new(format!("http://{address}").parse().unwrap(), UrlStyle::Path, "test", "us-east-1").unwrap();
         let (credentials, ttl) = (Credentials::new(KEY, SECRET), Duration::from_secs(600));
-        let (runtime, http) = (tokio::runtime::Runtime::new().unwrap(), ws_sidecar::lfs::transfer::client().unwrap());
+        let (runtime, http) = (tokio::runtime::Runtime::new().unwrap(), ws_sidecar::lfs::api::client().unwrap());
         let put = |url, body: &'static str| {
             runtime
                 .block_on(async { http.put(url).body(body).timeout(Duration::from_secs(20)).send().await })

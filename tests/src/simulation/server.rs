@@ -120,7 +120,7 @@ impl Server {
             settings: settings.into(),
             ..Project::default()
         };
-        assert!(self.runtime.block_on(self.records.add_project(&project)).unwrap());
+        assert!(self.runtime.block_on(self.records.add_project(&project, &Default::default())).unwrap());
         self.restart();
     }
 

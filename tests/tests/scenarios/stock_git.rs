@@ -114,9 +114,7 @@ fn a_refused_push_says_why_and_leaves_nothing() {
             &["remote: error: sub: it is a submodule"],
         ),
         (
-            format!(
-                "mkdir d; echo x > d/GIT~1; git -c core.protectNTFS=false add -A; git -c core.protectNTFS=false commit -m bad; git push"
-            ),
+            "mkdir d; echo x > d/GIT~1; git -c core.protectNTFS=false add -A; git -c core.protectNTFS=false commit -m bad; git push".into(),
             &["remote: error: d/GIT~1: ", "rename it"],
         ),
     ] {

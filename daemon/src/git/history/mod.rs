@@ -1,9 +1,11 @@
 //! Rewriting a project's commits, and finding a change's content afterwards.
 
 mod compact;
+mod fork;
 mod purge;
 mod replay;
 mod rewrite;
 mod timeline;
 
 pub use compact::is_compaction_due;
+pub use timeline::no_such_change;

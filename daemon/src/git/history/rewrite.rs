@@ -71,8 +71,13 @@ impl Replica {
                 history.retired.drain(..history.retired.len().saturating_sub(MAX_RETIRED));
                 Due::after_grace(&base.project, self.grace)
             };
-            let swap =
-                Swap { head: &head, change: &change, added_bytes: replay.written_bytes, rewrite: Some((history, due)) };
+            let swap = Swap {
+                head: &head,
+                change: &change,
+                added_bytes: replay.written_bytes,
+                rewrite: Some((history, due)),
+                visits: false,
+            };
             if self.records.swap_head(&base, swap).await? {
                 project.accepted.send_replace(head.change);
                 return Ok((head.change, replay));
@@ -108,7 +113,7 @@ fn conclude(replay: &mut Replay, base: &ProjectRecord, rewrite: &Rewrite) -> Res
         }
     }
     let diff = Diff::between(&stored, old_tree, tree)?;
-    let usage = contract::check(&stored, &settings, base.head.usage.unwrap_or_default(), &diff)?.usage;
+    let usage = contract::usage_after(&stored, base.head.usage.unwrap_or_default(), &diff)?;
     let head =
         Head { change: base.head.change + 1, commit: commit.to_string(), tree: tree.to_string(), usage: Some(usage) };
     let header = SubmitHeader { message: rewrite.message.clone(), ..SubmitHeader::default() };

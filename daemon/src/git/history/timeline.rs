@@ -88,7 +88,7 @@ impl Replica {
     }
 }
 
-fn no_such_change(number: u64, head: u64) -> Problem {
+pub fn no_such_change(number: u64, head: u64) -> Problem {
     Problem::new(
         Code::NotFound,
         format!("there is no change {number}: the project is at change {head}"),

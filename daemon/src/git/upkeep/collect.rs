@@ -55,16 +55,16 @@ impl Replica {
         self.records.unschedule(due).await
     }
 
-    /// Frees the storage of every deleted project now, whenever it is due.
+    /// Frees the storage of every deleted project without waiting for a server to.
     pub async fn free_all_deleted(&self) -> Result<()> {
-        let mut page = self.records.due(DEFAULT_CELL, None, u64::MAX).await?;
+        let mut page = self.records.due(DEFAULT_CELL, None, time::now()).await?;
         while !page.is_empty() {
             for due in &page {
                 if self.records.find_project(&due.project_id).await?.is_none() {
                     self.free_files(&due.project_id).await?;
                 }
             }
-            page = self.records.due(DEFAULT_CELL, page.last(), u64::MAX).await?;
+            page = self.records.due(DEFAULT_CELL, page.last(), time::now()).await?;
         }
         Ok(())
     }
@@ -86,6 +86,11 @@ impl Replica {
         self.storage.blobs.delete_project(project_id).await?;
         self.records.forget_project(project_id).await?;
         Ok(had_repository || had_content)
+    }
+
+    /// For content that is stored before the change that names it, which may never come.
+    pub async fn expect_garbage(&self, record: &ProjectRecord) -> Result<()> {
+        self.records.schedule(&Due::after_grace(&record.project, self.grace)).await
     }
 
     /// `grace` is in milliseconds.
@@ -113,8 +118,11 @@ impl Replica {
         })
         .await?;
         let has_young_garbage = self.sweep_content(&record, &referenced, unused_by).await?;
-        let repacked = lease.keep_reachable(packs, record.roots()).await; self.records.set_git_bytes(&record, lease.stored_bytes().await?).await?;
+        let repacked = lease.keep_reachable(packs, record.roots()).await;
+        self.records.set_git_bytes(&record, lease.stored_bytes().await?).await?;
         if has_young_garbage {
-            self.records.schedule(&Due::after_grace(&record.project, self.grace.max(1000))).await?; } repacked
+            self.records.schedule(&Due::after_grace(&record.project, self.grace.max(1000))).await?;
+        }
+        repacked
     }
 }

@@ -22,7 +22,8 @@ pub use lease::Lease;
 const TICK: Duration = Duration::from_millis(500);
 const PROJECTS_AT_ONCE: usize = 8;
 /// After a failure.
-const FIRST_PAUSE: Duration = Duration::from_secs(2); const LONGEST_PAUSE: Duration = Duration::from_secs(600);
+const FIRST_PAUSE: Duration = Duration::from_secs(2);
+const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 
 pub async fn run(replica: Arc<Replica>) {
     let (mut tasks, mut busy) = (JoinSet::new(), HashMap::new());
@@ -33,15 +34,21 @@ pub async fn run(replica: Arc<Replica>) {
         while let Some(ended) = tasks.try_join_next_with_id() {
             let (task, result) = ended.unwrap_or_else(|panic| (panic.id(), Err(panic.into())));
             let Some(project) = busy.remove(&task) else { continue };
-let pause = failed.remove(&project).map_or(FIRST_PAUSE, |(_, last)| (last * 2).min(LONGEST_PAUSE));
-if let Err(error) = result { tracing::warn!(project, "upkeep failed: {error:#}"); failed.insert(project, (Instant::now(), pause)); }
-}
+            let pause = failed.remove(&project).map_or(FIRST_PAUSE, |(_, last)| (last * 2).min(LONGEST_PAUSE));
+            if let Err(error) = result {
+                tracing::warn!(project, "upkeep failed: {error:#}");
+                failed.insert(project, (Instant::now(), pause));
+            }
+        }
         let due = replica.records.due(DEFAULT_CELL, None, time::now()).await.unwrap_or_default();
         let collections = due.into_iter().map(|due| (due.project_id.clone(), Some(due)));
         for (id, due) in collections.chain(replica.changed_projects().into_iter().map(|id| (id, None))) {
             // Collections are slow, so they leave room for the rest.
             let room = if due.is_some() { PROJECTS_AT_ONCE / 2 } else { PROJECTS_AT_ONCE };
-            if tasks.len() < room && failed.get(&id).is_none_or(|(time, pause)| time.elapsed() > *pause) && !busy.values().any(|other| *other == id) {
+            if tasks.len() < room
+                && failed.get(&id).is_none_or(|(time, pause)| time.elapsed() > *pause)
+                && !busy.values().any(|other| *other == id)
+            {
                 busy.insert(tasks.spawn(replica.clone().tend(id.clone(), due)).id(), id);
             }
         }
@@ -64,7 +71,7 @@ impl Replica {
     async fn tend(self: Arc<Self>, project_id: String, due: Option<Due>) -> Result<()> {
         match due {
             Some(due) => self.storage.reserve.spend_on(|| self.run_due(&due)).await,
-            None => self.roll_up(&project_id).await,
+            None => self.roll_up(&project_id).await.and(self.digest_log(&project_id).await),
         }
     }
 }

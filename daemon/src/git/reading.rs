@@ -1,0 +1,65 @@
+//! The gRPC calls that read history.
+
+use anyhow::Result;
+use tokio::runtime::Handle;
+use ws_shared::git::diff::Diff;
+use ws_shared::git::{Kind, Objects};
+use ws_shared::proto::{Change, DiffPart, DiffRequest, FilePart, LogRequest, PACK_PIECE, ReadRequest};
+
+use super::compare::changed_files;
+use super::{Replica, files};
+use crate::reply_stream::Replies;
+use crate::ticket::Ticket;
+
+impl Replica {
+    pub(super) async fn send_log(&self, ticket: &Ticket, filter: LogRequest, replies: Replies<Change>) -> Result<()> {
+        let mut log = self.log(&ticket.project_id, &ticket.actor, filter).await?;
+        while let Some(page) = Some(log.next_page().await?).filter(|page| !page.is_empty()) {
+            for change in page {
+                replies.send(change).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn send_diff(
+        &self,
+        project_id: &str,
+        request: DiffRequest,
+        replies: Replies<DiffPart>,
+    ) -> Result<()> {
+        let (record, runtime) = (self.records.project(project_id).await?, Handle::current());
+        let trees = self.trees_at(&record, &[request.to.unwrap_or(record.head.change), request.from]).await?;
+        self.with_files(project_id, move |objects, large| {
+            for changed in changed_files(&Diff::between(objects, trees[1], trees[0])?.files, &request.path) {
+                let (patch, mut file) = (changed.patch(objects, large)?, Some(changed.change));
+                for piece in patch.chunks(PACK_PIECE) {
+                    runtime.block_on(replies.send(DiffPart { file: file.take(), patch: piece.to_vec().into() }))?;
+                }
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    pub(super) async fn send_file(
+        &self,
+        project_id: &str,
+        ReadRequest { path, at }: ReadRequest,
+        replies: Replies<FilePart>,
+    ) -> Result<()> {
+        let record = self.records.project(project_id).await?;
+        let at = at.unwrap_or(record.head.change);
+        let tree = self.trees_at(&record, &[at]).await?[0];
+        let (data, is_pointer) = self
+            .with_files(project_id, move |objects, _| {
+                let version = files::find_file(objects, tree, &path, at)?;
+                Ok((objects.read(Kind::Blob, version.id)?, objects.pointer(version)?.is_some()))
+            })
+            .await?;
+        for piece in data.chunks(PACK_PIECE) {
+            replies.send(FilePart { data: piece.to_vec().into(), is_pointer }).await?;
+        }
+        Ok(())
+    }
+}

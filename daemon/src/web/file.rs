@@ -1,0 +1,122 @@
+//! Reading and downloading one file.
+
+use axum::body::Body;
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use maud::{Markup, html};
+use ws_shared::git::{Kind, Objects, Version};
+use ws_shared::path::WsPath;
+use ws_shared::problem::{Code, Problem};
+use ws_shared::settings::rounded_size;
+use ws_shared::text::one_line;
+
+use super::layout::{self, Failure};
+use super::place::{Place, encoded, parse_path};
+use super::{editor, markdown};
+use crate::git::files::{self, Preview};
+
+pub const MAX_SHOWN_BYTES: u64 = 1 << 20;
+const MAX_SHOWN_LINES: usize = 10_000;
+const IMAGES: [(&str, &str); 8] = [
+    ("png", "image/png"),
+    ("jpg", "image/jpeg"),
+    ("jpeg", "image/jpeg"),
+    ("gif", "image/gif"),
+    ("webp", "image/webp"),
+    ("avif", "image/avif"),
+    ("bmp", "image/bmp"),
+    ("svg", "image/svg+xml"),
+];
+/// Should a browser open a file as a page after all, it gets no script and an origin of its own.
+const FILE_POLICY: &str = "sandbox; default-src 'none'; style-src 'unsafe-inline'";
+
+pub fn image_type(path: &WsPath) -> Option<&'static str> {
+    IMAGES.into_iter().find(|(extension, _)| path.has_extension_among(&[extension])).map(|(_, kind)| kind)
+}
+
+pub fn decode(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.into_owned()
+}
+
+/// Its buttons, and its content.
+pub async fn view(place: &Place, version: Version) -> Result<(Markup, Markup), Failure> {
+    let (path, own) = (parse_path(&place.path)?, parse_path(&place.path)?);
+    let preview =
+        place.with_files(move |objects, large| Preview::of(objects, large, &own, version, MAX_SHOWN_BYTES)).await?;
+    let (text, raw) = (preview.text.as_deref().map(decode), place.url_here("raw", &place.path));
+    let is_markdown = path.has_extension_among(&["md", "markdown"]) && text.is_some() && !version.is_link();
+    let other_view = format!(
+        "{}{}source={}",
+        place.url_here("files", &place.path),
+        if place.options.at.is_some() { '&' } else { '?' },
+        !place.options.source
+    );
+    let tools = html! {
+     @if place.is_editable() && editor::editable_text(&preview, version).is_some() { a .button.primary href=(place.url("edit", &place.path)) { "Edit" } }
+     @if is_markdown { a .button href=(other_view) { (if place.options.source { "Formatted" } else { "Source" }) } }
+     a .button href=(raw) { "Download" }
+    };
+    let size = rounded_size(preview.size);
+    let body = match text {
+        Some(target) if version.is_link() => {
+            layout::empty("A link", html! { "It points to " code { (one_line(&target)) } "." })
+        }
+        _ if image_type(&path).is_some() => {
+            html! { figure .panel.picture { img src=(raw) alt=(path.name()); figcaption .quiet { (size) } } }
+        }
+        None => {
+            layout::empty("No preview for this kind of file", html! { a href=(raw) { "Download it" } " (" (size) ")." })
+        }
+        Some(text) if text.is_empty() => layout::empty("This file is empty", html! {}),
+        Some(text) => html! {
+         @let is_formatted = is_markdown && !place.options.source;
+         @if preview.whole_text().is_none() || !is_formatted && text.lines().nth(MAX_SHOWN_LINES).is_some() {
+          p .notice { "This is only its start. " a href=(raw) { "Download all " (size) } "." }
+         }
+         @if is_formatted { (markdown::render(place, place.folder(), &text)) } @else { (numbered(&text)) }
+        },
+    };
+    Ok((tools, body))
+}
+
+fn numbered(text: &str) -> Markup {
+    html! { div .panel.scrolls tabindex="0" { table .code {
+     @for (number, line) in (1..=MAX_SHOWN_LINES).zip(text.lines()) { tr id={ "L" (number) } { td .number { (number) } td { (line) } } }
+    } } }
+}
+
+pub async fn download(place: Place) -> Result<Response, Failure> {
+    let (at, path, own) = (place.at(), parse_path(&place.path)?, place.path.clone());
+    let tree = place.tree(at).await?;
+    let (blob, pointer) = place
+        .with_files(move |objects, _| {
+            let version = files::find_file(objects, tree, &own, at)?;
+            Ok((objects.read(Kind::Blob, version.id)?, objects.pointer(version)?))
+        })
+        .await?;
+    let (size, body) = match pointer {
+        Some(pointer) => {
+            let gone = || Problem::new(Code::NotFound, "its content is no longer kept", "choose a later version");
+            (
+                pointer.size,
+                Body::from_stream(
+                    place
+                        .web
+                        .replica
+                        .storage
+                        .read_content(&place.ticket.project_id, pointer)
+                        .await?
+                        .ok_or_else(gone)?,
+                ),
+            )
+        }
+        None => (blob.len() as u64, blob.into()),
+    };
+    let headers = [
+        (header::CONTENT_TYPE, image_type(&path).unwrap_or("application/octet-stream").to_owned()),
+        (header::CONTENT_DISPOSITION, format!("attachment; filename*=UTF-8''{}", encoded(path.name()))),
+        (header::CONTENT_SECURITY_POLICY, FILE_POLICY.into()),
+        (header::CONTENT_LENGTH, size.to_string()),
+    ];
+    Ok((headers, body).into_response())
+}

@@ -1,0 +1,172 @@
+//! Signing in. The cookie is signed, and names the token without holding it.
+
+use std::sync::Arc;
+
+use axum::Form;
+use axum::extract::{FromRequestParts, Query, State};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, Method, StatusCode, header};
+use axum::response::{IntoResponse, Redirect, Response};
+use maud::{Markup, html};
+use serde::{Deserialize, Serialize};
+use ws_shared::problem::{Code, Problem};
+use ws_shared::proto::Token;
+use ws_shared::{random, time};
+
+use super::Web;
+use super::actions::Fields;
+use super::layout::{self, Failure, Page};
+use crate::failure;
+use crate::signer::Claims;
+
+const COOKIE: &str = "ws_session";
+const SESSION_SECONDS: u64 = 14 * 24 * 3600;
+
+#[derive(Serialize, Deserialize)]
+struct Session {
+    token_id: String,
+    csrf: String,
+    expires: u64,
+}
+
+impl Claims for Session {
+    const PURPOSE: &'static str = "session1";
+
+    fn expires(&self) -> u64 {
+        self.expires
+    }
+}
+
+/// Someone who is signed in.
+pub struct Person {
+    pub token: Token,
+    csrf: String,
+}
+
+impl Person {
+    pub fn csrf_field(&self) -> Markup {
+        html! { input type="hidden" name="csrf" value=(self.csrf); }
+    }
+
+    pub fn check_csrf(&self, sent: &str) -> Result<(), Problem> {
+        if sent == self.csrf {
+            return Ok(());
+        }
+        Err(Problem::new(
+            Code::Forbidden,
+            "the form is not from this session",
+            "go back, copy what you typed, and load the page again",
+        ))
+    }
+}
+
+impl FromRequestParts<Arc<Web>> for Person {
+    type Rejection = Response;
+
+    async fn from_request_parts(parts: &mut Parts, web: &Arc<Web>) -> Result<Self, Response> {
+        let next = parts.uri.path_and_query().filter(|_| parts.method == Method::GET).map_or("/", |next| next.as_str());
+        let cookies = parts
+            .headers
+            .get_all(header::COOKIE)
+            .into_iter()
+            .filter_map(|line| line.to_str().ok())
+            .flat_map(|line| line.split(';'));
+        let session = cookies
+            .filter_map(|cookie| cookie.trim().strip_prefix(COOKIE)?.strip_prefix('='))
+            .find_map(|signed| web.control.signer.verify::<Session>(signed));
+        let Some(session) = session else {
+            let status = if parts.uri.path() == "/" { StatusCode::OK } else { StatusCode::UNAUTHORIZED };
+            return Err((status, form(next, None)).into_response());
+        };
+        match web.control.token_by_id(&session.token_id).await {
+            Ok(token) => Ok(Self { token, csrf: session.csrf }),
+            Err(error) => Err(refuse(next, error)),
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct SignIn {
+    token: String,
+    code: String,
+    next: String,
+}
+
+fn form(next: &str, problem: Option<&Problem>) -> Page {
+    layout::page(
+        "Sign in",
+        None,
+        html! {
+         section .narrow {
+          h1 { "Sign in" }
+          p .quiet { "Shared folders for people and agents." }
+          @if let Some(problem) = problem { p .notice.bad role="alert" { (layout::sentence(&problem.message)) } }
+          form .stack method="post" action="/sign-in" {
+           input type="hidden" name="next" value=(next);
+           label for="token" { "Token" }
+           input #token type="password" name="token" required autofocus autocomplete="current-password";
+           button .primary { "Sign in" }
+          }
+          p .quiet { "An admin makes you one with " code { "wsctl token create" } "." }
+         }
+        },
+    )
+}
+
+fn refuse(next: &str, error: anyhow::Error) -> Response {
+    match failure::problem(error) {
+        problem if problem.code == Code::Unauthenticated => {
+            (StatusCode::UNAUTHORIZED, form(next, Some(&problem))).into_response()
+        }
+        problem => Failure::from(problem).into_response(),
+    }
+}
+
+pub async fn sign_in(State(web): State<Arc<Web>>, headers: HeaderMap, Form(given): Form<SignIn>) -> Response {
+    web.start_session(&headers, web.control.authenticate(given.token.trim()).await, &given.next)
+}
+
+pub async fn sign_in_by_link(State(web): State<Arc<Web>>, headers: HeaderMap, Query(given): Query<SignIn>) -> Response {
+    if given.code.is_empty() {
+        return form(&given.next, None).into_response();
+    }
+    web.start_session(&headers, web.control.redeem(&given.code).await, &given.next)
+}
+
+pub async fn sign_out(
+    State(web): State<Arc<Web>>,
+    person: Person,
+    headers: HeaderMap,
+    Form(fields): Form<Fields>,
+) -> Result<Response, Failure> {
+    person.check_csrf(&fields.csrf)?;
+    Ok(web.with_cookie(&headers, "", 0, "/"))
+}
+
+impl Web {
+    fn start_session(&self, headers: &HeaderMap, token: anyhow::Result<Token>, next: &str) -> Response {
+        // Only to a page of ours.
+        let next = if next.starts_with("/p/") && next.bytes().all(|byte| byte.is_ascii_graphic()) { next } else { "/" };
+        let sign = |token: Token| {
+            self.control.signer.sign(&Session {
+                token_id: token.id,
+                csrf: random::hex::<16>()?,
+                expires: time::now() + SESSION_SECONDS * 1000,
+            })
+        };
+        token.and_then(sign).map_or_else(
+            |error| refuse(next, error),
+            |signed| self.with_cookie(headers, &signed, SESSION_SECONDS, next),
+        )
+    }
+
+    fn with_cookie(&self, headers: &HeaderMap, value: &str, seconds: u64, next: &str) -> Response {
+        let is_https = self.is_https || headers.get("x-forwarded-proto").is_some_and(|scheme| scheme == "https");
+        let cookie = format!(
+            "{COOKIE}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{}",
+            if is_https { "; Secure" } else { "" }
+        );
+        ([(header::SET_COOKIE, cookie)], Redirect::to(next)).into_response()
+    }
+}

@@ -1,0 +1,52 @@
+//! The LFS batch API, which hands out links.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use reqwest::header::{ACCEPT, CONTENT_TYPE};
+use ws_shared::lfs::batch::{self, MEDIA_TYPE, Operation};
+use ws_shared::lfs::pointer::Pointer;
+use ws_shared::problem::Problem;
+
+use crate::remote::Session;
+
+const BATCH_TIME: Duration = Duration::from_secs(60);
+
+pub async fn batch(
+    session: &Session,
+    http: &reqwest::Client,
+    operation: Operation,
+    pointers: &[Pointer],
+) -> Result<HashMap<Pointer, batch::Answer>, Problem> {
+    let server = &session.server;
+    let unreachable = |error: reqwest::Error| server.unreachable(&error.without_url());
+    let url = format!("{}/git/{}.git/info/lfs/objects/batch", server.credentials.server, session.project);
+    let body = batch::Request {
+        operation,
+        objects: pointers.iter().map(|pointer| (*pointer).into()).collect(),
+        hash_algo: None,
+    };
+    let request = http
+        .post(url)
+        .bearer_auth(session.ticket().await?.secret)
+        .header(ACCEPT, MEDIA_TYPE)
+        .header(CONTENT_TYPE, MEDIA_TYPE);
+    let response = request.json(&body).timeout(BATCH_TIME).send().await.map_err(unreachable)?;
+    if let Err(error) = response.error_for_status_ref() {
+        return Err(session.explain(response.json().await.unwrap_or_else(|_| unreachable(error))).await);
+    }
+    let answers = response.json::<batch::Response>().await.map_err(unreachable)?.objects;
+    Ok(answers.into_iter().filter_map(|answer| Some((answer.object.pointer()?, answer))).collect())
+}
+
+pub fn client() -> Result<reqwest::Client, Problem> {
+    #[allow(deprecated, reason = "its successor can need cmake to build")]
+    rustls::crypto::ring::default_provider().install_default().ok();
+    // The sidecar's gRPC uses no proxy either.
+    let builder = || reqwest::Client::builder().no_proxy().connect_timeout(Duration::from_secs(10));
+    // A sandbox may have no certificates, and need none.
+    let built = builder().build().or_else(|_| builder().tls_certs_only([]).build());
+    built.map_err(|error| {
+        Problem::failed(format!("cannot set up HTTP: {error}"), "check this system's TLS certificates")
+    })
+}
