@@ -15,6 +15,7 @@ use crate::durable;
 use crate::reserve::Reserve;
 
 const FORMAT: u32 = 1;
+const BLOBS_FILE: &str = "blobs.url";
 const FORMAT_FILE: &str = "format";
 
 pub struct DataFolder(PathBuf);
@@ -86,8 +87,24 @@ impl DataFolder {
         Ok(())
     }
 
+    pub fn last_blobs(&self) -> Option<String> {
+        fs::read_to_string(self.0.join(BLOBS_FILE)).ok().map(|url| url.trim_end().to_owned())
+    }
+
+    /// So that a start without the flag does not look for large files where they are not.
+    pub fn remember_blobs(&self, url: &str) -> Result<()> {
+        self.note(
+            BLOBS_FILE,
+            &if url.contains("://") { url.to_owned() } else { std::path::absolute(url)?.display().to_string() },
+        )
+    }
+
     pub fn announce(&self, urls: &[String]) -> Result<()> {
-        let (file, text) = (self.0.join(URL_FILE), urls.join("\n") + "\n");
+        self.note(URL_FILE, &urls.join("\n"))
+    }
+
+    fn note(&self, name: &str, text: &str) -> Result<()> {
+        let (file, text) = (self.0.join(name), format!("{text}\n"));
         // Writing nothing lets a server start on a full disk.
         if fs::read_to_string(&file).is_ok_and(|known| known == text) { Ok(()) } else { durable::write(&file, &text) }
     }

@@ -56,6 +56,7 @@ pub async fn run(options: Options) -> Result<()> {
     let storage = Storage::open(&data, &options.locations, scratch::server_name(address)).await?;
     let records = storage.records.clone();
     storage.reserve.restore();
+    options.locations.blobs.iter().try_for_each(|url| data.remember_blobs(url))?;
     let signer = Signer::load(&records).await?;
     let control = Arc::new(Control::new(records.clone(), signer.clone(), options.ticket_ttl, data.reserve()));
     data.ensure_admin_token(&control).await?;

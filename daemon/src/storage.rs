@@ -21,9 +21,9 @@ pub struct Locations {
     /// The database, as sqlite:PATH [default: in the data folder]
     #[arg(long, env = "WSD_DATABASE", value_name = "URL", hide_env_values = true)]
     database: Option<String>,
-    /// A folder for large files, or s3://BUCKET/PREFIX with the usual AWS_* variables [default: in the data folder]
+    /// A folder for large files, or s3://BUCKET/PREFIX with the usual AWS_* variables [default: as last served, else in the data folder]
     #[arg(long, env = "WSD_BLOBS", value_name = "URL")]
-    blobs: Option<String>,
+    pub blobs: Option<String>,
     /// Where clients reach S3, if not at AWS_ENDPOINT_URL
     #[arg(long, env = "WSD_BLOBS_PUBLIC_ENDPOINT", value_name = "URL", value_parser = parse_url)]
     blobs_public_endpoint: Option<String>,
@@ -63,7 +63,8 @@ impl Storage {
         crate::durable::create_folders(&data.repositories())?;
         let database = locations.database.clone().unwrap_or_else(|| format!("sqlite:{}", data.database().display()));
         let records = Records::connect(&database).await?;
-        let blobs: Arc<dyn Blobs> = match locations.blobs.as_deref().and_then(|url| url.split_once("://")) {
+        let blobs_url = locations.blobs.clone().or_else(|| data.last_blobs());
+        let blobs: Arc<dyn Blobs> = match blobs_url.as_deref().and_then(|url| url.split_once("://")) {
             Some(("s3", location)) => Arc::new(
                 S3Blobs::open(location, AmazonS3Builder::from_env(), locations.blobs_public_endpoint.as_deref())
                     .await?,
@@ -75,10 +76,9 @@ impl Storage {
                 )
                 .into());
             }
-            None => Arc::new(DiskBlobs::open(
-                locations.blobs.clone().map_or_else(|| data.blobs(), PathBuf::from),
-                &process_name,
-            )?),
+            None => {
+                Arc::new(DiskBlobs::open(blobs_url.clone().map_or_else(|| data.blobs(), PathBuf::from), &process_name)?)
+            }
         };
         Ok(Self { records, blobs, repositories: data.repositories(), scratch, reserve: data.reserve(), process_name })
     }

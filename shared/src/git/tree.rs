@@ -134,13 +134,20 @@ impl Snapshot {
         let mut node = Some(Node::Folder(self.root));
         for name in path.split_terminator('/') {
             let Some(Node::Folder(id)) = node else { return Ok(None) };
-            let tree = match self.trees.entry(id) {
-                Slot::Occupied(known) => known.into_mut(),
-                Slot::Vacant(new) => new.insert(Tree::load(objects, id)?),
-            };
-            node = tree.get(name.as_bytes());
+            node = self.tree(objects, id)?.get(name.as_bytes());
         }
         Ok(node)
+    }
+
+    pub fn folder(&mut self, objects: &dyn Objects, path: &str) -> Result<Option<&Tree>> {
+        self.node(objects, path)?.and_then(Node::folder).map(|id| self.tree(objects, id)).transpose()
+    }
+
+    fn tree(&mut self, objects: &dyn Objects, id: ObjectId) -> Result<&Tree> {
+        Ok(match self.trees.entry(id) {
+            Slot::Occupied(known) => known.into_mut(),
+            Slot::Vacant(new) => new.insert(Tree::load(objects, id)?),
+        })
     }
 
     pub fn file(&mut self, objects: &dyn Objects, path: &str) -> Result<Option<Version>> {

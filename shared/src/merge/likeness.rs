@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::hunks::{hunks, lines};
+use crate::lfs::pointer::BOM;
 
 /// Lines removed plus lines added.
 pub fn distance(old: &[u8], new: &[u8]) -> usize {
@@ -14,9 +15,9 @@ pub fn distance(old: &[u8], new: &[u8]) -> usize {
 /// A writer who saw `landed` may build on its lines, so only putting the old ones back counts.
 /// For a blind writer, losing one of the new ones is enough.
 pub fn undoes(before: &[u8], landed: &[u8], written: &[u8], blind: bool) -> bool {
-    let (before, landed) = (lines(before), lines(landed));
+    let [before, landed, written] = [before, landed, written].map(|text| lines(text.strip_prefix(BOM).unwrap_or(text)));
     let mut gain = HashMap::<&[u8], i64>::new();
-    for (line, step) in lines(written).into_iter().map(|line| (line, 1)).chain(landed.iter().map(|line| (*line, -1))) {
+    for (line, step) in written.into_iter().map(|line| (line, 1)).chain(landed.iter().map(|line| (*line, -1))) {
         *gain.entry(line.trim_ascii()).or_default() += step;
     }
     let gains = |lines: &[&[u8]]| -> Vec<i64> {

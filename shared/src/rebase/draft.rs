@@ -5,8 +5,9 @@ use std::ops::ControlFlow;
 
 use super::Edit;
 use crate::attributes::{self, Block, OwnRules};
+use crate::conflict;
 use crate::git::diff::{Difference, walk_files};
-use crate::git::tree::{Node, Snapshot};
+use crate::git::tree::{Entry, Node, Snapshot, Tree};
 use crate::git::{Kind, Memory, Mode, ObjectId, Objects, Overlay, Result, Version, update};
 use crate::path::{WsPath, inside};
 
@@ -42,6 +43,20 @@ impl<'a> Draft<'a> {
             None if path == attributes::FILE => Ok(self.own_attributes),
             None => self.head.file(&self.objects, path),
         }
+    }
+
+    /// Whether the head has a conflict copy of `path` with this content.
+    pub fn has_copy(&mut self, path: &WsPath, version: Version) -> Result<bool> {
+        let (folder, name) = path.split();
+        let is_copy = |entry: &Entry| {
+            entry.node == Node::File(version)
+                && conflict::original_of(&String::from_utf8_lossy(entry.name)).as_deref() == Some(name)
+        };
+        let copies: Vec<_> =
+            self.head.folder(&self.objects, folder)?.into_iter().flat_map(Tree::entries).filter(is_copy).collect();
+        Ok(copies.iter().any(|copy| {
+            WsPath::child(path.parent().as_ref(), copy.name).is_ok_and(|copy| !self.edits.contains_key(&copy))
+        }))
     }
 
     pub fn set(&mut self, path: &WsPath, version: Option<Version>) {

@@ -146,6 +146,10 @@ impl Rebase<'_> {
         };
         let obstacle = if head.is_none() { self.draft.obstacle(path)? } else { None };
         let (Some(merged), None) = (merged, obstacle) else {
+            // After a restore, every folder brings the same newer file.
+            if edit.from.is_none() && self.draft.has_copy(path, ours)? {
+                return Ok(Outcome::Settled);
+            }
             return self.copy(path, obstacle.unwrap_or(path.as_str()), merged.unwrap_or(ours));
         };
         self.notes.extend(notes);

@@ -90,6 +90,9 @@ impl Context {
             }
             None => 0,
         };
+        if code == 0 && !report.status.behind.is_empty() {
+            output::warn(&render::reasons("warning: not up to date", &report.status.behind));
+        }
         done.into_iter().for_each(|done| self.output.show(report, |_| if code == 0 { done } else { String::new() }));
         code
     }

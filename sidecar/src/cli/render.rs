@@ -4,7 +4,7 @@ use ws_shared::problem::Problem;
 use ws_shared::settings::rounded_size;
 use ws_shared::text::{count, one_line};
 
-use crate::sync::status::{Condition, PathProblem, PathStatus, Status};
+use crate::sync::status::{Condition, PathProblem, PathReason, PathStatus, Status};
 
 const MAX_LISTED: usize = 20;
 
@@ -47,6 +47,10 @@ pub fn conflicts(status: &Status) -> String {
     section("conflicts (merge the two, then delete the copy)", lines)
 }
 
+pub fn reasons(title: &str, all: &[PathReason]) -> String {
+    section(title, all.iter().map(|one| format!("{}: {}", one_line(&one.path), one_line(&one.reason))))
+}
+
 pub fn headline(status: &Status) -> String {
     let state = match status.state {
         Condition::Synced => "synced",
@@ -58,9 +62,6 @@ pub fn headline(status: &Status) -> String {
 }
 
 pub fn status(status: &Status) -> String {
-    let reasons = |title, all: &[crate::sync::status::PathReason]| {
-        section(title, all.iter().map(|one| format!("{}: {}", one_line(&one.path), one_line(&one.reason))))
-    };
     let joined = status.joined_anew.as_ref().map(|time| {
         format!("joined anew at {time}: the server did not know this folder's history, as after a restore\n")
     });

@@ -16,12 +16,15 @@ use ws_shared::settings::{Globs, parse_size};
 use ws_shared::{random, text};
 
 use super::child::{self, ALL_SIGNALS, STOP_SIGNALS, Signals};
+use super::connection::{Connection, resolve};
 use super::{NOT_SAVED, Outcome, background, finish, output, render, system_problem};
 use crate::folder::{Abilities, STATE_FILE};
 use crate::remote::credentials::Credentials;
 use crate::remote::{Server, Session};
+use crate::runner::protocol::Command;
 use crate::runner::{self, Attachment, Config, Message};
 use crate::sync::Options;
+use crate::sync::status::PathStatus;
 
 /// Keeps folders in step with their projects: saves what is written in them, and brings in others' work.
 ///
@@ -147,6 +150,28 @@ async fn run(cli: Cli) -> Outcome {
     Ok(ExitCode::from(if code == 0 && !unsaved.is_empty() { NOT_SAVED } else { code }))
 }
 
+/// The outer sidecar would save the inner project's files as its own.
+fn refuse_nesting(folders: &[(String, PathBuf)]) -> Result<(), Problem> {
+    let here = std::env::current_dir().unwrap_or_default();
+    let roots: Vec<_> = folders.iter().map(|(_, root)| resolve(&here, &root.join("."))).collect();
+    for root in &roots {
+        let running = root.parent().and_then(|parent| Connection::find(parent).ok()).and_then(|mut outer| {
+            let path = outer.relative(&here, &root.join("any")).ok();
+            let is_ignored =
+                outer.ask::<PathStatus>(Command::Status { path }, None).is_ok_and(|status| status.state == "ignored");
+            (!is_ignored).then_some(outer.root)
+        });
+        if let Some(outer) = running.as_ref().or(roots.iter().find(|other| *other != root && root.starts_with(other))) {
+            let message = format!("{} is inside the attached folder {}", root.display(), outer.display());
+            return Err(Problem::invalid(
+                message,
+                "choose a folder beside it; or list this one in its .wsignore, and attach it afterwards",
+            ));
+        }
+    }
+    Ok(())
+}
+
 async fn attach_all(cli: &Cli, attachments: &mut Vec<Attachment>) -> Result<(), Problem> {
     let server = Server::new(Credentials::find(cli.server.clone())?)?;
     let session = cli
@@ -156,6 +181,7 @@ async fn attach_all(cli: &Cli, attachments: &mut Vec<Attachment>) -> Result<(), 
         .map_or_else(random::hex::<6>, Ok)
         .map_err(system_problem)?;
     let has = |ability| !cli.without.contains(&ability);
+    refuse_nesting(&cli.folders)?;
     // A mistake must leave no folder behind.
     for (project, _) in cli.folders.iter().filter(|(_, root)| !root.join(STATE_FOLDER).join(STATE_FILE).exists()) {
         Session::new(server.clone(), project, drop).ticket().await?;

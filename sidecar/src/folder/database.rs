@@ -1,16 +1,21 @@
 //! SQLite databases in the folder, whose content may be spread over several files.
 
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::Duration;
 
 use rusqlite::backup::{Backup, StepResult};
 use rusqlite::{Connection, OpenFlags};
+use tempfile::NamedTempFile;
 use ws_shared::path::WsPath;
 
-use super::{Folder, Stat};
+use super::{Folder, Place, Stat};
 
 const HEADER: &[u8] = b"SQLite format 3\0";
 const COMPANIONS: [&str; 3] = ["-wal", "-shm", "-journal"];
+/// The parts of the header that count writes and schema changes, and name the last writer's version.
+const COUNTERS: [Range<usize>; 3] = [24..28, 40..44, 92..100];
 const LOCK_WAIT: Duration = Duration::from_millis(250);
 
 pub fn is_database(start: &[u8]) -> bool {
@@ -43,8 +48,29 @@ impl Folder {
         COMPANIONS.iter().any(|suffix| self.companion(database, suffix).is_some())
     }
 
-    /// Copies the last committed state, as a reader of the database.
-    pub fn snapshot(&self, database: &WsPath, copy: &Path) -> rusqlite::Result<()> {
+    /// The name of a log or journal that SQLite would apply to whatever file has the database's name.
+    pub fn live_companion(&self, database: &WsPath) -> Option<WsPath> {
+        let is_live = |companion: &WsPath| match self.open_regular(Place::Path(companion)) {
+            // Every connection in WAL mode has this one open for writing, readers too.
+            Some(file) if companion.as_str().ends_with(COMPANIONS[1]) => self.has_writer(&file) != Some(false),
+            // A journal is switched off by emptying it, or by zeroing its header.
+            Some(_) => !self.read_start(companion, 8).is_ok_and(|header| header.iter().all(|byte| *byte == 0)),
+            None => matches!(self.stat(Place::Path(companion)), Ok(Some(_))),
+        };
+        COMPANIONS.iter().filter_map(|suffix| WsPath::new(&format!("{database}{suffix}")).ok()).find(is_live)
+    }
+
+    /// Copies the last committed state, as a reader of the database. `start` is the start of its file.
+    pub fn snapshot(&self, database: &WsPath, start: &[u8], copy: &NamedTempFile) -> anyhow::Result<()> {
+        self.back_up(database, copy.path())?;
+        // With its own counters the copy would pass for an edit, although the database was only read.
+        for range in COUNTERS {
+            copy.as_file().write_all_at(start.get(range.clone()).unwrap_or_default(), range.start as u64)?;
+        }
+        Ok(())
+    }
+
+    fn back_up(&self, database: &WsPath, copy: &Path) -> rusqlite::Result<()> {
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NOFOLLOW;
         let source = Connection::open_with_flags(self.path.join(database.as_str()), flags)?;
         source.busy_timeout(LOCK_WAIT)?;

@@ -18,9 +18,10 @@ const MAX_RULES_BYTES: u64 = 1 << 20;
 /// A folder that holds one of these can be rebuilt.
 const MARKERS: [&str; 3] = ["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"];
 
+const SECRET: &str = "a secret";
 const DEFAULTS: [(&str, &str); 3] = [
     (
-        "a secret",
+        SECRET,
         ".env .env.* !.env.example id_rsa id_dsa id_ecdsa id_ed25519 id_ecdsa_sk id_ed25519_sk *.pem *.key *.p12 *.pfx *.ppk",
     ),
     ("rebuildable", "node_modules __pycache__"),
@@ -67,7 +68,18 @@ impl IgnoreRules {
     pub fn reason(&mut self, disk: &Folder, parent: Option<&WsPath>, name: &[u8], is_folder: bool) -> Option<Reason> {
         match (WsPath::child(parent, name), is_folder) {
             (Ok(path), true) => self.level(disk, Some(&path)).ignored.clone(),
-            _ => self.level(disk, parent).judge(name, is_folder, None),
+            (path, _) => {
+                let is_presentation = || {
+                    path.is_ok_and(|path| {
+                        path.has_extension_among(&["key"])
+                            && disk.read_start(&path, 4).is_ok_and(|start| start == b"PK\x03\x04")
+                    })
+                };
+                // Keynote shares its extension with private keys.
+                self.level(disk, parent)
+                    .judge(name, is_folder, None)
+                    .filter(|reason| !(reason.ends_with(SECRET) && is_presentation()))
+            }
         }
     }
 

@@ -101,7 +101,7 @@ impl Folder {
             && (self.has_companion(path) || was_open && !uses_write_ahead_log(&bytes))
         {
             let (log, copy) = (self.write_ahead_log(path), cache.draft()?);
-            if let Err(error) = self.snapshot(path, copy.path()) {
+            if let Err(error) = self.snapshot(path, &bytes, &copy) {
                 return Ok(Sampled::Locked(error.to_string()));
             }
             let pointer = Pointer::of(&mut copy.reopen()?, &mut io::sink())?;

@@ -21,7 +21,7 @@ pub enum FileKind {
 }
 
 /// A digest of a file's stat that changes when the file does. The default matches no file.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Stamp(u64);
 
 impl Stamp {

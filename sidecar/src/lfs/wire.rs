@@ -39,13 +39,14 @@ pub fn broken(cause: impl std::fmt::Display) -> Problem {
     Problem::new(
         Code::Unavailable,
         format!("moving a large file failed: {cause}"),
-        "check the network and the server, and try again",
+        "check the network, the server and its blob store, and try again",
     )
 }
 
 /// A link is a credential, so it stays out of messages.
 pub fn lost(error: reqwest::Error) -> Problem {
-    broken(anyhow::Error::from(error.without_url()).root_cause())
+    let store = error.url().map(|url| format!("{}: ", url.origin().ascii_serialization())).unwrap_or_default();
+    broken(format!("{store}{}", anyhow::Error::from(error.without_url()).root_cause()))
 }
 
 fn disk(error: io::Error) -> Problem {

@@ -64,13 +64,13 @@ impl Live {
     ) -> Result<()> {
         let is_nested = self.waiters.run.as_ref().is_some_and(|(owner, _)| owner != caller);
         match command {
-            Command::Detach => runner.stopping.get_or_insert_default().push(caller.clone()),
+            Command::Detach if !is_nested => runner.stopping.get_or_insert_default().push(caller.clone()),
             _ if runner.ready.is_some() => caller.fail(Problem::new(
                 Code::Unavailable,
                 "the folder is still being attached",
                 "try again in a moment",
             )),
-            Command::Sync { .. } | Command::Run { .. } if is_nested => {
+            Command::Sync { .. } | Command::Run { .. } | Command::Detach if is_nested => {
                 caller.fail(Problem::failed(
                     "a `wsctl run` is under way in this folder",
                     "leave this out: what its command writes is saved when it ends",

@@ -89,6 +89,7 @@ impl Engine {
     /// The caller has handed over the events of all earlier writes. It ends a pause.
     pub fn begin_sync(&mut self, request: SyncRequest) -> Result<BarrierId> {
         if self.has_scanned {
+            self.look_at_hard_links()?;
             self.retry_holds(|_| true)?;
             self.capture_all(Urgency::Now, request.message.clone(), request.confirms_deletes)?;
         }

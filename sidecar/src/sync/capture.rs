@@ -6,6 +6,7 @@ use anyhow::Result;
 use ws_shared::git::{Kind, Objects, Version};
 use ws_shared::lfs::pointer::Pointer;
 use ws_shared::path::WsPath;
+use ws_shared::proto::Violation;
 use ws_shared::rebase::Edit;
 
 use super::reading::Reading;
@@ -74,7 +75,12 @@ impl Engine {
         let settles_debt = paths.iter().any(|(path, ..)| self.barriers.owed.contains(path));
         let mut found = Vec::new();
         for (path, mark, urgency) in paths {
-            found.extend(self.capture_path(&path, mark, urgency)?);
+            found.extend(self.capture_path(&path, mark, urgency, false)?);
+        }
+        let deleted = found.iter().filter(|(_, _, entry)| entry.is_none()).map(|(path, ..)| path);
+        let moved = self.moved_among_ignored(deleted);
+        for path in &moved {
+            found.extend(self.capture_path(path, Mark::at(self.host.now()), Urgency::Now, true)?);
         }
         // Files are missing for a reason of the user's only while the folder itself is there.
         self.check_in_place()?;
@@ -94,6 +100,10 @@ impl Engine {
             edits.push(edit);
         }
         self.enqueue(edits, message)?;
+        for path in &moved {
+            self.ignored.remove(path.as_str());
+            path.ancestors().for_each(|folder| self.host.watch(folder));
+        }
         if settles_debt {
             self.barriers.extend_through(self.state.meta.last_number);
         }
@@ -101,11 +111,17 @@ impl Engine {
         Ok(())
     }
 
-    fn capture_path(&mut self, path: &WsPath, mark: Mark, urgency: Urgency) -> Result<Option<Captured>> {
+    fn capture_path(
+        &mut self,
+        path: &WsPath,
+        mark: Mark,
+        urgency: Urgency,
+        is_moved_here: bool,
+    ) -> Result<Option<Captured>> {
         let (now, known, source) = (self.host.now(), self.state.index.get(path).copied(), Source::Path(path.clone()));
         self.barriers.owed.remove(path);
         // The rules may have changed since it was marked.
-        if let (None, Ok(Some(stat))) = (known, self.folder.stat(Place::Path(path)))
+        if let (None, Ok(Some(stat)), false) = (known, self.folder.stat(Place::Path(path)), is_moved_here)
             && self.reason_to_ignore(path, &stat)?.is_some()
         {
             return Ok(None);
@@ -149,6 +165,16 @@ impl Engine {
                 .into_iter()
                 .filter(|entry| Some(*entry) != known)
                 .for_each(|entry| self.state.index.insert(path.clone(), entry));
+            return Ok(None);
+        }
+        if let (None, Some(entry), false) = (known, entry, is_moved_here)
+            && let Some(reason) = self.rules.reason(&self.folder, path.parent().as_ref(), path.name().as_bytes(), false)
+        {
+            // As a conflict copy, a secret would reach everyone.
+            let reason = format!("it is ignored ({reason}), but the project has another file of this name");
+            let violation =
+                Violation::new(path, "ignored", reason, "move yours aside, or take the project's with `wsctl discard`");
+            self.holds.insert(path.as_str(), violation, Some(entry.stamp), None);
             return Ok(None);
         }
         let from = from.map_or_else(|| self.pointer_under(entry), |from| Ok(Some(from)))?;

@@ -12,7 +12,7 @@ const WINDOW: u64 = 10 * 60 * 1000;
 const FEW: usize = 100;
 
 pub fn violation() -> Violation {
-    let hint = "confirm with `wsctl sync --confirm-deletes`, or bring the files back with `wsctl discard .`";
+    let hint = "confirm with `wsctl sync --confirm-deletes`, or bring these back with `wsctl discard .` and earlier ones with `wsctl revert`";
     Violation::new("", RULE, "at least half of the project was deleted within ten minutes", hint)
 }
 

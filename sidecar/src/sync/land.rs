@@ -23,6 +23,8 @@ pub enum Wait {
     Turn,
     Unsaved,
     Writer,
+    /// With the log or journal that is in the way.
+    Database(WsPath),
     Download,
     Obstacle,
     Failed(String),
@@ -75,6 +77,7 @@ impl Landing {
     pub fn wait(&mut self, path: &WsPath, wait: Wait) {
         let unmet = match &wait {
             Wait::Writer => Some(Problem::failed("a program has it open for writing", "close it, and try again")),
+            Wait::Database(companion) => Some(database_in_use(companion)),
             Wait::Failed(error) => Some(Problem::failed(error, "check the folder's free space and permissions")),
             _ => None,
         };
@@ -88,6 +91,13 @@ impl Landing {
             self.unmet.insert(path.clone(), problem);
         }
     }
+}
+
+pub fn database_in_use(companion: &WsPath) -> Problem {
+    Problem::failed(
+        format!("it is a database in use, as {} shows", companion.name()),
+        "close it; if its program crashed, open and close it once",
+    )
 }
 
 enum Plan {
@@ -141,7 +151,12 @@ impl Engine {
         }
         self.download(round.downloads);
         self.swap_all(swaps)?;
-        if self.landing.behind.values().any(|wait| matches!(wait, Wait::Writer | Wait::Obstacle | Wait::Failed(_))) {
+        if self
+            .landing
+            .behind
+            .values()
+            .any(|wait| matches!(wait, Wait::Writer | Wait::Database(_) | Wait::Obstacle | Wait::Failed(_)))
+        {
             let now = self.host.now();
             hasten(&mut self.landing.due, now + RETRY + 10 * (now - started));
         }
@@ -191,8 +206,8 @@ impl Engine {
             Err(error) => return Ok(Plan::Wait(Wait::Failed(error.to_string()))),
         };
         let is_binary = old.map(|old| self.state.objects.pointer(old.version)).transpose()?.flatten().is_some();
-        if is_binary && self.folder.has_companion(path) {
-            return Ok(Plan::Wait(Wait::Writer));
+        if let Some(companion) = is_binary.then(|| self.folder.live_companion(path)).flatten() {
+            return Ok(Plan::Wait(Wait::Database(companion)));
         } else if on_disk.map(|stat| stat.stamp()) != old.map(|old| old.stamp) {
             self.look_again(path)?;
             return Ok(Plan::Wait(Wait::Unsaved));

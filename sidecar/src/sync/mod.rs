@@ -16,6 +16,7 @@ mod link;
 mod queue;
 mod reading;
 mod receive;
+mod same_file;
 mod scan;
 pub mod status;
 mod submit;
@@ -61,6 +62,7 @@ pub struct Engine {
     ignored: BTreeMap<String, Reason>,
     unsaved: unsaved::Unsaved,
     holds: holds::Holds,
+    hard_links: same_file::HardLinks,
     barriers: barrier::Barriers,
     link: link::Link,
     sending: submit::Sending,
@@ -94,6 +96,7 @@ impl Engine {
             ignored: BTreeMap::new(),
             unsaved: unsaved::Unsaved::new(&options),
             holds: Default::default(),
+            hard_links: Default::default(),
             barriers: Default::default(),
             link: link::Link::new(),
             sending: Default::default(),

@@ -57,7 +57,9 @@ impl Engine {
         }
         self.check_in_place()?;
         self.rules.forget("");
-        self.scan(None)
+        self.scan(None)?;
+        self.hard_links.need_scan = false;
+        Ok(())
     }
 
     /// Files that were found changed, and that no writer has open.
@@ -250,6 +252,7 @@ impl Engine {
     }
 
     fn consider_file(&mut self, path: &WsPath, stat: Option<Stat>, touch: Option<Touch>) -> Result<()> {
+        self.hard_links.note(path, stat.as_ref());
         let (entry, mut stamp) = (self.state.index.get(path).copied(), stat.map(|stat| stat.stamp()));
         if let (Some(stat), Some(entry)) = (stat, entry.filter(|entry| Some(entry.stamp) != stamp)) {
             let with_log = self.folder.write_ahead_log(path).map(|log| stat.stamp_with_log(Some(&log)));

@@ -10,7 +10,7 @@ use ws_shared::path::{WsPath, inside, is_within};
 use ws_shared::problem::{Code, Problem};
 
 use super::Engine;
-use super::land::Wait;
+use super::land::{Wait, database_in_use};
 use crate::folder::{FileKind, Place};
 use crate::state::{Form, Notice, Source};
 
@@ -319,6 +319,9 @@ fn explain(wait: &Wait) -> Option<String> {
     match wait {
         Wait::Turn | Wait::Unsaved => None,
         Wait::Writer => Some("a program has it open for writing".into()),
+        Wait::Database(companion) => {
+            Some(database_in_use(companion)).map(|problem| format!("{problem}: {}", problem.hint))
+        }
         Wait::Download => Some("its content is being downloaded".into()),
         Wait::Obstacle => Some("something that is not synced is in its place".into()),
         Wait::Failed(error) => Some(error.clone()),

@@ -23,6 +23,12 @@ pub struct Mark {
     pub stamp: Option<Stamp>,
 }
 
+impl Mark {
+    pub fn at(now: u64) -> Self {
+        Self { since: now, last: now, open_since: None, stamp: None }
+    }
+}
+
 pub struct Unsaved {
     settle: u64,
     checkpoint: u64,
@@ -59,7 +65,7 @@ impl Unsaved {
 
     pub fn mark(&mut self, path: &WsPath, touch: Touch, stamp: Option<Stamp>, now: u64) {
         let stays_open = self.open.contains_key(path) && !touch.closed;
-        let old = self.remove(path).unwrap_or(Mark { since: now, last: now, open_since: None, stamp });
+        let old = self.remove(path).unwrap_or(Mark::at(now));
         let open_since = old.open_since.filter(|_| !touch.closed).or(touch.open.then_some(now));
         let mark = Mark { last: now, open_since, stamp, ..old };
         if stays_open || open_since.is_some_and(|since| now - since > self.settle) {

@@ -96,6 +96,12 @@ impl Member {
     }
 
     #[track_caller]
+    pub fn save(&self, path: &str, content: impl AsRef<[u8]>) {
+        self.write(path, content);
+        self.sync();
+    }
+
+    #[track_caller]
     pub fn status(&self) -> Value {
         self.ctl(&["status", "--json"]).json()
     }

@@ -1,5 +1,6 @@
 //! The real programs, in a temporary folder and on a loopback address of their own.
 
+mod browser;
 mod client;
 mod clone;
 mod files;
@@ -9,10 +10,12 @@ mod namespace;
 mod process;
 mod relay;
 pub mod s3;
+mod visitor;
 mod world;
 
 use std::time::{Duration, Instant};
 
+pub use browser::Browser;
 pub use client::Client;
 pub use clone::{GitUser, has_git_lfs};
 pub use files::{Tree, copy_tree, disk_use, noise, tree};
@@ -22,6 +25,7 @@ pub use namespace::{fill_disk, in_own_namespace, mount_tmpfs};
 pub use process::{Daemon, Ran, Run, peak_memory, program, signal};
 pub use relay::Relay;
 pub use s3::{S3, S3Kind};
+pub use visitor::{Reply, Visitor};
 pub use world::World;
 
 const PATIENCE: Duration = Duration::from_secs(90);
@@ -48,8 +52,11 @@ pub fn needs(is_there: bool, what: &str) -> bool {
 }
 
 pub fn has_tool(name: &str) -> bool {
-    let folders = std::env::var_os("PATH").unwrap_or_default();
-    needs(std::env::split_paths(&folders).any(|folder| folder.join(name).is_file()), name)
+    needs(find_tool(name).is_some(), name)
+}
+
+fn find_tool(name: &str) -> Option<std::path::PathBuf> {
+    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(name)).find(|program| program.is_file())
 }
 
 /// The folder of public test files that sits beside the checkout, if it is there.
@@ -61,6 +68,12 @@ pub fn sample_documents() -> Option<std::path::PathBuf> {
 /// "PREFIX 0", "PREFIX 1", and so on, a line each.
 pub fn numbered_lines(prefix: &str, count: usize) -> String {
     (0..count).map(|number| format!("{prefix} {number}\n")).collect()
+}
+
+/// Of a JSON array of changes.
+#[track_caller]
+pub fn numbers(changes: Ran) -> Vec<u64> {
+    changes.json().as_array().unwrap().iter().map(|change| change["change"].as_u64().unwrap()).collect()
 }
 
 /// Saves everyone's work, and lands it everywhere.

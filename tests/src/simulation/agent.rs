@@ -24,6 +24,8 @@ pub struct Ledger {
     pub removed: BTreeSet<u32>,
     /// Marks that were written over unseen, and by whom.
     pub overwritten: BTreeMap<u32, BTreeSet<String>>,
+    /// Moving a file over another writes its lines into that one, where a merge may bring them too.
+    pub written_again: BTreeSet<u32>,
     /// All large content that was ever uploaded.
     pub contents: HashMap<Pointer, Vec<u8>>,
 }
@@ -244,7 +246,11 @@ impl Agent {
         let target = self.any_name();
         if target != path && self.root.join(path).is_file() && self.make_room(&target) {
             self.say(format!("moves {path} to {target}"));
-            self.give_up(&fs::read(self.root.join(&target)).unwrap_or_default());
+            if let Ok(replaced) = fs::read(self.root.join(&target)) {
+                self.give_up(&replaced);
+                let marks = self.shared.ledger.borrow().marks_in(&fs::read(self.root.join(path)).unwrap());
+                self.shared.ledger.borrow_mut().written_again.extend(marks);
+            }
             fs::rename(self.root.join(path), self.root.join(&target)).unwrap();
             [path, &target].into_iter().for_each(|path| self.touch_name(path));
         }

@@ -36,7 +36,10 @@ impl Simulation<'_> {
             for held in sandbox.status().unwrap().held {
                 let is_on_a_pointer =
                     ours.get(&held.path).is_some_and(|(_, content)| Pointer::parse_start(content).is_some());
-                assert!(held.reason.contains("file-size") || is_on_a_pointer, "{number} holds {held:?}");
+                assert!(
+                    held.reason.contains("file-size") || held.reason.contains("not text") || is_on_a_pointer,
+                    "{number} holds {held:?}"
+                );
                 surviving
                     .extend(ours.remove(&held.path).into_iter().flat_map(|(_, content)| ledger.marks_in(&content)));
                 expected.retain(|path, _| !clash(path, &held.path));
@@ -72,10 +75,11 @@ impl Simulation<'_> {
         let users: HashSet<_> = self.sandboxes.iter().map(|sandbox| sandbox.actor().user).collect();
         for (path, (_, content)) in head.iter().filter(|_| users.len() == self.sandboxes.len()) {
             let marks = ledger.marks_in(content);
-            let twice = marks
-                .iter()
-                .enumerate()
-                .find(|(at, mark)| marks[..*at].contains(mark) && !ledger.overwritten.contains_key(mark));
+            let twice = marks.iter().enumerate().find(|(at, mark)| {
+                marks[..*at].contains(mark)
+                    && !ledger.overwritten.contains_key(mark)
+                    && !ledger.written_again.contains(mark)
+            });
             assert!(twice.is_none(), "{path} has a mark twice: {marks:?}");
         }
     }
