@@ -16,7 +16,7 @@ enum Cli {
         #[arg(default_values_t = [10_000, 100_000])]
         files: Vec<usize>,
     },
-    /// The time to save and to clone, and the server's disk use, after 100 changes and after many
+    /// The time to save, to clone and to list a path's log, and the server's disk use, after 100 changes and after many
     History {
         #[arg(default_value_t = 50_000)]
         changes: u64,
@@ -104,8 +104,9 @@ fn history(changes: u64, files: usize) {
             clones.push(timed(|| drop(cat.git(&["clone", "--depth=1", "--bare", &cat.url, "."]).ok())));
         }
     }
-    for ((world, _), (saves, clones)) in servers.iter().zip(times) {
+    for ((world, ana), (saves, clones)) in servers.iter().zip(times) {
         let [save, clone] = [saves, clones].map(|times| median(times.len(), |at| times[at]));
+        let log = median(11, |round| timed(|| drop(ana.ctl(&["log", &path_of(round * 97 % files)]).ok())));
         let disk = || {
             format!(
                 "{} ({} in Git)",
@@ -116,7 +117,7 @@ fn history(changes: u64, files: usize) {
         let before = disk();
         world.operate(&["gc"]);
         println!(
-            "at change {}: sync {save:.1?}, clone --depth 1 {clone:.0?}, disk {before}, after gc {}",
+            "at change {}: sync {save:.1?}, clone --depth 1 {clone:.0?}, a path's log {log:.0?}, disk {before}, after gc {}",
             world.change(),
             disk()
         );

@@ -41,17 +41,22 @@ fn reading_a_database_is_no_edit_and_a_spent_journal_stops_no_landing() {
 
 #[test]
 fn a_log_that_a_crash_left_is_named_as_what_stops_a_landing() {
- let (_world, ana, ben) = shared_database("wal");
- let crashing = Connection::open(ben.path("a.db")).unwrap();
- crashing.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true).unwrap();
- crashing.execute("INSERT INTO t VALUES (2)", []).unwrap();
- drop(crashing);
- [&ben, &ana].into_iter().for_each(Member::sync);
- Connection::open(ana.path("a.db")).unwrap().execute("INSERT INTO t VALUES (3)", []).unwrap();
- ana.sync();
- let warning = ben.ctl(&["sync"]).err;
- assert!(warning.contains("not up to date") && warning.contains("as a.db-wal shows") && warning.contains("open and close it once"), "{warning}");
- assert_eq!(rows(&Connection::open(ben.path("a.db")).unwrap()), 2);
- ben.sync();
+    let (_world, ana, ben) = shared_database("wal");
+    let crashing = Connection::open(ben.path("a.db")).unwrap();
+    crashing.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true).unwrap();
+    crashing.execute("INSERT INTO t VALUES (2)", []).unwrap();
+    drop(crashing);
+    [&ben, &ana].into_iter().for_each(Member::sync);
+    Connection::open(ana.path("a.db")).unwrap().execute("INSERT INTO t VALUES (3)", []).unwrap();
+    ana.sync();
+    let warning = ben.ctl(&["sync"]).err;
+    assert!(
+        warning.contains("not up to date")
+            && warning.contains("as a.db-wal shows")
+            && warning.contains("open and close it once"),
+        "{warning}"
+    );
+    assert_eq!(rows(&Connection::open(ben.path("a.db")).unwrap()), 2);
+    ben.sync();
     ben.wait_for("a.db", ana.bytes("a.db"));
 }
