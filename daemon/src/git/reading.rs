@@ -31,6 +31,9 @@ impl Replica {
         let (record, runtime) = (self.records.project(project_id).await?, Handle::current());
         let trees = self.trees_at(&record, &[request.to.unwrap_or(record.head.change), request.from]).await?;
         self.with_files(project_id, move |objects, large| {
+            if files::find(objects, trees[1], &request.path, request.from).is_err() {
+                files::find(objects, trees[0], &request.path, request.to.unwrap_or(record.head.change))?;
+            }
             for changed in changed_files(&Diff::between(objects, trees[1], trees[0])?.files, &request.path) {
                 let (patch, mut file) = (changed.patch(objects, large)?, Some(changed.change));
                 for piece in patch.chunks(PACK_PIECE) {

@@ -10,17 +10,17 @@ use maud::{Markup, html};
 use serde::Deserialize;
 use ws_shared::git::diff::walk_files;
 use ws_shared::git::{Memory, Version};
+use ws_shared::merge::Repeats;
 use ws_shared::path::{WsPath, is_within};
 use ws_shared::problem::Problem;
-use ws_shared::proto::{Restore, UndoRequest, Undone};
+use ws_shared::proto::{LogRequest, Restore, UndoRequest, Undone};
 use ws_shared::rebase::Edit;
 
 use super::layout::Failure;
 use super::place::{Place, parse_path};
 use crate::git::edit::{Editing, Intent, OnConflict, refusal};
 use crate::git::files;
-
-const SESSION: &str = "web";
+use crate::ticket::Ticket;
 
 /// Of any form. Paths that exist travel in the URL instead, where a browser leaves line breaks alone.
 #[derive(Default, Deserialize)]
@@ -51,8 +51,14 @@ impl Place {
         blobs: Memory,
         on_conflict: OnConflict,
     ) -> Result<Undone> {
-        let (intent, message) = (Intent::Write { at: fields.at, edits }, fields.message.trim().to_owned());
-        let editing = Editing { intent, blobs, on_conflict, is_dry_run: false, message, session: SESSION.into() };
+        let (session, Ticket { project_id, actor, .. }) = (self.person.session(), &self.ticket);
+        // A form that is sent again, as after the back button, holds the lines that it added before.
+        let own_since = LogRequest { session: session.clone(), since: fields.at, limit: 1, ..LogRequest::default() };
+        let is_first = self.web.replica.log(project_id, actor, own_since).await?.next_page().await?.is_empty();
+        let intent =
+            Intent::Write { at: fields.at, edits, repeats: if is_first { Repeats::Keep } else { Repeats::Drop } };
+        let editing =
+            Editing { intent, blobs, on_conflict, is_dry_run: false, message: fields.message.trim().into(), session };
         unless_stopped(self.web.replica.edit(&self.ticket, editing).await?)
     }
 
@@ -77,11 +83,20 @@ impl Place {
     }
 
     async fn undo(&self, request: UndoRequest) -> Result<Undone> {
-        unless_stopped(self.web.replica.undo(&self.ticket, UndoRequest { session: SESSION.into(), ..request }).await?)
+        unless_stopped(
+            self.web.replica.undo(&self.ticket, UndoRequest { session: self.person.session(), ..request }).await?,
+        )
     }
 }
 
 fn unless_stopped(outcome: Undone) -> Result<Undone> {
+    if let (0, Some(path)) = (outcome.change, outcome.gone.first()) {
+        return Err(Problem::invalid(
+            format!("nothing was changed: {path} is no longer there"),
+            "its history shows where it went",
+        )
+        .into());
+    }
     if outcome.change > 0 || outcome.conflicts.is_empty() {
         return Ok(outcome);
     }
@@ -111,8 +126,13 @@ pub fn move_and_delete(place: &Place) -> Markup {
     }
 }
 
-pub async fn rename(place: Place, Form(fields): Form<Fields>) -> Result<Redirect, Failure> {
+pub async fn rename(place: Place, Form(mut fields): Form<Fields>) -> Result<Redirect, Failure> {
     place.admit(&fields)?;
+    // What is there now moves, so that a folder's newer files do not stay behind.
+    fields.at = place.record.head.change;
+    if fields.name.ends_with('/') {
+        fields.name += parse_path(&place.path)?.name();
+    }
     let (target, mut edits) = (parse_path(fields.name.trim_matches('/'))?, Vec::new());
     if is_within(target.as_str(), &place.path) {
         return Err(Problem::invalid("it cannot be moved onto or into itself", "give another path").into());

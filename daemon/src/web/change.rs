@@ -96,6 +96,9 @@ fn compared([old, new]: &[Preview; 2]) -> Markup {
     };
     let aligned = unified::align(old_text.as_bytes(), new_text.as_bytes());
     let sections = unified::sections(&aligned);
+    if sections.is_empty() {
+        return html! { p .quiet.padded { "No line reads differently: the file is empty, or only its encoding changed. " code { "wsctl diff" } " shows the bytes." } };
+    }
     let rows: Vec<_> = sections.iter().flat_map(|section| section.iter().map(Some).chain([None])).collect();
     html! {
      div .scrolls tabindex="0" { table .code { @for row in rows.iter().take(rows.len().saturating_sub(1).min(MAX_LINES)) {

@@ -13,8 +13,9 @@ use ws_shared::git::diff::Diff;
 use ws_shared::git::tree::Snapshot;
 use ws_shared::git::{self, Memory, ObjectId};
 use ws_shared::merge::unified;
-use ws_shared::path::WsPath;
+use ws_shared::path::{MAX_NAME_BYTES, MAX_PATH_BYTES, WsPath};
 use ws_shared::problem::Problem;
+use ws_shared::proto::LogRequest;
 use ws_shared::settings::rounded_size;
 use ws_shared::text::one_line;
 
@@ -42,6 +43,22 @@ fn original_of(copy: &WsPath) -> Result<WsPath, Problem> {
 }
 
 impl Place {
+    /// A long name was shortened for its copy, and only the change that made the copy has all of it.
+    async fn original_beside(&self, copy: &WsPath) -> Result<WsPath> {
+        // Cutting a name at a character leaves up to three bytes unused.
+        if copy.name().len() + 3 >= MAX_NAME_BYTES || copy.as_str().len() + 3 >= MAX_PATH_BYTES {
+            let filter = LogRequest { path: copy.to_string(), ..LogRequest::default() };
+            let mut log = self.web.replica.log(&self.ticket.project_id, &self.ticket.actor, filter).await?;
+            while let page @ [_, ..] = log.next_page().await?.as_slice() {
+                if let Some(note) = page.iter().flat_map(|change| &change.notes).find(|note| note.copy == copy.as_str())
+                {
+                    return Ok(parse_path(&note.path)?);
+                }
+            }
+        }
+        Ok(original_of(copy)?)
+    }
+
     pub async fn conflict_copies(&self) -> Result<Copies> {
         let (id, tree) = (&self.ticket.project_id, self.record.head.tree_id()?);
         let (known_tree, known) =
@@ -86,7 +103,10 @@ pub async fn page(place: Place) -> Result<Page, Failure> {
     let copies = Vec::from_iter(place.conflict_copies().await?.iter().cloned());
     let (shown, pages) =
         layout::paged(&copies, PER_PAGE, place.options.page, &format!("{}?page=", place.url("conflicts", "")));
-    let (shown, mut head) = (shown.to_vec(), Snapshot::new(place.record.head.tree_id()?));
+    let (mut pairs, mut head) = (Vec::new(), Snapshot::new(place.record.head.tree_id()?));
+    for copy in shown {
+        pairs.push([place.original_beside(copy).await?, copy.clone()]);
+    }
     let all: Vec<_> = place
         .with_files(move |objects, large| {
             let mut preview = |path: &WsPath| {
@@ -94,11 +114,10 @@ pub async fn page(place: Place) -> Result<Page, Failure> {
                     .map(|version| Preview::of(objects, large, path, version, MAX_SHOWN_BYTES))
                     .transpose()
             };
-            let sides = |copy: WsPath| {
-                let original = original_of(&copy)?;
-                Ok(Sides { previews: [preview(&original)?, preview(&copy)?], paths: [original, copy] })
-            };
-            shown.into_iter().map(sides).collect()
+            pairs
+                .into_iter()
+                .map(|paths| Ok(Sides { previews: [preview(&paths[0])?, preview(&paths[1])?], paths }))
+                .collect()
         })
         .await?;
     place.page(Tab::Conflicts, "Conflicts", html! {
@@ -122,7 +141,7 @@ fn side_by_side(place: &Place, Sides { paths, previews }: &Sides) -> Markup {
         @if place.may_write() {
          form method="post" action=(place.url("keep", paths[1].as_str())) {
           (place.fields(place.record.head.change))
-          button name="keeps_copy" value=(side == 1) { "Keep this one" }
+          button name="keeps_copy" value=(side == 1) { (if previews[side].is_some() { "Keep this one" } else { "Delete the other" }) }
          }
         }
        }
@@ -144,7 +163,7 @@ fn side_by_side(place: &Place, Sides { paths, previews }: &Sides) -> Markup {
 pub async fn keep(place: Place, Form(mut fields): Form<Fields>) -> Result<Redirect, Failure> {
     place.admit(&fields)?;
     let (copy, at, keeps_copy) = (parse_path(&place.path)?, fields.at, fields.keeps_copy);
-    let (original, tree) = (original_of(&copy)?, place.tree(at).await?);
+    let (original, tree) = (place.original_beside(&copy).await?, place.tree(at).await?);
     fields.message = format!(
         "Resolve the conflict in {}: keep {}",
         one_line(original.as_str()),

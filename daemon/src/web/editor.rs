@@ -85,8 +85,9 @@ async fn form(place: &Place, is_new: bool, fields: &Fields, problem: Option<Prob
 }
 
 pub async fn save(place: Place, Form(fields): Form<Fields>) -> Result<Response, Failure> {
-    place.admit(&fields)?;
+    place.ticket.require_write()?;
     let saved = async {
+        place.admit(&fields)?;
         let path = parse_path(&place.path)?;
         // Without the version that it started from, the text is still kept, as a conflict copy.
         let original = original(&place, &path, fields.at).await.unwrap_or_default();
@@ -97,8 +98,9 @@ pub async fn save(place: Place, Form(fields): Form<Fields>) -> Result<Response, 
 }
 
 pub async fn create(place: Place, Form(fields): Form<Fields>) -> Result<Response, Failure> {
-    place.admit(&fields)?;
+    place.ticket.require_write()?;
     let saved = async {
+        place.admit(&fields)?;
         store(&place, &fields, parse_path(&place.inside(fields.name.trim()))?, None, OnConflict::ChangeNothing).await
     }
     .await;
@@ -142,8 +144,10 @@ async fn conclude(
             place.after(&outcome, "files", edited.map_or(path.as_str(), |one| &one.path)).into_response()
         }
         Err(error) => {
-            (StatusCode::UNPROCESSABLE_ENTITY, form(place, is_new, fields, Some(failure::problem(error))).await?)
-                .into_response()
+            let problem = failure::problem(error);
+            let status =
+                if problem.code == Code::Forbidden { StatusCode::FORBIDDEN } else { StatusCode::UNPROCESSABLE_ENTITY };
+            (status, form(place, is_new, fields, Some(problem)).await?).into_response()
         }
     })
 }

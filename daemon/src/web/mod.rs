@@ -64,16 +64,19 @@ pub fn routes(control: Arc<Control>, replica: Arc<Replica>, is_https: bool) -> R
         .route("/style.css", asset("text/css; charset=utf-8", include_str!("style.css")))
         .route("/icon.svg", asset("image/svg+xml", include_str!("icon.svg")))
         .route("/p/{project}", get(folder::browse))
+        .route("/p/{project}/", get(folder::browse))
         .route("/p/{project}/changes/{number}", get(change::page).post(actions::revert));
     for (view, handlers) in views {
         router = router
             .route(&format!("/p/{{project}}/{view}"), handlers.clone())
+            .route(&format!("/p/{{project}}/{view}/"), handlers.clone())
             .route(&format!("/p/{{project}}/{view}/{{*path}}"), handlers);
     }
     let web = Web { control, replica, is_https, conflicts: Default::default() };
     router
         .route_layer(middleware::from_fn(guard))
         .route_layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
+        .fallback(async || Failure::from(Problem::new(Code::NotFound, "there is no such page", "check the link")))
         .with_state(Arc::new(web))
 }
 

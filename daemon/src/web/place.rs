@@ -197,7 +197,7 @@ impl Place {
         Ok(html! {
          p .notice.good role="status" { "Saved as " a href=(self.change_url(number)) { "change " (number) } "." }
          @for one in copies {
-          p .notice.warn { "Someone else changed " code { (one_line(&one.path)) } " meanwhile, so yours is kept beside it. " a href=(self.url("conflicts", "")) { "Compare the two" } "." }
+          p .notice.warn { "Your edit could not be merged into " code { (one_line(&one.path)) } ", so it is kept beside it. " a href=(self.url("conflicts", "")) { "Compare the two" } "." }
          }
         })
     }

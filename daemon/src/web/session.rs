@@ -9,6 +9,7 @@ use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::Token;
 use ws_shared::{random, time};
@@ -44,6 +45,11 @@ pub struct Person {
 }
 
 impl Person {
+    /// For the changes of this sign-in, so that they can be undone together.
+    pub fn session(&self) -> String {
+        format!("web-{}", hex::encode(&Sha256::digest(&self.csrf)[..4]))
+    }
+
     pub fn csrf_field(&self) -> Markup {
         html! { input type="hidden" name="csrf" value=(self.csrf); }
     }
@@ -55,7 +61,7 @@ impl Person {
         Err(Problem::new(
             Code::Forbidden,
             "the form is not from this session",
-            "go back, copy what you typed, and load the page again",
+            "nothing was changed; send it again from a fresh page",
         ))
     }
 }
@@ -76,7 +82,11 @@ impl FromRequestParts<Arc<Web>> for Person {
             .find_map(|signed| web.control.signer.verify::<Session>(signed));
         let Some(session) = session else {
             let status = if parts.uri.path() == "/" { StatusCode::OK } else { StatusCode::UNAUTHORIZED };
-            return Err((status, form(next, None)).into_response());
+            let ended = Problem::invalid(
+                "you are signed out: to keep what you sent, sign in in another tab, then reload this one",
+                "",
+            );
+            return Err((status, form(next, Some(&ended).filter(|_| parts.method == Method::POST))).into_response());
         };
         match web.control.token_by_id(&session.token_id).await {
             Ok(token) => Ok(Self { token, csrf: session.csrf }),

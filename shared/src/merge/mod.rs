@@ -5,6 +5,8 @@ pub mod likeness;
 pub mod line_ends;
 pub mod unified;
 
+use std::collections::HashMap;
+
 use hunks::{Hunk, hunks, lines};
 
 use crate::content::TextKind;
@@ -13,11 +15,28 @@ use crate::lfs::pointer::BOM;
 /// The largest text that is merged.
 pub const MAX_MERGE_BYTES: u64 = 16 << 20;
 
+/// What becomes of lines that both sides insert at one place.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Repeats {
+    /// Two writers each meant theirs.
+    Keep,
+    /// The head may hold some of this very edit, as when a change is undone twice.
+    Drop,
+}
+
 pub fn merge(kind: TextKind, base: &[u8], head: &[u8], ours: &[u8]) -> Option<Vec<u8>> {
+    merge_with(Repeats::Keep, kind, base, head, ours)
+}
+
+pub fn merge_with(repeats: Repeats, kind: TextKind, base: &[u8], head: &[u8], ours: &[u8]) -> Option<Vec<u8>> {
     let is_crlf = |text: &&[u8]| lines(text).first().is_some_and(|line| line.ends_with(b"\r\n"));
     let newline: &[u8] = if [base, head, ours].iter().any(is_crlf) { b"\r\n" } else { b"\n" };
     let [base, head, ours] = [base, head, ours].map(|text| Framed::new(text, newline));
-    let body = merge_lines(kind, &lines(&base.body), &lines(&head.body), &lines(&ours.body))?;
+    let [base_lines, head_lines, mut our_lines] = [&base, &head, &ours].map(|text| lines(&text.body));
+    if repeats == Repeats::Drop {
+        our_lines = without_repeats(&base_lines, &head_lines, &our_lines);
+    }
+    let body = merge_lines(kind, &base_lines, &head_lines, &our_lines)?;
 
     let mut body = body.as_slice();
     if changed_side(base.lacks_last_newline, head.lacks_last_newline, ours.lacks_last_newline) {
@@ -53,6 +72,30 @@ impl Framed {
 
 fn is_json(text: &[u8]) -> bool {
     serde_json::from_slice::<serde::de::IgnoredAny>(text).is_ok()
+}
+
+fn without_repeats<'a>(base: &[&'a [u8]], head: &[&'a [u8]], ours: &[&'a [u8]]) -> Vec<&'a [u8]> {
+    let (theirs, mut kept, mut done, mut next) = (hunks(base, head), Vec::new(), 0, 0);
+    for hunk in hunks(base, ours) {
+        let at = hunk.old.start;
+        kept.extend(&base[done..at]);
+        next += at - done;
+        let touching = theirs
+            .get(theirs.partition_point(|other| other.old.end < at))
+            .filter(|other| hunk.old.is_empty() && other.old.start <= at);
+        let mut there = HashMap::<&[u8], usize>::new();
+        touching.iter().flat_map(|other| other.new).for_each(|line| *there.entry(line).or_default() += 1);
+        let is_repeat = hunk.new.iter().any(|line| !line.trim_ascii().is_empty() && there.contains_key(line));
+        for line in &ours[next..next + hunk.new.len()] {
+            match there.get_mut(line).filter(|left| is_repeat && **left > 0) {
+                Some(left) => *left -= 1,
+                None => kept.push(*line),
+            }
+        }
+        (done, next) = (hunk.old.end, next + hunk.new.len());
+    }
+    kept.extend(&base[done..]);
+    kept
 }
 
 fn merge_lines(kind: TextKind, base: &[&[u8]], head: &[&[u8]], ours: &[&[u8]]) -> Option<Vec<u8>> {

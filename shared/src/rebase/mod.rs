@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::content::TextKind;
 use crate::git::{Memory, Mode, ObjectId, Objects, Result, Version};
 use crate::lfs::pointer::Pointer;
-use crate::merge::{changed_side, merge};
+use crate::merge::{Repeats, changed_side, merge_with};
 use crate::path::WsPath;
 use crate::proto::{Note, Violation, note};
 use crate::settings::Settings;
@@ -87,7 +87,11 @@ pub struct Onto<'a> {
 }
 
 pub fn rebase(onto: &Onto, contents: &mut dyn Contents, edits: &[Edit]) -> Result<Rebased> {
-    let mut rebase = Rebase { draft: Draft::new(onto.objects, onto.tree)?, onto, contents, notes: Vec::new() };
+    rebase_with(Repeats::Keep, onto, contents, edits)
+}
+
+pub fn rebase_with(repeats: Repeats, onto: &Onto, contents: &mut dyn Contents, edits: &[Edit]) -> Result<Rebased> {
+    let mut rebase = Rebase { draft: Draft::new(onto.objects, onto.tree)?, onto, contents, repeats, notes: Vec::new() };
     let mut edits = edits.iter().map(|edit| rebase.draft.without_block(edit)).collect::<Result<Vec<_>>>()?;
     rebase.carry_head_through_moves(&mut edits)?;
     let mut outcomes = vec![Outcome::Settled; edits.len()];
@@ -109,6 +113,7 @@ struct Rebase<'a> {
     onto: &'a Onto<'a>,
     contents: &'a mut dyn Contents,
     draft: Draft<'a>,
+    repeats: Repeats,
     notes: Vec<Note>,
 }
 
@@ -165,9 +170,9 @@ impl Rebase<'_> {
             Some(base) if base.content() == ours.content() => Some(head),
             // Equal records from two writers are two events, so even equal files may need a merge.
             Some(base) if !is_same || kind == TextKind::Records => match self.texts(path, [ours, base, head])? {
-                Some([ours, base, head]) => {
-                    merge(kind, &base, &head, &ours).map(|text| self.store_text(path, text)).transpose()?
-                }
+                Some([ours, base, head]) => merge_with(self.repeats, kind, &base, &head, &ours)
+                    .map(|text| self.store_text(path, text))
+                    .transpose()?,
                 None => is_same.then_some(head),
             },
             _ => is_same.then_some(head),

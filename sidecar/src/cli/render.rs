@@ -8,7 +8,7 @@ use crate::sync::status::{Condition, PathProblem, PathReason, PathStatus, Status
 
 const MAX_LISTED: usize = 20;
 
-fn section(title: &str, lines: impl ExactSizeIterator<Item = String>) -> String {
+pub fn section(title: &str, lines: impl ExactSizeIterator<Item = String>) -> String {
     let total = lines.len();
     let listed: String = lines.take(MAX_LISTED).map(|line| format!("  {line}\n")).collect();
     match total {

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use serde_json::json;
 use ws_shared::proto::{self, PathChange, UndoRequest, Undone};
-use ws_shared::text::count;
+use ws_shared::text::{count, one_line};
 
 use super::folder::Context;
 use super::history::list_paths;
@@ -92,14 +92,15 @@ fn undo(
     if undone.change > 0 {
         source.sync();
     }
-    let Undone { change, paths, path_count, conflicts, patch } = undone;
+    let Undone { change, paths, path_count, conflicts, patch, gone } = undone;
     let conflicts: Vec<_> =
         conflicts.into_iter().map(|one| PathProblem { path: one.path, reason: one.reason, hint: one.hint }).collect();
     let is_stopped = !conflicts.is_empty() && !skip_conflicts;
     let shown = json!({"change": (change > 0).then_some(change), "dry_run": dry_run, "paths": paths.iter().map(PathChange::to_json).collect::<Vec<_>>(),
-  "path_count": path_count, "conflicts": conflicts, "patch": dry_run.then_some(&patch)});
+  "path_count": path_count, "conflicts": conflicts, "gone": gone, "patch": dry_run.then_some(&patch)});
     context.output.show(&shown, |_| match (list_paths(&paths, path_count, "  "), path_count) {
         _ if is_stopped => String::new(),
+        (_, 0) if !gone.is_empty() => "Nothing to change in the files that are still there".into(),
         (_, 0) => "Nothing to change: the files are like that already".into(),
         (list, _) if dry_run => format!("This would change {}:\n{list}", count(path_count as usize, "file")),
         (list, _) => format!("Saved as change {change}:\n{list}"),
@@ -115,6 +116,12 @@ fn undo(
         return Ok(ExitCode::FAILURE);
     } else if !conflicts.is_empty() {
         warn(&render::problems("warning: skipped", &conflicts));
+    }
+    if !gone.is_empty() {
+        warn(&render::section(
+            "warning: left alone, as they were deleted since, or moved and edited at once",
+            gone.iter().map(|path| one_line(path).into()),
+        ));
     }
     Ok(ExitCode::SUCCESS)
 }

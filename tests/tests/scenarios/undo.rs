@@ -111,3 +111,29 @@ fn a_revert_gets_through_while_others_save_nonstop() {
     converge(&[&ana, &ben]);
     assert_eq!(ana.names(), ["ana.md", "ben.md"]);
 }
+
+#[test]
+fn a_revert_puts_no_line_back_twice() {
+    let world = World::start();
+    let (ana, _) = world.pair(&[("a.csv", b"1\n2\n3\n4\n"), ("a.md", b"1\n2\n3\n4\n")]);
+    ana.shell("sed -i 2,3d a.csv a.md");
+    ana.sync();
+    ana.shell("printf '1\\n2\\n4\\n5\\n' | tee a.csv > a.md");
+    for _ in 0..2 {
+        ana.ctl(&["revert", "2"]).ok();
+        assert_eq!([ana.read("a.csv"), ana.read("a.md")], ["1\n2\n3\n4\n5\n"; 2]);
+    }
+}
+
+#[test]
+fn a_revert_follows_a_folder_of_equal_files_and_names_what_is_gone() {
+    let world = World::start();
+    let (ana, _) = world.pair(&[("d/a/x.md", b"old a"), ("d/b/x.md", b"old b"), ("gone.md", b"old")]);
+    ana.shell("echo same | tee d/a/x.md d/b/x.md > gone.md");
+    ana.sync();
+    ana.shell("mv d e; rm gone.md");
+    let reverted = ana.ctl(&["revert", "2"]);
+    assert!(reverted.err.contains("left alone") && reverted.err.contains("gone.md"), "{reverted:?}");
+    assert_eq!([ana.read("e/a/x.md"), ana.read("e/b/x.md")], ["old a", "old b"]);
+    ana.ctl(&["diff", "1", "nosuch"]).fails(1, &["no 'nosuch'"]);
+}

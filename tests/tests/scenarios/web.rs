@@ -116,3 +116,31 @@ fn folders_move_whole_uploads_keep_the_contract_and_long_lists_are_paged() {
     cat.get("/p/demo").is(200, &["has new changes"]);
     assert_eq!(["/p/demo/history", "/p/demo/history?before=9&seen=0", "/p/demo/history"].map(new_marks), [40, 6, 0]);
 }
+
+#[test]
+fn a_form_that_is_sent_again_or_outdated_doubles_nothing() {
+    let world = World::start();
+    let long = format!("{}.bin", "n".repeat(250));
+    let (ana, ben) = world.pair(&[("a.csv", b"1\n"), ("d/a.md", b"a"), ("old.md", b"old"), (&long, b"\0")]);
+    let cat = Visitor::signed_in(&world, &world.token("cat", &[]));
+    for text in ["1\n2\n", "1\n2\n", "1\n2\n3\n"] {
+        cat.post("/p/demo/edit/a.csv", &[("at", "1"), ("text", text)]).is(303, &[]);
+    }
+    ana.wait_for("a.csv", "1\n2\n3\n");
+    assert!(world.log()[0]["session"].as_str().unwrap().starts_with("web-"));
+
+    ana.shell("mv old.md new.md; echo b > d/b.md");
+    ben.write(&long, b"\0ben");
+    ana.save(&long, b"\0ana");
+    ben.sync();
+    cat.post("/p/demo/delete/old.md", &[("at", "1")]).is(422, &["moved or deleted since"]);
+    cat.post("/p/demo/move/old.md", &[("at", "1"), ("name", "x.md")]).is(404, &["no 'old.md'"]);
+    cat.post("/p/demo/move/d", &[("at", "1"), ("name", "e/")]).is(303, &[]);
+    let keep = format!("/p/demo/keep/{}", ben.status()["conflicts"][0]["copy"].as_str().unwrap());
+    cat.post(&keep, &[("at", "6"), ("keeps_copy", "true")]).is(303, &[]);
+    cat.post(&keep, &[("at", "6"), ("keeps_copy", "false")]).is(422, &["moved or deleted since"]);
+    ben.sync();
+    assert_eq!(ben.names(), ["a.csv", "e/d/a.md", "e/d/b.md", "new.md", &long]);
+    cat.get("/p/demo/files/").is(200, &["new.md"]);
+    cat.get("/nothing").is(404, &["no such page"]);
+}

@@ -1,23 +1,25 @@
 //! The head's tree with sets of edits replayed on it, and what could not be.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
 use ws_shared::git::diff::Diff;
 use ws_shared::git::tree::Snapshot;
 use ws_shared::git::{ObjectId, Overlay};
+use ws_shared::merge::Repeats;
 use ws_shared::proto::{Head, Note, Violation};
-use ws_shared::rebase::{Contents, Edit, Onto, Outcome, rebase};
+use ws_shared::rebase::{Contents, Edit, Onto, Outcome, rebase_with};
 use ws_shared::settings::Settings;
 use ws_shared::{attributes, moves};
 
-use super::OnConflict;
+use super::{Intent, OnConflict};
 
 pub struct Draft<'a> {
     pub objects: Overlay<'a>,
     pub tree: ObjectId,
     pub conflicts: Vec<Violation>,
     pub notes: Vec<Note>,
+    pub gone: BTreeSet<String>,
     head: &'a Head,
     settings: &'a Settings,
     user: &'a str,
@@ -37,6 +39,7 @@ impl<'a> Draft<'a> {
             tree: head.tree_id()?,
             conflicts: Vec::new(),
             notes: Vec::new(),
+            gone: BTreeSet::new(),
             head,
             settings,
             user,
@@ -48,14 +51,17 @@ impl<'a> Draft<'a> {
         Ok(Diff::between(&self.objects, self.head.tree_id()?, self.tree)?)
     }
 
-    pub fn replay(&mut self, large: &mut dyn Contents, mut edits: Vec<Edit>, is_revert: bool) -> Result<()> {
+    pub fn replay(&mut self, large: &mut dyn Contents, mut edits: Vec<Edit>, intent: &Intent) -> Result<()> {
         let mut files = Snapshot::new(self.tree);
-        if is_revert {
+        let repeats = if let Intent::Write { repeats, .. } = intent { *repeats } else { Repeats::Drop };
+        if let Intent::Revert(_) = intent {
             // A revert neither repeats what is undone already, nor brings back a file that was deleted since.
             let mut needless = HashSet::new();
             for (at, edit) in edits.iter().enumerate() {
                 let now = files.file(&self.objects, edit.path.as_str())?;
-                needless.extend((now == edit.to || now.is_none() && edit.from.is_some()).then_some(at));
+                let is_gone = now.is_none() && edit.from.is_some();
+                needless.extend((is_gone || now == edit.to).then_some(at));
+                self.gone.extend((is_gone && edit.path.as_str() != attributes::FILE).then(|| edit.path.to_string()));
             }
             remove_with_other_halves(&mut edits, needless);
         }
@@ -67,22 +73,21 @@ impl<'a> Draft<'a> {
                 change: self.head.change,
                 user: self.user,
             };
-            let (rebased, mut failed) = (rebase(&onto, large, &edits)?, HashSet::new());
+            let (rebased, mut failed) = (rebase_with(repeats, &onto, large, &edits)?, HashSet::new());
             for (at, (edit, outcome)) in edits.iter().zip(rebased.outcomes).enumerate() {
-                let conflict = |reason| {
-                    Violation::new(
-                        &edit.path,
-                        "conflict",
-                        reason,
-                        "edit it by hand, or bring back a whole version with `wsctl restore`",
-                    )
+                let hint = match intent {
+                    Intent::Restore(_) => "move it away first, or restore the folder around it with --exact",
+                    _ => "edit it by hand, or bring back a whole version with `wsctl restore`",
                 };
-                let is_kept = edit.to.is_none()
-                    && edit.path.as_str() != attributes::FILE
-                    && files.file(&self.objects, edit.path.as_str())?.is_some();
+                let conflict = |reason| Violation::new(&edit.path, "conflict", reason, hint);
+                let is_deletion = edit.to.is_none() && edit.path.as_str() != attributes::FILE;
+                let is_kept = is_deletion && files.file(&self.objects, edit.path.as_str())?.is_some();
                 let conflict = match outcome {
                     Outcome::Held(violation) => violation,
                     Outcome::Settled if is_kept => conflict("it would be deleted, but was edited since"),
+                    Outcome::Settled if is_deletion && matches!(intent, Intent::Write { .. }) => {
+                        conflict("it was moved or deleted since")
+                    }
                     Outcome::Applied(path) if path != edit.path && self.on_conflict != OnConflict::KeepBoth => {
                         conflict(if edit.from.is_some() {
                             "later work changed the same part of it"
@@ -110,7 +115,7 @@ impl<'a> Draft<'a> {
 
 /// Half of a move would lose the file, or double it.
 fn remove_with_other_halves(edits: &mut Vec<Edit>, mut positions: HashSet<usize>) {
-    for (from, to) in moves::find(edits.iter().map(|edit| (edit.from, edit.to))) {
+    for (from, to) in moves::find_named(edits.iter().map(|edit| (&edit.path, edit.from, edit.to))) {
         if positions.contains(&from) || positions.contains(&to) {
             positions.extend([from, to]);
         }

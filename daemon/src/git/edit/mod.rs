@@ -11,6 +11,7 @@ use std::time::Instant;
 use anyhow::Result;
 use ws_shared::git::commit::NewCommit;
 use ws_shared::git::{Kind, Memory, Objects, Overlay};
+use ws_shared::merge::Repeats;
 use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::{MAX_MESSAGE_BYTES, MAX_NOTES, SubmitHeader, Undone, Violation};
 use ws_shared::rebase::Edit;
@@ -42,6 +43,7 @@ pub enum Intent {
     Write {
         at: u64,
         edits: Vec<Edit>,
+        repeats: Repeats,
     },
     Revert(Vec<u64>),
     Restore(ws_shared::proto::Restore),
@@ -85,7 +87,7 @@ impl Replica {
     /// The sets of edits to replay on the head, one after another.
     async fn rounds(&self, record: &ProjectRecord, intent: &Intent) -> Result<Vec<Vec<Edit>>> {
         match intent {
-            Intent::Write { at, edits } => {
+            Intent::Write { at, edits, .. } => {
                 let mut renames = Renames::default();
                 self.moves_since(record, *at).await?.values().rev().for_each(|paths| renames.step_back(paths));
                 let is_edit = |edit: &Edit| edit.from.is_some() && edit.to.is_some();
@@ -114,18 +116,23 @@ impl Replica {
             let (settings, objects) =
                 (Settings::of(&record.project), Overlay { new: Memory(editing.blobs.0.clone()), stored });
             let mut draft = Draft::on(&record.head, objects, &settings, &actor.user, editing.on_conflict)?;
-            rounds
-                .into_iter()
-                .try_for_each(|edits| draft.replay(large, edits, matches!(editing.intent, Intent::Revert(_))))?;
+            rounds.into_iter().try_for_each(|edits| draft.replay(large, edits, &editing.intent))?;
             let diff = draft.diff()?;
-            let (mut paths, Draft { mut objects, tree, mut conflicts, mut notes, .. }) =
+            let (mut paths, Draft { mut objects, tree, mut conflicts, mut notes, gone, .. }) =
                 (moves::describe(&diff.files), draft);
             let message = if editing.message.is_empty() { summary::summarize(&paths) } else { editing.message.clone() };
             let path_count = paths.len() as u64;
             paths.truncate(MAX_LISTED);
             conflicts.truncate(MAX_LISTED);
             notes.truncate(MAX_NOTES);
-            let mut outcome = Undone { change: 0, paths, path_count, conflicts, patch: String::new() };
+            let mut outcome = Undone {
+                change: 0,
+                paths,
+                path_count,
+                conflicts,
+                patch: String::new(),
+                gone: gone.into_iter().take(MAX_LISTED).collect(),
+            };
             for file in changed_files(&diff.files, "").iter().filter(|_| editing.is_dry_run) {
                 if outcome.patch.len() < MAX_PATCH_BYTES {
                     outcome.patch += &String::from_utf8_lossy(&file.patch(&objects, large)?);

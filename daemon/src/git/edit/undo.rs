@@ -88,8 +88,14 @@ impl Replica {
         if let Some(wrong) = changes.iter().find(|number| !(1..=record.head.change).contains(*number)) {
             return Err(no_such_change(*wrong, record.head.change).into());
         }
-        let trees =
-            self.trees_at(record, &changes.iter().flat_map(|number| [*number, number - 1]).collect::<Vec<_>>()).await?;
+        let ends: Vec<_> = changes.iter().flat_map(|number| [*number, number - 1]).collect();
+        let trees = self.trees_at(record, &ends).await.map_err(|error| match error.downcast::<Problem>() {
+            Ok(thinned) => {
+                Problem { hint: format!("only `wsctl restore` can go back that far; {}", thinned.hint), ..thinned }
+                    .into()
+            }
+            Err(other) => other,
+        })?;
         let spans: HashMap<u64, Vec<ObjectId>> =
             changes.iter().copied().zip(trees.chunks(2).map(<[_]>::to_vec)).collect();
         let later = self.moves_since(record, changes.first().copied().unwrap_or(u64::MAX)).await?;
