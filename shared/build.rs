@@ -22,6 +22,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         "Undone",
         "Violation",
         "Webhook",
+        "Description",
+        "Source",
     ] {
         builder = builder.message_attribute(
             format!(".workspaces.v1.{stored}"),

@@ -19,9 +19,10 @@ use crate::control::Control;
 use crate::data_folder::DataFolder;
 use crate::git::Replica;
 use crate::lfs::Lfs;
+use crate::parser::Parser;
 use crate::signer::Signer;
 use crate::storage::{Locations, Storage, parse_url};
-use crate::{control, git, health, lfs, proxy, scratch, web, webhooks};
+use crate::{control, git, health, lfs, parser, proxy, scratch, web, webhooks};
 
 const DRAIN_TIME: Duration = Duration::from_secs(5);
 
@@ -44,6 +45,8 @@ pub struct Options {
     /// How long a link for moving a large file lasts
     #[arg(long, env = "WSD_LINK_TTL", value_name = "TIME", default_value = "15m", value_parser = humantime::parse_duration)]
     link_ttl: Duration,
+    #[command(flatten)]
+    parsing: parser::Options,
 }
 
 pub async fn run(options: Options) -> Result<()> {
@@ -65,6 +68,7 @@ pub async fn run(options: Options) -> Result<()> {
     let stopping = CancellationToken::new();
     let is_https = options.public_url.as_ref().is_some_and(|url| url.starts_with("https:"));
     let replica = Replica::new(storage.clone(), options.grace);
+    let parser = Parser::new(storage.clone(), options.parsing)?;
     let lfs = Arc::new(Lfs {
         storage,
         signer: signer.clone(),
@@ -74,6 +78,7 @@ pub async fn run(options: Options) -> Result<()> {
     });
     tokio::spawn(git::upkeep::run(replica.clone()));
     tokio::spawn(webhooks::run(replica.clone()));
+    tokio::spawn(parser.clone().run());
 
     let cell = Router::new()
         .merge(git::service::routes(replica.clone(), signer.clone(), stopping.clone()))
@@ -84,7 +89,7 @@ pub async fn run(options: Options) -> Result<()> {
         .merge(web::routes(control.clone(), replica.clone(), is_https))
         .merge(proxy::guard(cell, control))
         .merge(lfs::links::routes(lfs))
-        .merge(health::routes(records, replica));
+        .merge(health::routes(records, replica, parser));
 
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     tracing::info!("serving on http://{address} with data in {}", data.path().display());

@@ -31,7 +31,14 @@ async fn each_swap_has_one_winner_and_the_outbox_has_no_gaps() {
                     records
                         .swap_head(
                             &base,
-                            Swap { head: &head, change: &change, added_bytes: 0, rewrite: None, visits: false },
+                            Swap {
+                                head: &head,
+                                change: &change,
+                                added_bytes: 0,
+                                rewrite: None,
+                                visits: false,
+                                brings_content: false,
+                            },
                         )
                         .await
                         .unwrap()

@@ -4,6 +4,7 @@ pub mod attributes;
 pub mod conflict;
 pub mod content;
 pub mod contract;
+pub mod document;
 pub mod git;
 pub mod lfs;
 pub mod local_server;

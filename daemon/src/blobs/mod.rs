@@ -72,6 +72,15 @@ pub fn new_key(project_id: &str, oid: ContentHash) -> io::Result<String> {
     Ok(format!("{project_id}/lfs/{:02x}/{oid}-{}", oid.0[0], ws_shared::random::hex::<6>()?))
 }
 
+pub fn new_text_key(project_id: &str, source: ContentHash) -> io::Result<String> {
+    Ok(format!("{project_id}/text/{:02x}/{source}-{}", source.0[0], ws_shared::random::hex::<6>()?))
+}
+
+pub fn is_text_key(key: &str) -> bool {
+    key.split('/').nth(1) == Some("text")
+}
+
+/// For a text, the hash of its source.
 pub fn hash_in(key: &str) -> Option<ContentHash> {
     ContentHash::from_hex(key.rsplit('/').next()?.split('-').next()?.as_bytes())
 }

@@ -90,6 +90,7 @@ impl Replica {
             Err(_) if self.records.project(&project.id).await?.fence.value != base.fence.value => return Ok(None),
             Err(fault) => return Ok(Some(Outcome::Refused(vec![bad_pack(&fault)]))),
         };
+        let brings_content = !findings.pointers.is_empty();
         self.check_against_records(&base, &mut findings).await?;
         let (Some(tip), true) = (findings.tip, findings.violations.is_empty()) else {
             return Ok(Some(Outcome::Refused(findings.violations.into_values().collect())));
@@ -114,7 +115,17 @@ impl Replica {
         let change = record::change(&base.head, &head, &ticket.actor, &header, &findings.diff.files);
         if !self
             .records
-            .swap_head(&base, Swap { head: &head, change: &change, added_bytes, rewrite: None, visits: header.visits })
+            .swap_head(
+                &base,
+                Swap {
+                    head: &head,
+                    change: &change,
+                    added_bytes,
+                    rewrite: None,
+                    visits: header.visits,
+                    brings_content,
+                },
+            )
             .await?
         {
             return Ok(None);

@@ -1,17 +1,49 @@
-//! The gRPC calls that read history.
+//! The gRPC calls that read history and texts.
 
 use anyhow::Result;
+use futures_util::TryStreamExt;
 use tokio::runtime::Handle;
+use ws_shared::document::MAX_DESCRIBED;
 use ws_shared::git::diff::Diff;
 use ws_shared::git::{Kind, Objects};
-use ws_shared::proto::{Change, DiffPart, DiffRequest, FilePart, LogRequest, PACK_PIECE, ReadRequest};
+use ws_shared::lfs::pointer::Pointer;
+use ws_shared::problem::Problem;
+use ws_shared::proto::{
+    Change, DescribeRequest, Descriptions, DiffPart, DiffRequest, FilePart, LogRequest, PACK_PIECE, ReadRequest, Source,
+};
 
 use super::compare::changed_files;
 use super::{Replica, files};
 use crate::reply_stream::Replies;
 use crate::ticket::Ticket;
 
+fn pointer_of(source: &Source) -> Result<Pointer, Problem> {
+    source
+        .pointer()
+        .ok_or_else(|| Problem::invalid("that is no SHA-256 hash", "give the oid of a pointer, as 64 hex digits"))
+}
+
 impl Replica {
+    pub(super) async fn describe(&self, project_id: &str, request: DescribeRequest) -> Result<Descriptions> {
+        if request.sources.len() > MAX_DESCRIBED {
+            return Err(
+                Problem::invalid("too many sources in one call", format!("ask for at most {MAX_DESCRIBED}")).into()
+            );
+        }
+        let sources = request.sources.iter().map(pointer_of).collect::<Result<Vec<_>, _>>()?;
+        Ok(Descriptions { descriptions: self.storage.describe(project_id, &sources).await? })
+    }
+
+    pub(super) async fn send_text(&self, project_id: &str, source: Source, replies: Replies<FilePart>) -> Result<()> {
+        let mut pieces = self.storage.read_text(project_id, pointer_of(&source)?, u64::MAX).await?;
+        while let Some(data) = pieces.try_next().await? {
+            for piece in data.chunks(PACK_PIECE) {
+                replies.send(FilePart { data: data.slice_ref(piece), is_pointer: false }).await?;
+            }
+        }
+        Ok(())
+    }
+
     pub(super) async fn send_log(&self, ticket: &Ticket, filter: LogRequest, replies: Replies<Change>) -> Result<()> {
         let mut log = self.log(&ticket.project_id, &ticket.actor, filter).await?;
         while let Some(page) = Some(log.next_page().await?).filter(|page| !page.is_empty()) {

@@ -11,9 +11,9 @@ use tonic::{Request, Response, Status, Streaming};
 use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::repository_server::{Repository, RepositoryServer, SERVICE_NAME};
 use ws_shared::proto::{
-    Change, CompactRequest, Compacted, DiffPart, DiffRequest, Empty, EventBatch, EventsRequest, FetchRequest, FilePart,
-    ForkRequest, LogRequest, Position, ProjectState, PurgeRequest, Purged, ReadRequest, Refused, SubmitPart,
-    SubmitReply, UndoRequest, Undone, Update, VisitRequest, submit_reply,
+    Change, CompactRequest, Compacted, DescribeRequest, Descriptions, DiffPart, DiffRequest, Empty, EventBatch,
+    EventsRequest, FetchRequest, FilePart, ForkRequest, LogRequest, Position, ProjectState, PurgeRequest, Purged,
+    ReadRequest, Refused, Source, SubmitPart, SubmitReply, UndoRequest, Undone, Update, VisitRequest, submit_reply,
 };
 use ws_shared::time;
 
@@ -62,6 +62,7 @@ impl Repository for Service {
     type EventsStream = ReplyStream<EventBatch>;
     type DiffStream = ReplyStream<DiffPart>;
     type ReadFileStream = ReplyStream<FilePart>;
+    type ReadTextStream = ReplyStream<FilePart>;
 
     async fn fetch(&self, request: Request<FetchRequest>) -> Reply<Update> {
         let (replica, ticket, request) = self.open(request)?;
@@ -114,6 +115,16 @@ impl Repository for Service {
     async fn read_file(&self, request: Request<ReadRequest>) -> Reply<FilePart> {
         let (replica, ticket, request) = self.open(request)?;
         Ok(reply_stream::spawn(|replies| async move { replica.send_file(&ticket.project_id, request, replies).await }))
+    }
+
+    async fn describe(&self, request: Request<DescribeRequest>) -> Result<Response<Descriptions>, Status> {
+        let (replica, ticket, request) = self.open(request)?;
+        replica.describe(&ticket.project_id, request).await.map(Response::new).map_err(failure::status)
+    }
+
+    async fn read_text(&self, request: Request<Source>) -> Reply<FilePart> {
+        let (replica, ticket, source) = self.open(request)?;
+        Ok(reply_stream::spawn(|replies| async move { replica.send_text(&ticket.project_id, source, replies).await }))
     }
 
     async fn undo(&self, request: Request<UndoRequest>) -> Result<Response<Undone>, Status> {

@@ -77,6 +77,7 @@ async fn copy(data: &DataFolder, source: &Storage, folder: &Path) -> Result<(usi
                 target.records.remove_contents(id, &[content]).await?;
             }
         }
+        source.back_up_texts(id, &target).await?;
         faults.extend(faults_of(&target, id, true).await?.into_iter().map(|fault| format!("{name}: {fault}")));
     }
     target.records.0.close().await;

@@ -10,7 +10,7 @@ use crate::data_folder::DataFolder;
 use crate::scratch;
 use crate::storage::{Locations, Storage};
 
-async fn open(locations: &Locations) -> Result<(DataFolder, Storage)> {
+pub(crate) async fn open(locations: &Locations) -> Result<(DataFolder, Storage)> {
     crate::git::command::check_installed()?;
     let data = DataFolder::locate(locations.data.clone())?.require_existing()?.open()?;
     let storage = Storage::open(&data, locations, scratch::command_name()).await?;

@@ -10,7 +10,7 @@ use ws_shared::time;
 use super::projects::{self, LFS_BYTES};
 use super::{BATCH, ProjectRecord, Records, Stored, Write};
 
-fn partition(project_id: &str) -> String {
+pub(super) fn partition(project_id: &str) -> String {
     format!("content/{project_id}")
 }
 

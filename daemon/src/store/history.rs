@@ -9,7 +9,7 @@ use ws_shared::path::WsPath;
 use ws_shared::proto::{Change, Head};
 
 use super::projects::{self, FENCE, GIT_BYTES, HEAD, HISTORY};
-use super::{Due, Order, PAGE, ProjectRecord, Records, Visitor, Write, visits};
+use super::{Due, Order, PAGE, ProjectRecord, Records, Visitor, Write, parsed, visits};
 
 fn partition(project_id: &str) -> String {
     format!("changes/{project_id}")
@@ -64,6 +64,8 @@ pub struct Swap<'a> {
     pub rewrite: Option<(History, Due)>,
     /// Whether its author is in sync with it.
     pub visits: bool,
+    /// Whether it puts large content at a path, which the parser must hear of.
+    pub brings_content: bool,
 }
 
 impl Records {
@@ -76,6 +78,9 @@ impl Records {
             Write::put(&partition(&base.project.id), &key(swap.change.number), swap.change)?.if_absent(),
             Write::put(&own, GIT_BYTES, &(base.git_bytes.value + swap.added_bytes))?,
         ];
+        if swap.brings_content {
+            writes.push(parsed::call(&base.project)?);
+        }
         if swap.visits {
             writes.push(visits::write(&base.project.id, &Visitor::Folder(swap.change.actor()), swap.change.number)?);
         }

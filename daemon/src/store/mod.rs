@@ -3,6 +3,7 @@
 mod access;
 mod content;
 mod history;
+mod parsed;
 mod projects;
 pub mod sqlite;
 mod upkeep;
@@ -21,8 +22,9 @@ use ws_shared::problem::Problem;
 pub use access::StoredToken;
 pub use content::Content;
 pub use history::{Digest, History, Retired, Swap};
+pub use parsed::{Call, Cursor, Parsed, Skill};
 pub use projects::{Beginning, ProjectRecord};
-pub use upkeep::Due;
+pub use upkeep::{Due, Duty};
 pub use visits::Visitor;
 
 /// Ordered keys in partitions, with conditional transactions: all that a back end must offer.

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::{Head, Project};
 
-use super::{Due, History, Item, Order, PAGE, Records, Stored, Write};
+use super::{Due, History, Item, Order, PAGE, Records, Stored, Write, parsed};
 
 const NAMES: &str = "names";
 
@@ -52,7 +52,7 @@ impl Records {
     /// False if the name is taken.
     pub async fn add_project(&self, project: &Project, beginning: &Beginning) -> Result<bool> {
         let own = partition(&project.id);
-        let writes = vec![
+        let mut writes = vec![
             Write::put(NAMES, &project.name, &project.id)?.if_absent(),
             Write::put(&own, PROJECT, project)?,
             Write::put(&own, HEAD, &beginning.head)?,
@@ -61,6 +61,9 @@ impl Records {
             Write::put(&own, FENCE, &0)?,
             Write::put(&own, HISTORY, &beginning.history)?,
         ];
+        if beginning.lfs_bytes > 0 {
+            writes.push(parsed::call(project)?);
+        }
         self.0.transact(writes).await
     }
 
@@ -123,7 +126,7 @@ impl Records {
 
     /// Drops what is left of a project that was removed.
     pub async fn forget_project(&self, id: &str) -> Result<()> {
-        for kind in ["changes", "content", "condemned", "purged", "digests", "visits", "project"] {
+        for kind in ["changes", "content", "condemned", "purged", "digests", "parsed", "visits", "project"] {
             self.clear(&format!("{kind}/{id}")).await?;
         }
         Ok(())

@@ -8,7 +8,21 @@ use ws_shared::time;
 use super::projects::{self, FENCE, GIT_BYTES, HISTORY, PROJECT};
 use super::{History, Order, PAGE, ProjectRecord, Records, Write};
 
-const LEASE: &str = "lease";
+/// Work that one process at a time does for a project.
+#[derive(Clone, Copy)]
+pub enum Duty {
+    Upkeep,
+    Parsing,
+}
+
+impl Duty {
+    fn key(self) -> &'static str {
+        match self {
+            Self::Upkeep => "lease",
+            Self::Parsing => "parser-lease",
+        }
+    }
+}
 
 fn partition(cell: &str) -> String {
     format!("due/{cell}")
@@ -80,20 +94,20 @@ impl Records {
     }
 
     /// Takes or renews a project's lease. False if another holder's still runs.
-    pub async fn hold_lease(&self, project_id: &str, holder: &str, length: u64) -> Result<bool> {
+    pub async fn hold_lease(&self, project_id: &str, duty: Duty, holder: &str, length: u64) -> Result<bool> {
         let (own, now) = (projects::partition(project_id), time::now());
-        let write = Write::put(&own, LEASE, &Lease { holder: holder.to_owned(), expires: now + length })?;
-        match self.get::<Lease>(&own, LEASE).await? {
+        let write = Write::put(&own, duty.key(), &Lease { holder: holder.to_owned(), expires: now + length })?;
+        match self.get::<Lease>(&own, duty.key()).await? {
             Some(lease) if lease.holder != holder && lease.expires > now => Ok(false),
             Some(lease) => self.0.transact(vec![write.if_still(&lease)]).await,
             None => self.0.transact(vec![write.if_absent()]).await,
         }
     }
 
-    pub async fn release_lease(&self, project_id: &str, holder: &str) -> Result<()> {
+    pub async fn release_lease(&self, project_id: &str, duty: Duty, holder: &str) -> Result<()> {
         let own = projects::partition(project_id);
-        if let Some(lease) = self.get::<Lease>(&own, LEASE).await?.filter(|lease| lease.holder == holder) {
-            self.0.transact(vec![Write::delete(&own, LEASE).if_still(&lease)]).await?;
+        if let Some(lease) = self.get::<Lease>(&own, duty.key()).await?.filter(|lease| lease.holder == holder) {
+            self.0.transact(vec![Write::delete(&own, duty.key()).if_still(&lease)]).await?;
         }
         Ok(())
     }

@@ -4,6 +4,7 @@ use axum::body::Body;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
+use ws_shared::content::is_document;
 use ws_shared::git::{Kind, Objects, Version};
 use ws_shared::path::WsPath;
 use ws_shared::problem::{Code, Problem};
@@ -12,7 +13,7 @@ use ws_shared::text::one_line;
 
 use super::layout::{self, Failure};
 use super::place::{Place, encoded, parse_path};
-use super::{editor, markdown};
+use super::{document, editor, markdown};
 use crate::git::files::{self, Preview};
 
 pub const MAX_SHOWN_BYTES: u64 = 1 << 20;
@@ -41,8 +42,11 @@ pub fn decode(bytes: &[u8]) -> String {
 /// Its buttons, and its content.
 pub async fn view(place: &Place, version: Version) -> Result<(Markup, Markup), Failure> {
     let (path, own) = (parse_path(&place.path)?, parse_path(&place.path)?);
-    let preview =
-        place.with_files(move |objects, large| Preview::of(objects, large, &own, version, MAX_SHOWN_BYTES)).await?;
+    let (preview, pointer) = place
+        .with_files(move |objects, large| {
+            Ok((Preview::of(objects, large, &own, version, MAX_SHOWN_BYTES)?, objects.pointer(version)?))
+        })
+        .await?;
     let (text, raw) = (preview.text.as_deref().map(decode), place.url_here("raw", &place.path));
     let is_markdown = path.has_extension_among(&["md", "markdown"]) && text.is_some() && !version.is_link();
     let other_view = format!(
@@ -63,6 +67,9 @@ pub async fn view(place: &Place, version: Version) -> Result<(Markup, Markup), F
         }
         _ if image_type(&path).is_some() => {
             html! { figure .panel.picture { img src=(raw) alt=(path.name()); figcaption .quiet { (size) } } }
+        }
+        None if let Some(source) = pointer.filter(|_| is_document(&path)) => {
+            document::view(place, &path, source).await?
         }
         None => {
             layout::empty("No preview for this kind of file", html! { a href=(raw) { "Download it" } " (" (size) ")." })

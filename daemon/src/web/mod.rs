@@ -3,6 +3,7 @@
 mod actions;
 mod change;
 mod conflicts;
+mod document;
 mod editor;
 mod file;
 mod folder;

@@ -3,10 +3,10 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ws_shared::problem::{Code, Problem};
-use ws_shared::text::one_line;
+use ws_shared::text::{count, one_line};
 use ws_shared::time::millis;
 
 use super::child::{self, ALL_SIGNALS, Signals};
@@ -16,6 +16,7 @@ use super::{NOT_SAVED, Outcome, block_on, render};
 use crate::runner::protocol::Command;
 use crate::sync::SyncRequest;
 use crate::sync::status::{FormReport, PathStatus, Status, SyncReport};
+use crate::texts::TextProgress;
 
 pub struct Context {
     pub here: PathBuf,
@@ -42,8 +43,24 @@ impl Context {
         Ok(ExitCode::SUCCESS)
     }
 
-    pub fn sync(&self, request: SyncRequest, timeout: Duration) -> Outcome {
-        Ok(self.save(&mut self.connect(None)?, request, timeout, true).into())
+    pub fn sync(&self, request: SyncRequest, timeout: Duration, awaits_text: bool) -> Outcome {
+        let (mut sidecar, started) = (self.connect(None)?, Instant::now());
+        let mut report = match save(&mut sidecar, request, timeout) {
+            Ok(report) => report,
+            Err(code) => return Ok(code.into()),
+        };
+        let mut has_text = true;
+        if awaits_text && report.not_landed.is_none() {
+            let wait = Command::AwaitText { timeout_ms: millis(timeout.saturating_sub(started.elapsed())) };
+            (has_text, report.status.text) = sidecar.ask(wait, Some(Bar::new("Reading documents")))?;
+        }
+        let code = self.conclude(&report, Some(saved(&report)));
+        if has_text {
+            Ok(code.into())
+        } else {
+            output::warn(&text_problem(&report.status.text).report());
+            Ok(code.max(1).into())
+        }
     }
 
     pub fn run(&self, message: Option<String>, timeout: Duration, command: &[OsString]) -> Outcome {
@@ -51,28 +68,9 @@ impl Context {
         sidecar.ask::<()>(Command::Run { message: message.clone() }, None)?;
         let code = block_on(async { child::run(command, &mut Signals::catch(&ALL_SIGNALS)?).await })?;
         // Standard output is the command's.
-        let saved =
-            self.save(&mut sidecar, SyncRequest { message, ..SyncRequest::default() }, timeout, self.output.is_json);
+        let saved = save(&mut sidecar, SyncRequest { message, ..SyncRequest::default() }, timeout)
+            .map_or_else(|code| code, |report| self.conclude(&report, self.output.is_json.then(|| saved(&report))));
         Ok(if code == 0 { saved } else { code }.into())
-    }
-
-    fn save(&self, sidecar: &mut Connection, request: SyncRequest, timeout: Duration, shows_result: bool) -> u8 {
-        let report =
-            sidecar.ask::<SyncReport>(Command::Sync { request, timeout_ms: millis(timeout) }, Some(Bar::new("Saving")));
-        let report = match report {
-            Ok(report) => report,
-            Err(problem) => {
-                output::warn(&problem.report());
-                return if problem.code == Code::Unavailable { NOT_SAVED } else { 1 };
-            }
-        };
-        let done = format!(
-            "{}: saved, at change {}\n{}",
-            report.status.project,
-            report.status.change,
-            render::conflicts(&report.status)
-        );
-        self.conclude(&report, shows_result.then_some(done))
     }
 
     fn conclude(&self, report: &SyncReport, done: Option<String>) -> u8 {
@@ -143,5 +141,28 @@ impl Context {
             }
             _ => sidecar.relative(&self.here, path),
         }
+    }
+}
+
+/// The error is an exit code, and has been reported.
+fn save(sidecar: &mut Connection, request: SyncRequest, timeout: Duration) -> Result<SyncReport, u8> {
+    sidecar.ask(Command::Sync { request, timeout_ms: millis(timeout) }, Some(Bar::new("Saving"))).map_err(|problem| {
+        output::warn(&problem.report());
+        if problem.code == Code::Unavailable { NOT_SAVED } else { 1 }
+    })
+}
+
+fn saved(SyncReport { status, .. }: &SyncReport) -> String {
+    format!("{}: saved, at change {}\n{}", status.project, status.change, render::conflicts(status))
+}
+
+fn text_problem(progress: &TextProgress) -> Problem {
+    let message = format!("the text of {} is not here yet", count(progress.pending, "document"));
+    match &progress.problem {
+        Some(cause) => Problem::failed(format!("{message}: {cause}"), &cause.hint),
+        None => Problem::failed(
+            message,
+            "run it again, with a longer --timeout; if that is no use, check that the server runs a parser",
+        ),
     }
 }

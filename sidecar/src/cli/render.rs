@@ -5,6 +5,7 @@ use ws_shared::settings::rounded_size;
 use ws_shared::text::{count, one_line};
 
 use crate::sync::status::{Condition, PathProblem, PathReason, PathStatus, Status};
+use crate::texts::TextProgress;
 
 const MAX_LISTED: usize = 20;
 
@@ -61,6 +62,25 @@ pub fn headline(status: &Status) -> String {
     format!("{}: {state}, at change {}\n", status.project, status.change)
 }
 
+fn text(progress: &TextProgress) -> String {
+    let TextProgress { documents, pending, left_out, .. } = *progress;
+    let mut lines = String::new();
+    if documents > 0 {
+        lines +=
+            &format!("text: {} of {} in _workspace/text", documents - pending - left_out, count(documents, "document"));
+        lines.extend((pending > 0).then(|| format!(", {pending} pending")));
+        lines.extend((left_out > 0).then(|| format!(", {left_out} left out (raise WS_TEXT_BUDGET)")));
+        lines.push('\n');
+    }
+    lines
+        + &progress
+            .problem
+            .iter()
+            .filter(|_| pending > 0)
+            .map(|cause| format!("text is waiting: {}", problem(cause)))
+            .collect::<String>()
+}
+
 pub fn status(status: &Status) -> String {
     let joined = status.joined_anew.as_ref().map(|time| {
         format!("joined anew at {time}: the server did not know this folder's history, as after a restore\n")
@@ -68,6 +88,7 @@ pub fn status(status: &Status) -> String {
     [
         headline(status),
         unsaved(status),
+        text(&status.text),
         conflicts(status),
         reasons("not up to date", &status.behind),
         reasons("ignored", &status.ignored),

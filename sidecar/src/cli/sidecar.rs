@@ -53,6 +53,9 @@ struct Cli {
     /// How long the last save waits for a server that is away
     #[arg(long, env = "WS_EXIT_PATIENCE", value_name = "TIME", default_value = "10s", value_parser = humantime::parse_duration)]
     exit_patience: Duration,
+    /// Disk space for documents' text; the largest are left out
+    #[arg(long, env = "WS_TEXT_BUDGET", value_name = "SIZE", default_value = "1GiB", value_parser = parse_size)]
+    text_budget: u64,
     /// Do without these abilities of the kernel, where they misbehave
     #[arg(long, env = "WS_WITHOUT", value_name = "ABILITY", value_delimiter = ',')]
     without: Vec<Ability>,
@@ -205,6 +208,7 @@ async fn attach_all(cli: &Cli, attachments: &mut Vec<Attachment>) -> Result<(), 
             options,
             server: server.clone(),
             patience: cli.exit_patience,
+            text_budget: cli.text_budget,
         })?);
     }
     let stopped = || Problem::failed("the folder was detached before its files were there", "attach it again");

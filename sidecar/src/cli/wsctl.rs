@@ -17,7 +17,7 @@ use super::sidecar::Hydration;
 use super::source::Scope;
 use super::token::{self, TokenCommand};
 use super::webhook::{self, WebhookCommand};
-use super::{Outcome, attach, block_on, finish, history, inspect, login, undo};
+use super::{Outcome, attach, block_on, find, finish, history, inspect, login, mcp, undo};
 use crate::remote::Server;
 use crate::remote::credentials::Credentials;
 use crate::runner::protocol::Command as Ask;
@@ -99,6 +99,9 @@ enum Command {
         /// Let a held deletion of most of the project go through
         #[arg(long)]
         confirm_deletes: bool,
+        /// Also wait until the text of every document is in _workspace/text
+        #[arg(long)]
+        text: bool,
     },
     /// Run a command and save what it writes as one change. Nothing lands meanwhile
     Run {
@@ -129,6 +132,17 @@ enum Command {
     Restore(undo::Restore),
     /// Print the changes as JSON lines, oldest first and without gaps
     Events(history::Events),
+    /// Rank the project's documents and text files for a question in plain words
+    ///
+    /// It needs no model and no server. The first search builds an index in .ws.
+    Search(find::Search),
+    /// Have a small model look through the project, and print the passages that answer a question
+    ///
+    /// The model is at WS_MODEL_URL, any OpenAI-compatible endpoint such as http://127.0.0.1:11434/v1; WS_MODEL names it
+    /// and WS_MODEL_KEY is its key. It can only read, and every passage is checked against its file.
+    Explore(find::Explore),
+    /// Offer this folder's commands to a coding agent, as an MCP server on standard input and output
+    Mcp,
 }
 
 #[derive(clap::Args)]
@@ -183,9 +197,10 @@ fn run(Cli { folder, json, server, command }: Cli) -> Outcome {
         Command::Attach { project, dir, hydration } => attach::attach(output, server, &project, &dir, &hydration),
         Command::Detach { dir } => context.detach(dir),
         Command::Status { path } => context.status(path),
-        Command::Sync { saving, confirm_deletes } => context.sync(
+        Command::Sync { saving, confirm_deletes, text } => context.sync(
             SyncRequest { message: saving.message, confirms_deletes: confirm_deletes, only_saves: false },
             saving.timeout,
+            text,
         ),
         Command::Run { saving, command } => context.run(saving.message, saving.timeout, &command),
         Command::Hydrate(Paths { paths }) => {
@@ -200,6 +215,9 @@ fn run(Cli { folder, json, server, command }: Cli) -> Outcome {
         Command::Log(log) => history::log(&context, log),
         Command::Changes(scope) => history::changes(&context, scope),
         Command::Events(events) => history::events(&context, events),
+        Command::Search(search) => find::search(&context, search),
+        Command::Explore(explore) => find::explore(&context, explore),
+        Command::Mcp => block_on(mcp::serve(context.here)).map(done),
         Command::Diff(diff) => inspect::diff(&context, diff),
         Command::Show(show) => inspect::show(&context, show),
         Command::Revert(revert) => undo::revert(&context, revert),

@@ -4,6 +4,7 @@ pub mod database;
 pub mod ignore;
 mod linux;
 mod reads;
+mod reserved;
 pub mod sample;
 mod sharing;
 mod stat;

@@ -25,6 +25,11 @@ pub enum FileKind {
 pub struct Stamp(u64);
 
 impl Stamp {
+    /// For something that is made from two files.
+    pub fn and(self, other: Option<Self>) -> Self {
+        other.map_or(self, |other| self.with(&[other.0]))
+    }
+
     fn with(self, fields: &[u64]) -> Self {
         Self(fields.iter().fold(self.0, |digest, field| {
             let mixed = (digest ^ field).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);

@@ -11,7 +11,7 @@ use std::time::SystemTime;
 
 use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::io::Errno;
-use ws_shared::path::{RESERVED_FOLDER, WsPath};
+use ws_shared::path::WsPath;
 
 use super::{FOLDER, FileKind, Folder, Place, Slot, Stat, linux, names_in, or_absent, stat_in};
 
@@ -154,25 +154,6 @@ impl Folder {
         let parent = File::from(self.walk(folder, false)?.as_fd().try_clone_to_owned()?);
         let path = linux::short_path(&parent, "").join(OsStr::from_bytes(name));
         std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir_all(&path))
-    }
-
-    /// Writes a file of `_workspace`, unless it is already so. One that does not open with `mark` is someone's own, and is set aside.
-    pub fn write_reserved(&self, name: &str, mark: &str, text: &str) -> io::Result<()> {
-        const DRAFT: Slot = 0;
-        let parent = self.walk(RESERVED_FOLDER, true)?;
-        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        if let Ok(file) = rustix::fs::openat(&parent, name, flags, Mode::empty()) {
-            let mut old = Vec::new();
-            File::from(file).take(text.len() as u64 + 1).read_to_end(&mut old)?;
-            if old == text.as_bytes() {
-                return Ok(());
-            } else if !old.is_empty() && !old.starts_with(mark.as_bytes()) {
-                linux::rename_new(&parent, name, &parent, &format!("{name}.set-aside-{}", ws_shared::time::now()))?;
-            }
-        }
-        self.clear_slot(DRAFT);
-        self.stage_file(DRAFT, Staged::Copy(&mut text.as_bytes()), false, None)?;
-        Ok(rustix::fs::renameat(&self.swap, DRAFT.to_string(), &parent, name)?)
     }
 }
 

@@ -16,6 +16,7 @@ use crate::remote::credentials::Credentials;
 use crate::reserved;
 use crate::sync::status::{Status, SyncReport};
 use crate::sync::{Engine, Host};
+use crate::texts::Texts;
 
 const NOTICES_DELAY: Duration = Duration::from_millis(100);
 /// To notice that the folder is gone, which may raise no event.
@@ -65,6 +66,7 @@ pub struct Live {
     pub lookout: Lookout,
     pub network: Network,
     pub waiters: Waiters,
+    pub texts: Texts,
     clock: Clock,
     noticed: Option<u64>,
     notices_due: Option<Instant>,
@@ -94,12 +96,14 @@ impl Live {
         );
         let inbox = runner.inbox.0.clone();
         network.start_visit(move || drop(inbox.send(Message::News)));
+        let texts = Texts::start(&runner.runtime, network.session.clone(), engine.folder().clone(), config.text_budget);
         let lookout = Lookout::new(watcher.context("no watcher was started")?);
         Ok(Self {
             engine,
             lookout,
             network,
             waiters: Waiters::default(),
+            texts,
             clock,
             noticed: None,
             notices_due: None,
@@ -168,6 +172,9 @@ impl Live {
             let jobs = self.engine.step()?;
             self.network.set_position(self.engine.position());
             if jobs.is_empty() {
+                if let Some(files) = self.engine.is_ready().then(|| self.engine.take_large_files()).flatten() {
+                    self.texts.want(files);
+                }
                 return Ok(());
             }
             jobs.into_iter().for_each(|job| self.network.run(job));
@@ -198,7 +205,7 @@ impl Live {
 
     pub fn describe(&self, runner: &Runner, mut status: Status) -> Status {
         status.fallbacks.extend(self.lookout.polling().map(|why| format!("{why}: polling for changes")));
-        runner.placed(status)
+        runner.placed(Status { text: self.texts.progress(), ..status })
     }
 
     pub fn write_reserved(&mut self) {

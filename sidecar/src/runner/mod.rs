@@ -22,6 +22,7 @@ use ws_shared::problem::Problem;
 use crate::folder::{Lost, STATE_FILE, SWAP};
 use crate::remote::Server;
 use crate::remote::visit::Visit;
+use crate::search::Searcher;
 use crate::state::is_damage;
 use crate::sync::status::{Condition, Status, SyncReport};
 use crate::sync::{Options, Report};
@@ -51,6 +52,8 @@ pub struct Config {
     pub server: Server,
     /// How long the last save waits for a server that is away.
     pub patience: Duration,
+    /// Bytes for `_workspace/text`.
+    pub text_budget: u64,
 }
 
 pub struct Attachment {
@@ -71,6 +74,7 @@ struct Runner {
     ready: Option<oneshot::Sender<Result<Status, Problem>>>,
     change: u64,
     visit: Arc<Visit>,
+    searcher: Arc<Searcher>,
     /// Some once it is told to stop, with those who wait for that.
     stopping: Option<Vec<Caller>>,
 }
@@ -100,6 +104,7 @@ pub fn attach(mut config: Config) -> Result<Attachment, Problem> {
         ready: Some(ready),
         change: 0,
         visit: Arc::default(),
+        searcher: Arc::default(),
         stopping: None,
     };
     std::thread::spawn(move || {
@@ -141,7 +146,7 @@ impl Runner {
             }
             pause = if started.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
             if lost == Some(Lost::State) {
-                (self.claim, pause) = (None, STATE_LOSS_PAUSE);
+                (self.claim, self.searcher, pause) = (None, Arc::default(), STATE_LOSS_PAUSE);
             }
             if self.stopping.is_some() || self.stay_halted(&problem, pause) {
                 return self.halted_report(&problem);

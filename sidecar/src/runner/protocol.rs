@@ -5,6 +5,7 @@ use ws_shared::problem::Problem;
 
 use crate::lfs::transfer::Progress;
 use crate::remote::query::{Item, Query};
+use crate::search::Look;
 use crate::sync::SyncRequest;
 
 pub const VERSION: u32 = 1;
@@ -44,6 +45,13 @@ pub enum Command {
     },
     Ask {
         query: Query,
+    },
+    /// Waits until no document's text is pending.
+    AwaitText {
+        timeout_ms: u64,
+    },
+    Look {
+        look: Look,
     },
     /// The connection ends when the folder is free.
     Detach,

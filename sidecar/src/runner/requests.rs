@@ -10,6 +10,7 @@ use super::protocol::{Command, Reply, Request};
 use super::socket::Caller;
 use super::{Message, Runner};
 use crate::remote::query::Query;
+use crate::search::Shelf;
 use crate::state::Form;
 use crate::sync::status::SyncReport;
 use crate::sync::{BarrierId, Selection, SyncRequest};
@@ -17,6 +18,9 @@ use crate::sync::{BarrierId, Selection, SyncRequest};
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 /// How long a command waits for the newest files before it runs without them.
 const BEFORE_RUN: Duration = Duration::from_secs(10);
+
+/// How long a search waits for the texts that are here to follow their documents.
+const MANIFEST_WAIT: Duration = Duration::from_secs(2);
 
 enum Wait {
     Sync(BarrierId, Option<Instant>),
@@ -120,6 +124,23 @@ impl Live {
                 self.work()?;
                 self.write_reserved();
                 caller.answer(report);
+                return Ok(None);
+            }
+            Command::AwaitText { timeout_ms } => {
+                let (manifest, caller) = (self.texts.complete(Duration::from_millis(timeout_ms)), caller.clone());
+                runner.runtime.spawn(async move {
+                    let manifest = manifest.await;
+                    caller.answer(Ok((manifest.is_complete(), &manifest.progress)));
+                });
+                return Ok(None);
+            }
+            Command::Look { look } => {
+                let (folder, files, manifest) =
+                    (self.engine.folder().clone(), self.engine.files(), self.texts.listed(MANIFEST_WAIT));
+                let (searcher, caller, runtime) = (runner.searcher.clone(), caller.clone(), runner.runtime.clone());
+                std::thread::spawn(move || {
+                    caller.answer(searcher.look(&Shelf::new(folder, files, runtime.block_on(manifest)), look))
+                });
                 return Ok(None);
             }
             Command::Status { path: Some(path) } => {

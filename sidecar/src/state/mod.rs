@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use rusqlite::{Connection, OpenFlags};
+use ws_shared::lfs::pointer::Pointer;
 use ws_shared::path::WsPath;
 use ws_shared::problem::Problem;
 
@@ -55,6 +56,8 @@ pub struct State {
     pub displaced: Table<Slot, Displaced>,
     pub arrivals: Table<WsPath, Arrival>,
     pub notices: Table<u64, Notice>,
+    /// The head's large files.
+    pub large: Table<WsPath, Pointer>,
     stored_meta: Table<u64, Meta>,
     file: (PathBuf, u64),
     log: File,
@@ -91,6 +94,7 @@ impl State {
             displaced: Table::load(&db, "displaced")?,
             arrivals: Table::load(&db, "arrivals")?,
             notices: Table::load(&db, "notices")?,
+            large: Table::load(&db, "large")?,
             log: File::open(state_folder.join(format!("{STATE_FILE}-wal")))?,
             file: (path, inode),
             objects: ObjectStore::new(db),
@@ -111,6 +115,7 @@ impl State {
         self.displaced.flush(db)?;
         self.arrivals.flush(db)?;
         self.notices.flush(db)?;
+        self.large.flush(db)?;
         db.commit()?;
         if durability == Durability::Power {
             // SQLite cannot change its flushing inside a transaction, and objects are written before we know.

@@ -11,6 +11,7 @@ mod guard;
 mod holds;
 mod host;
 mod hydrate;
+mod inventory;
 mod land;
 mod link;
 mod queue;
@@ -56,6 +57,8 @@ pub struct Engine {
     head: Snapshot,
     /// The head's conflict copies.
     copies: BTreeSet<WsPath>,
+    /// Whether `take_large_files` has news.
+    have_large_files_changed: bool,
 
     has_scanned: bool,
     rules: IgnoreRules,
@@ -91,6 +94,7 @@ impl Engine {
             project_hydrates: Globs::default(),
             head: Snapshot::new(state.meta.head.as_ref().map_or(Ok(ObjectId::EMPTY_TREE), |head| head.tree_id())?),
             copies: BTreeSet::new(),
+            have_large_files_changed: true,
             has_scanned: false,
             rules: IgnoreRules::default(),
             ignored: BTreeMap::new(),

@@ -133,6 +133,8 @@ impl Engine {
         self.holds.revision += 1;
         self.transfers.forget_outcomes();
         self.copies.clear();
+        self.state.large.retain(|_, _| false);
+        self.have_large_files_changed = true;
         (self.head, self.has_scanned) = (Snapshot::new(ObjectId::EMPTY_TREE), false);
     }
 
@@ -157,6 +159,7 @@ impl Engine {
         diff.refused.iter().for_each(|one| tracing::warn!("not landing {:?}: {}", one.path, one.reason));
         self.head = Snapshot::new(tree);
         self.take_differences(&diff.files);
+        self.list_large_files(&diff.files)?;
 
         for change in changes {
             if !self.settle(change) {

@@ -13,6 +13,7 @@ use super::Engine;
 use super::land::{Wait, database_in_use};
 use crate::folder::{FileKind, Place};
 use crate::state::{Form, Notice, Source};
+use crate::texts::TextProgress;
 
 const MAX_IGNORED: usize = 1000;
 
@@ -44,6 +45,7 @@ pub struct Status {
     pub fallbacks: Vec<String>,
     /// When the server last did not know the folder's history, so that its files joined anew.
     pub joined_anew: Option<String>,
+    pub text: TextProgress,
     pub user: String,
     pub agent: String,
     pub session: String,

@@ -70,6 +70,7 @@ impl Replica {
             Ok((bytes, timeline, pointers, usage_of(&to.objects()?, tree)?))
         })
         .await?;
+        self.storage.copy_texts(&source.project.id, fork_id, &Vec::from_iter(pointers.clone())).await?;
         let lfs_bytes = self.copy_contents(&source.project.id, fork_id, pointers).await?;
         let last = self.copy_changes(&source.project.id, fork_id, at).await?;
         let head = Head { change: at + 1, commit, tree: tree.to_string(), usage: Some(usage) };

@@ -72,6 +72,7 @@ impl Replica {
                 Due::after_grace(&base.project, self.grace)
             };
             let swap = Swap {
+                brings_content: false,
                 head: &head,
                 change: &change,
                 added_bytes: replay.written_bytes,

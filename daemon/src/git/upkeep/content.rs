@@ -6,7 +6,7 @@ use anyhow::Result;
 use ws_shared::lfs::pointer::Pointer;
 use ws_shared::time;
 
-use crate::blobs::hash_in;
+use crate::blobs::{hash_in, is_text_key};
 use crate::git::Replica;
 use crate::lfs::links::UPLOAD_TIME;
 use crate::store::{BATCH, ProjectRecord};
@@ -22,6 +22,7 @@ impl Replica {
     ) -> Result<bool> {
         let id = &record.project.id;
         let (mut strays, contents) = (self.storage.blobs.list(id).await?, self.records.all_contents(id).await?);
+        let texts: Vec<_> = strays.extract_if(.., |blob| is_text_key(&blob.key)).collect();
         let recorded: HashSet<_> = contents.iter().map(|content| content.key.clone()).collect();
         strays.retain(|blob| !recorded.contains(&blob.key) && hash_in(&blob.key).is_some());
         let unreferenced = contents.into_iter().filter(|content| !referenced.contains(&content.pointer));
@@ -37,7 +38,8 @@ impl Replica {
             self.delete_unrecorded(id, batch.iter().map(|blob| blob.key.clone()).collect()).await?;
         }
         self.records.forget_condemned(id, time::now().saturating_sub(2 * time::millis(UPLOAD_TIME))).await?;
-        Ok(!young.is_empty() || !young_strays.is_empty())
+        let has_young_texts = self.storage.sweep_texts(id, texts, unused_by).await?;
+        Ok(has_young_texts || !young.is_empty() || !young_strays.is_empty())
     }
 
     /// Once a key is condemned no record can come to name it, so one that none names now is safe to delete.

@@ -9,7 +9,7 @@ use tokio_util::task::AbortOnDropHandle;
 use ws_shared::time::millis;
 
 use crate::git::{OpenProject, Replica};
-use crate::store::Records;
+use crate::store::{Duty, Records};
 
 const LENGTH: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(100);
@@ -32,7 +32,7 @@ struct Holder {
 impl Holder {
     async fn hold(&self) -> Result<bool> {
         let _only = self.one_at_a_time.lock().await;
-        self.records.hold_lease(&self.project_id, &self.name, millis(LENGTH)).await
+        self.records.hold_lease(&self.project_id, Duty::Upkeep, &self.name, millis(LENGTH)).await
     }
 }
 
@@ -73,6 +73,6 @@ impl Lease {
         let _only = one_at_a_time.lock().await;
         self.renewal.abort();
         // Failing that, it expires.
-        records.release_lease(project_id, name).await.ok();
+        records.release_lease(project_id, Duty::Upkeep, name).await.ok();
     }
 }

@@ -1,0 +1,48 @@
+//! Reading scanned pages with `pdftoppm` and `tesseract`. Each inherits the child's limits.
+
+use std::io;
+use std::process::{Command, Stdio};
+
+use ws_shared::problem::Problem;
+
+use super::{Limits, SOURCE_FILE};
+
+/// The longer side, in pixels: about 300 to the inch on common paper, and bounded on any.
+const PICTURE_SIZE: &str = "3400";
+
+pub fn check(limits: &Limits) -> Result<(), Problem> {
+    let run = |program: &str, argument: &str| {
+        Command::new(program).arg(argument).output().map_err(|error| {
+            Problem::failed(
+                format!("--ocr cannot run {program}: {error}"),
+                "install poppler-utils and tesseract-ocr, or leave out --ocr",
+            )
+        })
+    };
+    run("pdftoppm", "-v")?;
+    let installed = String::from_utf8_lossy(&run("tesseract", "--list-langs")?.stdout).into_owned();
+    match limits.ocr_languages.split('+').find(|wanted| installed.lines().all(|language| language != *wanted)) {
+        Some(missing) => Err(Problem::failed(
+            format!("tesseract lacks the language '{missing}'"),
+            "install it, or change --ocr-languages",
+        )),
+        None => Ok(()),
+    }
+}
+
+/// Empty for a page that the programs cannot read.
+pub fn page(limits: &Limits, number: usize) -> io::Result<String> {
+    let number = number.to_string();
+    let mut drawing = Command::new("pdftoppm")
+        .args(["-gray", "-scale-to", PICTURE_SIZE, "-f", &number, "-l", &number, SOURCE_FILE])
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()?;
+    let reading = Command::new("tesseract")
+        .args(["stdin", "stdout", "-l", &limits.ocr_languages])
+        .env("OMP_THREAD_LIMIT", "1")
+        .stdin(drawing.stdout.take().map_or_else(Stdio::null, Stdio::from))
+        .output();
+    drawing.wait()?;
+    Ok(String::from_utf8_lossy(&reading?.stdout).into_owned())
+}

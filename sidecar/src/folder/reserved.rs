@@ -1,0 +1,73 @@
+//! The sidecar's own files in `_workspace`. Paths are from the folder's root.
+
+use std::fs::File;
+use std::io::{self, Read};
+
+use rustix::fs::{AtFlags, Mode, OFlags};
+use tempfile::NamedTempFile;
+use ws_shared::path::RESERVED_FOLDER;
+
+use super::{Folder, Slot, Staged, Stamp, Stat, linux, or_absent};
+
+fn split(path: &str) -> (&str, &str) {
+    path.rsplit_once('/').unwrap_or(("", path))
+}
+
+impl Folder {
+    /// Writes a file of `_workspace`, unless it is already so. One that does not open with `mark` is someone's own, and is set aside.
+    pub fn write_reserved(&self, name: &str, mark: &str, text: &str) -> io::Result<()> {
+        const DRAFT: Slot = 0;
+        let parent = self.walk(RESERVED_FOLDER, true)?;
+        if let Ok(file) = self.open_reserved(&format!("{RESERVED_FOLDER}/{name}")) {
+            let mut old = Vec::new();
+            file.take(text.len() as u64 + 1).read_to_end(&mut old)?;
+            if old == text.as_bytes() {
+                return Ok(());
+            } else if !old.is_empty() && !old.starts_with(mark.as_bytes()) {
+                linux::rename_new(&parent, name, &parent, &format!("{name}.set-aside-{}", ws_shared::time::now()))?;
+            }
+        }
+        self.clear_slot(DRAFT);
+        self.stage_file(DRAFT, Staged::Copy(&mut text.as_bytes()), false, None)?;
+        Ok(rustix::fs::renameat(&self.swap, DRAFT.to_string(), &parent, name)?)
+    }
+
+    pub fn open_reserved(&self, path: &str) -> io::Result<File> {
+        let ((folder, name), flags) =
+            (split(path), OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC);
+        Ok(rustix::fs::openat(self.walk(folder, false)?, name, flags, Mode::empty())?.into())
+    }
+
+    pub fn reserved_stamp(&self, path: &str) -> Option<Stamp> {
+        let (folder, name) = split(path);
+        Some(self.stat_name(folder, name.as_bytes()).ok()??.stamp_across_rename())
+    }
+
+    /// The draft is inside `.ws`.
+    pub fn place_reserved(&self, path: &str, draft: NamedTempFile) -> io::Result<Stamp> {
+        let ((folder, name), stamp) = (split(path), self.seal(draft.as_file())?);
+        rustix::fs::renameat(rustix::fs::CWD, draft.path(), self.walk(folder, true)?, name)?;
+        Ok(stamp)
+    }
+
+    /// With an exact time, which no later write repeats.
+    fn seal(&self, draft: &File) -> io::Result<Stamp> {
+        draft.set_modified(std::time::SystemTime::now())?;
+        self.sharing.apply(draft, false, None)?;
+        Ok(Stat::of(draft)?.stamp_across_rename())
+    }
+
+    /// Also removes the folders that this leaves empty.
+    pub fn remove_reserved(&self, path: &str) -> io::Result<()> {
+        let remove = |path, flags| {
+            let (folder, name) = split(path);
+            Ok(rustix::fs::unlinkat(self.walk(folder, false)?, name, flags)?)
+        };
+        or_absent(remove(path, AtFlags::empty()))?;
+        let mut folder = split(path).0;
+        while folder.contains('/') && remove(folder, AtFlags::REMOVEDIR).is_ok() {
+            folder = split(folder).0;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,116 @@
+//! Finding things in a folder. It runs in the sidecar, whose reading does not count as the agent's, and which knows
+//! what changed and what is ignored.
+
+mod browse;
+mod index;
+mod passages;
+mod question;
+mod rank;
+mod shelf;
+mod words;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use ws_shared::problem::Problem;
+
+use index::Index;
+use question::Question;
+pub use shelf::Shelf;
+
+pub const MAX_RESULTS: usize = 1000;
+
+/// Each only reads. Paths are from the folder's root, and the empty one is the root.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Look {
+    Search {
+        query: String,
+        limit: usize,
+        within: String,
+    },
+    List {
+        folder: String,
+    },
+    Manifest {
+        within: String,
+    },
+    Grep {
+        pattern: String,
+        within: String,
+    },
+    Read {
+        path: String,
+        line: Option<usize>,
+        page: Option<u32>,
+    },
+    /// Where a file has these words, whatever the spaces between them.
+    Locate {
+        path: String,
+        quote: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hit {
+    pub path: String,
+    pub snippets: Vec<Snippet>,
+    /// The file that the lines are counted in, if that is not `path`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Snippet {
+    pub line: usize,
+    pub page: Option<u32>,
+    pub text: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Found {
+    pub hits: Vec<Hit>,
+    /// Documents that were known only by their names, as their text is not here.
+    pub without_text: usize,
+}
+
+/// The index is opened by the first search.
+#[derive(Default)]
+pub struct Searcher(Mutex<Option<Index>>);
+
+impl Searcher {
+    pub fn look(&self, shelf: &Shelf, look: Look) -> Result<Value, Problem> {
+        Ok(match look {
+            Look::Search { query, limit, within } => {
+                let hits = self.search(shelf, &Question::new(&query)?, limit.min(MAX_RESULTS), &within)?;
+                json!(Found { hits, without_text: shelf.without_text() })
+            }
+            Look::List { folder } => json!(browse::list(shelf, &folder)?),
+            Look::Manifest { within } => json!(browse::manifest(shelf, &within)),
+            Look::Grep { pattern, within } => json!(browse::grep(shelf, &pattern, &within)?),
+            Look::Read { path, line, page } => json!(browse::read(shelf, &path, line, page)?),
+            Look::Locate { path, quote } => json!(browse::locate(shelf, &path, &quote)?),
+        })
+    }
+
+    fn search(&self, shelf: &Shelf, question: &Question, limit: usize, within: &str) -> Result<Vec<Hit>, Problem> {
+        let mut open = self.0.lock();
+        let mut attempt = |is_anew| -> anyhow::Result<_> {
+            let mut index = open.take().map_or_else(|| Index::open(shelf.folder(), is_anew), Ok)?;
+            index.update(shelf)?;
+            let hits = rank::best(&index, question, limit, within)?
+                .iter()
+                .map(|best| best.hit(shelf, &index))
+                .collect::<Result<_, _>>()?;
+            *open = Some(index);
+            Ok(hits)
+        };
+        // Whatever is wrong with the index, the files can give it again.
+        attempt(false).or_else(|_| attempt(true)).map_err(|error| {
+            Problem::failed(
+                format!("cannot keep the search index in .ws: {error:#}"),
+                "check that the folder's disk has space",
+            )
+        })
+    }
+}

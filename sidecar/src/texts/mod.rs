@@ -1,0 +1,98 @@
+//! `_workspace/manifest.jsonl` and `_workspace/text/`, kept by a task of their own so that saving never waits for them.
+
+mod keeper;
+mod ledger;
+mod plan;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+use ws_shared::lfs::pointer::Pointer;
+use ws_shared::path::WsPath;
+
+use crate::folder::Folder;
+use crate::remote::Session;
+pub use plan::{Line, TEXT_FOLDER, TextProgress};
+
+#[derive(Clone, Default)]
+struct Wanted {
+    revision: u64,
+    files: Arc<BTreeMap<WsPath, Pointer>>,
+}
+
+#[derive(Default)]
+pub struct Manifest {
+    /// Of what was wanted; 0 before the first.
+    revision: u64,
+    pub lines: BTreeMap<WsPath, Line>,
+    pub progress: TextProgress,
+    /// Whether the server's word on every file is in it.
+    is_confirmed: bool,
+}
+
+pub struct Texts {
+    wanted: watch::Sender<Wanted>,
+    manifest: watch::Receiver<Arc<Manifest>>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Texts {
+    pub fn start(runtime: &Handle, session: Arc<Session>, folder: Arc<Folder>, budget: u64) -> Self {
+        let ((wanted, wishes), (publisher, manifest)) =
+            (watch::channel(Wanted::default()), watch::channel(Arc::default()));
+        let task = runtime.spawn(keeper::run(session, folder, budget, wishes, publisher));
+        Self { wanted, manifest, _task: AbortOnDropHandle::new(task) }
+    }
+
+    pub fn want(&self, files: BTreeMap<WsPath, Pointer>) {
+        self.wanted.send_modify(|wanted| *wanted = Wanted { revision: wanted.revision + 1, files: Arc::new(files) });
+    }
+
+    pub fn progress(&self) -> TextProgress {
+        match &**self.manifest.borrow() {
+            Manifest { revision: 0, .. } => TextProgress::at_start(self.wanted.borrow().files.keys()),
+            manifest => manifest.progress.clone(),
+        }
+    }
+
+    /// The manifest, once it lists all that is wanted now. That takes no server.
+    pub fn listed(&self, patience: Duration) -> impl Future<Output = Arc<Manifest>> + use<> {
+        self.wait(patience, |_| true)
+    }
+
+    /// The manifest, once nothing in it is pending. Texts that were edited or removed are put back first.
+    pub fn complete(&self, patience: Duration) -> impl Future<Output = Arc<Manifest>> + use<> {
+        self.wanted.send_modify(|wanted| wanted.revision += 1);
+        self.wait(patience, Manifest::is_complete)
+    }
+
+    fn wait(
+        &self,
+        patience: Duration,
+        is_enough: fn(&Manifest) -> bool,
+    ) -> impl Future<Output = Arc<Manifest>> + use<> {
+        let (revision, mut manifest) = (self.wanted.borrow().revision, self.manifest.clone());
+        async move {
+            let arrival = manifest.wait_for(|manifest| manifest.revision >= revision && is_enough(manifest));
+            let arrived = tokio::time::timeout(patience, arrival)
+                .await
+                .ok()
+                .and_then(Result::ok)
+                .map(|manifest| manifest.clone());
+            arrived.unwrap_or_else(|| {
+                let last = manifest.borrow();
+                Arc::new(Manifest { lines: last.lines.clone(), progress: last.progress.clone(), ..Manifest::default() })
+            })
+        }
+    }
+}
+
+impl Manifest {
+    pub fn is_complete(&self) -> bool {
+        self.is_confirmed && self.progress.pending == 0 && self.progress.problem.is_none()
+    }
+}
