@@ -32,10 +32,11 @@ struct Keeper {
     session: Arc<Session>,
     budget: u64,
     ledger: Ledger,
-    /// Sources that the server has described since the start.
+    /// Sources that the server has described since the start, or the last doubt.
     confirmed: HashSet<Pointer>,
     publisher: watch::Sender<Arc<Manifest>>,
     revision: u64,
+    doubts: u64,
     plan: Plan,
 }
 
@@ -64,8 +65,16 @@ pub async fn run(
         publisher.send_replace(Arc::new(Manifest { revision: wanted.revision, progress, ..Manifest::default() }));
         tokio::time::sleep(LONGEST_PAUSE).await;
     };
-    let mut keeper =
-        Keeper { session, budget, ledger, confirmed: HashSet::new(), publisher, revision: 0, plan: Plan::new() };
+    let mut keeper = Keeper {
+        session,
+        budget,
+        ledger,
+        confirmed: HashSet::new(),
+        publisher,
+        revision: 0,
+        doubts: 0,
+        plan: Plan::new(),
+    };
     let mut pause = FIRST_PAUSE;
     loop {
         let (wanted, started) = (wishes.borrow_and_update().clone(), Instant::now());
@@ -97,6 +106,9 @@ async fn outdated(wishes: &mut watch::Receiver<Wanted>, started: Instant) {
 impl Keeper {
     /// Returns whether it got further.
     async fn round(&mut self, wanted: &Wanted) -> Result<bool, Problem> {
+        if std::mem::replace(&mut self.doubts, wanted.doubts) != wanted.doubts {
+            self.confirmed.clear();
+        }
         if self.revision != wanted.revision {
             self.arrange(wanted)?;
             block_in_place(|| self.publish(None, false));

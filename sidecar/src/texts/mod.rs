@@ -22,6 +22,8 @@ pub use plan::{Line, TEXT_FOLDER, TextProgress};
 struct Wanted {
     revision: u64,
     files: Arc<BTreeMap<WsPath, Pointer>>,
+    /// Raised to have the server asked again, which may have parsed a file anew.
+    doubts: u64,
 }
 
 #[derive(Default)]
@@ -49,7 +51,7 @@ impl Texts {
     }
 
     pub fn want(&self, files: BTreeMap<WsPath, Pointer>) {
-        self.wanted.send_modify(|wanted| *wanted = Wanted { revision: wanted.revision + 1, files: Arc::new(files) });
+        self.wanted.send_modify(|wanted| (wanted.revision, wanted.files) = (wanted.revision + 1, Arc::new(files)));
     }
 
     pub fn progress(&self) -> TextProgress {
@@ -66,7 +68,7 @@ impl Texts {
 
     /// The manifest, once nothing in it is pending. Texts that were edited or removed are put back first.
     pub fn complete(&self, patience: Duration) -> impl Future<Output = Arc<Manifest>> + use<> {
-        self.wanted.send_modify(|wanted| wanted.revision += 1);
+        self.wanted.send_modify(|wanted| (wanted.revision, wanted.doubts) = (wanted.revision + 1, wanted.doubts + 1));
         self.wait(patience, Manifest::is_complete)
     }
 

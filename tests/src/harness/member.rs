@@ -95,6 +95,21 @@ impl Member {
         self.ctl(&["sync"]).ok();
     }
 
+    /// Waits for the text of every document, and returns the manifest by path.
+    #[track_caller]
+    pub fn manifest(&self) -> BTreeMap<String, Value> {
+        self.ctl(&["sync", "--text", "--timeout", "5m"]).ok();
+        let keyed = |line: Value| (line["path"].as_str().unwrap().to_owned(), line);
+        self.read("_workspace/manifest.jsonl").lines().map(|line| keyed(serde_json::from_str(line).unwrap())).collect()
+    }
+
+    /// A document's, without its first line.
+    #[track_caller]
+    pub fn text(&self, path: &str) -> String {
+        let line = &self.manifest()[path];
+        self.read(line["text"].as_str().unwrap_or_else(|| panic!("{line}"))).split_once('\n').unwrap().1.to_owned()
+    }
+
     #[track_caller]
     pub fn save(&self, path: &str, content: impl AsRef<[u8]>) {
         self.write(path, content);

@@ -3,9 +3,11 @@
 mod browser;
 mod client;
 mod clone;
+pub mod documents;
 mod files;
 mod lfs_client;
 mod member;
+pub mod model;
 mod namespace;
 mod process;
 mod relay;

@@ -113,7 +113,11 @@ impl World {
     }
 
     pub fn submits(&self, outcome: &str) -> u64 {
-        let name = format!("ws_submits_total{{outcome=\"{outcome}\"}} ");
+        self.metric(&format!("ws_submits_total{{outcome=\"{outcome}\"}}"))
+    }
+
+    pub fn metric(&self, name: &str) -> u64 {
+        let name = format!("{name} ");
         self.get("/metrics").lines().find_map(|line| line.strip_prefix(&name)).unwrap().parse().unwrap()
     }
 

@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used, reason = "a measurement fails by panicking")]
 
+mod filings;
+
 use std::time::{Duration, Instant};
 
 use clap::Parser;
@@ -24,12 +26,15 @@ enum Cli {
         #[arg(long, default_value_t = 10_000)]
         files: usize,
     },
+    /// Parsing and search on the filings and questions of FinanceBench; with WS_MODEL_URL and WS_MODEL, also explore
+    Filings(filings::Options),
 }
 
 fn main() {
     match Cli::parse() {
         Cli::Edit { files } => files.into_iter().for_each(edit),
         Cli::History { changes, files } => history(changes, files),
+        Cli::Filings(options) => filings::run(options),
     }
 }
 

@@ -1,0 +1,41 @@
+use serde_json::{Value, json};
+use ws_tests::harness::*;
+
+#[test]
+fn the_python_client_uses_every_tool() {
+    if !has_tool("python-with-mcp") {
+        return;
+    }
+    let world = World::start();
+    let (_, ben) = world.pair(&[("-big.bin", &noise(1, 5000)), ("a.md", b"otter\n")]);
+    ben.write("a.md", "heron\n");
+    let cases = [
+        ("status", json!({}), false, r#""pending":["a.md"]"#),
+        ("sync", json!({"message": "--help", "text": true}), false, r#""saved":true"#),
+        ("hydrate", json!({"paths": ["-big.bin"]}), false, r#""bytes":5000"#),
+        ("search", json!({"query": "--heron", "limit": 1}), false, r#""text":"heron""#),
+        ("log", json!({"user": "ben", "path": null}), false, r#""message":"--help""#),
+        ("changes", json!({}), false, "["),
+        ("diff", json!({"change": 2}), false, "+heron"),
+        ("revert", json!({"changes": [2]}), false, r#""change":3"#),
+        ("revert", json!({"changes": [99]}), true, "no change 99"),
+        ("status", json!({"path": "../.."}), true, "outside the folder"),
+        ("search", json!({}), true, "'query' is missing"),
+        ("log", json!({"project": "other"}), true, "no argument 'project'"),
+    ];
+    let calls = json!(cases.each_ref().map(|(name, arguments, ..)| json!([name, arguments])));
+    let mut client = world.command("python-with-mcp");
+    client
+        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/clients/mcp_client.py"))
+        .arg(program("wsctl"))
+        .arg("-C")
+        .arg(&ben.root)
+        .arg("mcp");
+    let report: Value = client.run_with_input(&calls.to_string()).json();
+    assert_eq!(report["tools"], json!(["status", "sync", "hydrate", "search", "log", "changes", "diff", "revert"]));
+    for (at, (name, _, is_error, words)) in cases.into_iter().enumerate() {
+        let result = &report["results"][at];
+        assert!(result["is_error"] == is_error && result["text"].as_str().unwrap().contains(words), "{name}: {result}");
+    }
+    assert_eq!((ben.read("a.md"), ben.bytes("-big.bin")), ("otter\n".into(), noise(1, 5000)));
+}
