@@ -10,7 +10,6 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::Command;
 use ws_shared::document::status;
 use ws_shared::proto::Description;
-use ws_shared::settings::rounded_size;
 
 use super::extract::{FINDING_FILE, Finding, Limits};
 
@@ -43,23 +42,21 @@ pub async fn run(limits: &Limits, folder: &Path) -> Result<Finding> {
         .process_group(0)
         .spawn()?;
     let mut group = Group(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
-    let failed = |reason, met_limit| Ok(Finding { met_limit, ..Description::new(status::FAILED, reason).into() });
-    let too_slow = format!("reading it takes longer than {}s (--parse-time)", limits.seconds());
+
     let patience = Duration::from_secs(limits.seconds()).saturating_mul(WALL_TIMES);
-    let Ok(end) = tokio::time::timeout(patience, child.wait()).await else { return failed(too_slow, true) };
+    let Ok(end) = tokio::time::timeout(patience, child.wait()).await else { return Ok(limits.out_of_time()) };
     group.0 = None;
     let (end, errors) = (end?, tokio::fs::read(folder.join("errors")).await?);
     let errors = String::from_utf8_lossy(&errors);
     match (end.code(), end.signal().and_then(Signal::from_named_raw)) {
         (Some(0), _) => Ok(serde_json::from_slice(&tokio::fs::read(folder.join(FINDING_FILE)).await?)?),
-        (_, Some(Signal::XCPU)) => failed(too_slow, true),
+        (_, Some(Signal::XCPU)) => Ok(limits.out_of_time()),
         // The kernel kills a process that exhausts a container's memory.
-        (_, signal) if errors.contains("memory allocation") || signal == Some(Signal::KILL) => failed(
-            format!("reading it takes more than {} of memory (--parse-memory)", rounded_size(limits.parse_memory)),
-            true,
-        ),
+        (_, signal) if errors.contains("memory allocation") || signal == Some(Signal::KILL) => {
+            Ok(limits.out_of_memory())
+        }
         (Some(PANIC), _) | (_, Some(Signal::ABORT | Signal::SEGV | Signal::BUS | Signal::ILL)) => {
-            failed("it is damaged in a way that the parser cannot get past".into(), false)
+            Ok(Description::new(status::FAILED, "it is damaged in a way that the parser cannot get past").into())
         }
         _ => bail!("`wsd extract` ended with {end}: {}", errors.lines().last().unwrap_or_default()),
     }

@@ -9,8 +9,6 @@ use tokio::io::AsyncWriteExt;
 use tokio_util::io::StreamReader;
 use ws_shared::document::status;
 use ws_shared::lfs::pointer::Pointer;
-use ws_shared::proto::Description;
-use ws_shared::settings::rounded_size;
 
 use super::extract::{self, Finding, PREVIEW_BYTES, SOURCE_FILE, TEXT_FILE};
 use super::{Parser, child};
@@ -52,9 +50,7 @@ impl Parser {
             return Ok(extract::preview(&start, size, folder)?);
         }
         if size > self.limits.parse_memory / 2 {
-            let limit = rounded_size(self.limits.parse_memory / 2);
-            let reason = format!("it is larger than the {limit} that the parser reads (half of --parse-memory)");
-            return Ok(Finding { met_limit: true, ..Description::new(status::FAILED, reason).into() });
+            return Ok(self.limits.out_of_memory());
         }
         let mut file = tokio::fs::File::create(folder.join(SOURCE_FILE)).await?;
         tokio::io::copy_buf(&mut read(size).await?, &mut file).await?;

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use tantivy::tokenizer::Token;
 use ws_shared::problem::Problem;
+use ws_shared::text::is_unspaced;
 
-use super::words::{analyzer, is_unspaced};
+use super::words::analyzer;
 
 const MAX_BYTES: usize = 4096;
 const FILLERS: &str = "a about an and any are as at be been but by can could did do does for from had has have how i if \

@@ -3,13 +3,9 @@
 use std::ops::Range;
 
 use tantivy::tokenizer::{AsciiFoldingFilter, LowerCaser, Stemmer, TextAnalyzer, Token, TokenStream, Tokenizer};
+use ws_shared::text::is_unspaced;
 
 const MAX_WORD_BYTES: usize = 64;
-
-/// Chinese, Japanese and Korean, where spaces do not show where a word ends.
-pub fn is_unspaced(c: char) -> bool {
-    matches!(c, '\u{3005}' | '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' | '\u{ac00}'..='\u{d7af}' | '\u{f900}'..='\u{faff}' | '\u{ff66}'..='\u{ff9f}' | '\u{20000}'..='\u{3ffff}')
-}
 
 /// Unspaced text gives each character and each pair. A word in camel case also gives its parts.
 pub fn words(text: &str) -> Vec<Range<usize>> {

@@ -67,6 +67,7 @@ fn a_parser_of_its_own_serves_projects_in_turns_and_goes_on_after_a_kill() {
     let world = World::stopped().with("WSD_PARSERS", "0").started();
     let ana = world.join_manual("ana");
     (0..80).for_each(|number| ana.write(&format!("{number}.docx"), docx(&format!("backlog {number}"))));
+    ana.sync();
     ana.ctl(&["sync", "--text", "--timeout", "3s"]).fails(1, &["the text of 80 documents is not here yet", "parser"]);
     assert_eq!((ana.status()["state"].clone(), ana.status()["text"]["pending"].clone()), ("synced".into(), 80.into()));
     world.ctl(&["project", "create", "other"]).ok();

@@ -3,6 +3,7 @@
 mod ocr;
 mod office;
 mod pdf;
+mod reflow;
 mod slides;
 mod text;
 
@@ -65,6 +66,17 @@ impl Limits {
         valued.into_iter().chain(self.ocr.then(|| "--ocr".into()))
     }
 
+    pub fn out_of_time(&self) -> Finding {
+        Finding::past_limit(format!("reading it takes longer than {}s (--parse-time)", self.seconds()))
+    }
+
+    pub fn out_of_memory(&self) -> Finding {
+        Finding::past_limit(format!(
+            "reading it takes more than {} of memory (--parse-memory)",
+            rounded_size(self.parse_memory)
+        ))
+    }
+
     fn impose(&self) -> io::Result<()> {
         set_parent_process_death_signal(Some(Signal::KILL))?;
         // These fail only where the process is held to less already.
@@ -84,6 +96,12 @@ pub struct Finding {
     pub description: Description,
     pub has_unread_scans: bool,
     pub met_limit: bool,
+}
+
+impl Finding {
+    fn past_limit(reason: String) -> Self {
+        Self { met_limit: true, ..Description::new(status::FAILED, reason).into() }
+    }
 }
 
 impl From<Description> for Finding {
@@ -131,7 +149,7 @@ pub fn preview(start: &[u8], size: u64, folder: &Path) -> io::Result<Finding> {
     if is_cut {
         text.mark(&format!("preview: {part}; hydrate the file for the rest"));
     }
-    text.verbatim(content.rsplit_once('\n').filter(|_| is_cut).map_or(&content, |(whole_lines, _)| whole_lines));
+    text.verbatim(content.rfind('\n').filter(|_| is_cut).map_or(&content, |last| &content[..=last]));
     text.reason = if is_cut { format!("a preview: {part}") } else { String::new() };
     text.finish(PLAIN_TEXT, folder)
 }
@@ -157,6 +175,7 @@ pub fn run(limits: &Limits) -> Result<()> {
         Err(Refusal::Encrypted) => refused(status::ENCRYPTED, "it needs a password; add a copy without one"),
         Err(Refusal::Unknown) => Description::unsupported().into(),
         Err(Refusal::Inflating) => refused(status::FAILED, "it inflates or nests beyond what the parser reads"),
+        Err(Refusal::Damaged(cause)) if cause.contains("out of memory") => limits.out_of_memory(),
         Err(Refusal::Damaged(cause)) => refused(status::FAILED, &format!("it is damaged: {}", text::brief(&cause))),
         Err(Refusal::Machine(error)) => return Err(error.into()),
     };

@@ -5,6 +5,7 @@ use pdf_oxide::converters::ConversionOptions;
 use pdf_oxide::editor::DocumentInfo;
 use ws_shared::text::count;
 
+use super::reflow::reflowed;
 use super::text::Text;
 use super::{Limits, Refusal, SOURCE_FILE, ocr};
 
@@ -21,8 +22,8 @@ pub fn read(limits: &Limits, text: &mut Text) -> Result<(), Refusal> {
         text.gap();
         text.mark(&format!("page {number}"));
         match catch_unwind(AssertUnwindSafe(|| document.extract_text_with_options(number - 1, &options))) {
-            Ok(Ok(words)) if words.contains(char::is_alphanumeric) => text.lines(&words),
-            Ok(Ok(_)) if limits.ocr => text.lines(&ocr::page(limits, number).map_err(Refusal::Machine)?),
+            Ok(Ok(words)) if words.contains(char::is_alphanumeric) => text.lines(&reflowed(&words)),
+            Ok(Ok(_)) if limits.ocr => text.lines(&reflowed(&ocr::page(limits, number).map_err(Refusal::Machine)?)),
             Ok(Ok(_)) => blank += 1,
             _ => damaged += 1,
         }
