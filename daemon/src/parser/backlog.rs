@@ -1,7 +1,8 @@
 //! Bringing one project's cursor up to its head.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::future::ready;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use futures_util::{StreamExt, stream};
@@ -19,7 +20,7 @@ use crate::store::{Call, Cursor, Duty, Parsed, Skill};
 const LEASE: Duration = Duration::from_secs(15);
 const LEASE_POLL: Duration = Duration::from_secs(1);
 /// Then it looks at the head again, so that a new document need not wait for all of an old backlog.
-const DOCUMENTS_A_ROUND: usize = 256;
+const ROUND: Duration = Duration::from_secs(10);
 
 /// Whether a parser with this skill would get more out of the content.
 fn can_improve(skill: Skill, old: &Parsed) -> bool {
@@ -56,11 +57,11 @@ impl Parser {
         sources.retain(|source| done.get(source).is_none_or(|old| can_improve(self.skill, old)));
         // Most documents are readable soonest that way.
         sources.sort_by_key(|source| (done.contains_key(source), source.size));
-        let is_last_round = sources.len() <= DOCUMENTS_A_ROUND;
-        sources.truncate(DOCUMENTS_A_ROUND);
-        let jobs = stream::iter(sources).map(|source| self.parse(id, source)).buffer_unordered(self.workers);
-        jobs.collect::<Vec<_>>().await.into_iter().collect::<Result<()>>()?;
-        if is_last_round {
+        let (started, all) = (Instant::now(), sources.len());
+        let jobs =
+            stream::iter(sources).take_while(|_| ready(started.elapsed() < ROUND)).map(|source| self.parse(id, source));
+        let outcomes: Vec<_> = jobs.buffer_unordered(self.workers).collect().await;
+        if outcomes.into_iter().collect::<Result<Vec<_>>>()?.len() == all {
             let cursor = Cursor { change: record.head.change, tree, fence, skill: self.skill };
             records.answer_call(call, Some(&cursor)).await?;
         }

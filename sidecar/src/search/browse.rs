@@ -27,7 +27,7 @@ fn shortened(lines: impl Iterator<Item = String>) -> String {
     answer
 }
 
-pub fn list(shelf: &Shelf, folder: &str) -> Result<String, Problem> {
+pub fn list(shelf: &Shelf, folder: &str) -> String {
     let mut entries = BTreeMap::<_, usize>::new();
     for path in shelf.within(folder).map(|path| path.as_str()) {
         let below = path[folder.len()..].trim_start_matches('/');
@@ -35,18 +35,12 @@ pub fn list(shelf: &Shelf, folder: &str) -> Result<String, Problem> {
             .entry(below.find('/').map_or(path, |slash| &path[..=path.len() - below.len() + slash]))
             .or_default() += 1;
     }
-    if entries.is_empty() && !folder.is_empty() {
-        return Err(Problem::new(
-            Code::NotFound,
-            format!("the project has no folder '{folder}'"),
-            "list the root first",
-        ));
-    }
+
     let line = |(path, files): (&str, usize)| match path.ends_with('/') {
         true => format!("{} ({})", one_line(path), count(files, "file")),
         false => one_line(path).into(),
     };
-    Ok(shortened(entries.into_iter().map(line)))
+    shortened(entries.into_iter().map(line))
 }
 
 pub fn manifest(shelf: &Shelf, within: &str) -> String {
@@ -105,7 +99,7 @@ pub fn locate(shelf: &Shelf, path: &str, quote: &str) -> Result<Hit, Problem> {
     let path = shelf.find(path)?;
     let (text, words) =
         (shelf.text(path), Vec::from_iter(truncate(quote, MAX_QUOTE_BYTES).split_whitespace().map(regex::escape)));
-    let pattern = RegexBuilder::new(&words.join(r"(?-u:\s)+")).build().ok().filter(|_| !words.is_empty());
+    let pattern = RegexBuilder::new(&words.join(r"\s+")).build().ok().filter(|_| !words.is_empty());
     let snippet = pattern.and_then(|pattern| pattern.find(&text.content)).and_then(|found| {
         let line = text.lines().find(|line| line.bytes.contains(&found.start()))?;
         Some(Snippet { line: line.line, page: line.page, text: found.as_str().replace("\r\n", "\n") })

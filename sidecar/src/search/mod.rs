@@ -82,12 +82,13 @@ impl Searcher {
     pub fn look(&self, shelf: &Shelf, look: Look) -> Result<Value, Problem> {
         Ok(match look {
             Look::Search { query, limit, within } => {
-                let hits = self.search(shelf, &Question::new(&query)?, limit.min(MAX_RESULTS), &within)?;
+                let hits =
+                    self.search(shelf, &Question::new(&query)?, limit.min(MAX_RESULTS), shelf.scope(&within)?)?;
                 json!(Found { hits, without_text: shelf.without_text() })
             }
-            Look::List { folder } => json!(browse::list(shelf, &folder)?),
-            Look::Manifest { within } => json!(browse::manifest(shelf, &within)),
-            Look::Grep { pattern, within } => json!(browse::grep(shelf, &pattern, &within)?),
+            Look::List { folder } => json!(browse::list(shelf, shelf.scope(&folder)?)),
+            Look::Manifest { within } => json!(browse::manifest(shelf, shelf.scope(&within)?)),
+            Look::Grep { pattern, within } => json!(browse::grep(shelf, &pattern, shelf.scope(&within)?)?),
             Look::Read { path, line, page } => json!(browse::read(shelf, &path, line, page)?),
             Look::Locate { path, quote } => json!(browse::locate(shelf, &path, &quote)?),
         })

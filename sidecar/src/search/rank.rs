@@ -13,12 +13,17 @@ use super::index::{File, Index};
 use super::question::Question;
 use super::shelf::Shelf;
 
-fn w(name: &str, default: f32) -> f32 {
-    std::fs::read_to_string("/tmp/weights")
-        .ok()
-        .and_then(|all| all.split_whitespace().find_map(|one| one.strip_prefix(name)?.strip_prefix('=')?.parse().ok()))
-        .unwrap_or(default)
-}
+/// What each kind of evidence counts for.
+const NAME: f32 = 3.0;
+const TITLE: f32 = 0.3;
+const OPENING: f32 = 0.2;
+const WHOLE: f32 = 0.4;
+const PASSAGE: f32 = 0.4;
+/// Taken from a matching name for each year of its age, up to a limit, and for each of its words.
+const A_YEAR: f32 = 0.6;
+const MAX_AGE: u32 = 10;
+const A_NAME_WORD: f32 = 0.3;
+const SHORT_QUESTION_TERMS: f32 = 4.0;
 const SNIPPETS: usize = 3;
 
 #[derive(Default)]
@@ -63,28 +68,15 @@ pub fn best(index: &Index, question: &Question, limit: usize, within: &str) -> R
     let rarities = Rc::new(weigh_bodies(index, question, &mut evidence)?);
 
     let newest = index.files.values().filter_map(|file| file.year).max().filter(|_| !question.has_year);
-    let ws = [
-        w("name", 1.0),
-        w("title", 0.3),
-        w("opening", 0.2),
-        w("whole", 0.4),
-        w("passage", 0.4),
-        w("damp", 0.5),
-        w("age", 0.2),
-        w("long", 0.1),
-    ];
+
     let score = |file: &File, evidence: &Evidence| {
         let passage = evidence.passages.first().map_or(0.0, |(score, _)| *score);
         // The many words of a long question are found all over a long text. Its few names must still count.
-        let text = (ws[2] * evidence.opening + ws[3] * evidence.whole + ws[4] * passage)
-            / (question.terms.len() as f32 / 4.0).max(1.0).powf(ws[5]);
-        let age = newest.zip(file.year).map_or(0, |(newest, year)| (newest - year).min(10));
-        let name = if evidence.name > 0.0 {
-            ws[0] * evidence.name - ws[6] * age as f32 - ws[7] * file.name_words as f32
-        } else {
-            0.0
-        };
-        name.max(0.0) + ws[1] * evidence.title + text
+        let text = (OPENING * evidence.opening + WHOLE * evidence.whole + PASSAGE * passage)
+            / (question.terms.len() as f32 / SHORT_QUESTION_TERMS).max(1.0).sqrt();
+        let age = newest.zip(file.year).map_or(0, |(newest, year)| (newest - year).min(MAX_AGE));
+        let name = NAME * evidence.name - A_YEAR * age as f32 - A_NAME_WORD * file.name_words as f32;
+        name.max(0.0) + TITLE * evidence.title + text
     };
     let known = evidence.iter().filter_map(|(number, evidence)| Some((index.files.get(number)?, evidence)));
     let mut scored: Vec<_> = known

@@ -73,10 +73,16 @@ impl Shelf {
         found.ok_or_else(|| {
             Problem::new(
                 Code::NotFound,
-                format!("the project has no file '{path}'"),
-                "use a path that list or search gave",
+                format!("the project has no file at '{path}'"),
+                "check the path; ignored files are not searched",
             )
         })
+    }
+
+    /// The folder or file that a look is limited to, which may also be named by where its text is.
+    pub(super) fn scope<'a>(&'a self, path: &'a str) -> Result<&'a str, Problem> {
+        let own = path.strip_prefix(TEXT_FOLDER).map_or(path, |below| below.trim_start_matches('/'));
+        if own.is_empty() || self.within(own).next().is_some() { Ok(own) } else { self.find(path).map(WsPath::as_str) }
     }
 
     /// Empty for a file that has none, or is gone.

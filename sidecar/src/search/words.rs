@@ -3,15 +3,28 @@
 use std::ops::Range;
 
 use tantivy::tokenizer::{AsciiFoldingFilter, LowerCaser, Stemmer, TextAnalyzer, Token, TokenStream, Tokenizer};
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
 use ws_shared::text::is_unspaced;
 
 const MAX_WORD_BYTES: usize = 64;
 
+/// Part of the character before it: an accent, a kana's voicing mark, or the end of a Korean syllable.
+fn is_attached(c: char) -> bool {
+    !c.is_ascii() && (is_combining_mark(c) || matches!(c, '\u{ff9e}' | '\u{ff9f}' | '\u{1160}'..='\u{11ff}'))
+}
+
+/// One spelling for what is composed or not, wide or narrow, and accented or not.
+fn normalized(word: &str) -> impl Iterator<Item = char> {
+    word.nfkd().filter(|c| !('\u{300}'..='\u{36f}').contains(c)).nfc()
+}
+
 /// Unspaced text gives each character and each pair. A word in camel case also gives its parts.
 pub fn words(text: &str) -> Vec<Range<usize>> {
     let (mut words, mut start, mut last_unspaced) = (Vec::new(), None, None);
-    for (at, c) in text.char_indices().chain([(text.len(), ' ')]) {
-        let is_wide = is_unspaced(c) && c.is_alphanumeric();
+    let mut characters = text.char_indices().filter(|(_, c)| !is_attached(*c)).chain([(text.len(), ' ')]).peekable();
+    while let Some((at, c)) = characters.next() {
+        let is_wide = (is_unspaced(c) || ('\u{1100}'..'\u{1160}').contains(&c)) && c.is_alphanumeric();
         if c.is_alphanumeric() && !is_wide {
             start.get_or_insert(at);
         } else if let Some(start) = start.take().filter(|start| at - start <= MAX_WORD_BYTES) {
@@ -21,8 +34,8 @@ pub fn words(text: &str) -> Vec<Range<usize>> {
             }
         }
         let before = std::mem::replace(&mut last_unspaced, is_wide.then_some(at));
-        if is_wide {
-            words.extend(before.into_iter().chain([at]).map(|start| start..at + c.len_utf8()));
+        if let Some((end, _)) = characters.peek().filter(|_| is_wide) {
+            words.extend(before.into_iter().chain([at]).map(|start| start..*end));
         }
     }
     words
@@ -74,7 +87,10 @@ impl TokenStream for WordStream<'_> {
         let Some(word) = self.words.next() else { return false };
         (self.token.offset_from, self.token.offset_to) = (word.start, word.end);
         self.token.position = self.token.position.wrapping_add(1);
-        self.text[word].clone_into(&mut self.token.text);
+        match &self.text[word] {
+            plain if plain.is_ascii() => plain.clone_into(&mut self.token.text),
+            other => self.token.text = normalized(other).collect(),
+        }
         true
     }
 
@@ -106,5 +122,19 @@ mod tests {
         assert_eq!(cut("3M's report2024_2024Q2.pdf"), "3M report 2024 2024 Q2 pdf");
         assert_eq!(cut("parseConfig(é)"), "parseConfig parse Config é");
         assert_eq!(cut("东京都、a猫"), "东 东京 京 京都 都 a 猫");
+    }
+
+    #[test]
+    fn each_spelling_of_a_word_gives_the_same_terms() {
+        let terms = |text: &str| {
+            let mut terms = Vec::new();
+            analyzer().token_stream(text).process(&mut |token| terms.push(token.text.clone()));
+            terms
+        };
+        for text in ["Zürich résumé", "ガイド", "한국어"] {
+            assert_eq!(terms(&text.nfd().collect::<String>()), terms(text));
+        }
+        assert_eq!(terms("ｶﾞｲﾄﾞ ＡＢＣ Αθήνα"), terms("ガイド abc αθηνα"));
+        assert_ne!(terms("ガイド"), terms("カイト"));
     }
 }

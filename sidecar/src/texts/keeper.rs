@@ -42,7 +42,7 @@ struct Keeper {
 
 fn disk_problem(error: io::Error) -> Problem {
     Problem::failed(
-        format!("cannot write _workspace: {error}"),
+        format!("cannot keep the texts of documents: {error}"),
         "check the folder's free space, and remove what is in the way",
     )
 }
@@ -84,15 +84,16 @@ pub async fn run(
         let has_advanced = outcome == Ok(true);
         let is_complete = block_in_place(|| keeper.publish(outcome.err(), has_advanced));
         pause = if has_advanced { FIRST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
-        let wait = match (is_complete, has_advanced && keeper.missing().next().is_some()) {
-            (true, _) => Duration::MAX,
-            (_, true) => Duration::ZERO,
-            _ => pause.max(started.elapsed().min(LONGEST_PAUSE) * POLL_SHARE),
+        let has_more = has_advanced && keeper.missing().next().is_some();
+        let rest = async {
+            if is_complete {
+                keeper.await_damage().await;
+            } else if !has_more {
+                tokio::time::sleep(pause.max(started.elapsed().min(LONGEST_PAUSE) * POLL_SHARE)).await;
+            }
         };
-        if wishes.borrow().revision == wanted.revision
-            && matches!(tokio::time::timeout(wait, wishes.changed()).await, Ok(Err(_)))
-        {
-            return;
+        if wishes.borrow().revision == wanted.revision {
+            tokio::select! { () = rest => {}, changed = wishes.changed() => if changed.is_err() { return } }
         }
     }
 }
@@ -104,6 +105,14 @@ async fn outdated(wishes: &mut watch::Receiver<Wanted>, started: Instant) {
 }
 
 impl Keeper {
+    /// `_workspace` is not watched, and may be cleaned away.
+    async fn await_damage(&mut self) {
+        while self.ledger.is_manifest_intact() {
+            tokio::time::sleep(LONGEST_PAUSE).await;
+        }
+        self.revision = 0;
+    }
+
     /// Returns whether it got further.
     async fn round(&mut self, wanted: &Wanted) -> Result<bool, Problem> {
         if std::mem::replace(&mut self.doubts, wanted.doubts) != wanted.doubts {

@@ -33,6 +33,10 @@ pub struct Ledger {
     manifest: Option<(Pointer, Stamp)>,
 }
 
+fn at(path: &str) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("'{path}': {error}"))
+}
+
 impl Ledger {
     pub fn open(folder: Arc<Folder>) -> io::Result<Self> {
         let drafts = folder.private_folder("drafts")?;
@@ -70,7 +74,8 @@ impl Ledger {
     }
 
     pub fn place(&mut self, (place, text): &(String, Pointer), draft: NamedTempFile) -> io::Result<()> {
-        self.placed.insert(place.clone(), (*text, self.folder.place_reserved(place, draft)?));
+        let stamp = self.folder.place_reserved(place, draft).map_err(at(place))?;
+        self.placed.insert(place.clone(), (*text, stamp));
         Ok(())
     }
 
@@ -89,7 +94,11 @@ impl Ledger {
         };
         let kept: HashSet<_> = wanted.into_iter().filter(is_intact).map(|(place, _)| place).collect();
         for place in Vec::from_iter(self.placed.keys().filter(|place| !kept.contains(place)).cloned()) {
-            self.folder.remove_reserved(&place)?;
+            match self.folder.remove_reserved(&place) {
+                // What has taken its place is not ours to remove.
+                Err(error) if error.kind() == io::ErrorKind::IsADirectory => {}
+                removed => removed.map_err(at(&place))?,
+            }
             self.placed.remove(&place);
         }
         let sources: HashSet<_> = plan.values().map(|one| one.source).collect();
@@ -103,15 +112,17 @@ impl Ledger {
         if copied == target.1 { self.place(target, draft) } else { Ok(()) }
     }
 
+    pub fn is_manifest_intact(&self) -> bool {
+        self.manifest.is_some_and(|(_, stamp)| self.folder.reserved_stamp(MANIFEST) == Some(stamp))
+    }
+
     /// Writes the manifest and the ledger, unless the manifest is so already and `has_news` is false.
     pub fn store(&mut self, manifest: &[u8], has_news: bool) -> io::Result<()> {
         let content = Pointer::of_bytes(manifest);
-        if self.manifest.is_none()
-            || self.manifest != self.folder.reserved_stamp(MANIFEST).map(|stamp| (content, stamp))
-        {
+        if self.manifest.is_none_or(|(old, _)| old != content) || !self.is_manifest_intact() {
             let mut draft = self.draft()?;
             draft.write_all(manifest)?;
-            self.manifest = Some((content, self.folder.place_reserved(MANIFEST, draft)?));
+            self.manifest = Some((content, self.folder.place_reserved(MANIFEST, draft).map_err(at(MANIFEST))?));
         } else if !has_news {
             return Ok(());
         }

@@ -51,11 +51,22 @@ pub struct Agent {
     open: Option<(String, File)>,
     /// A file that it read, and will write back whole.
     in_mind: Option<(String, Vec<u8>)>,
+    /// To the sidecar, a move to one of these names may be a move over the file that it had.
+    deleted: BTreeSet<String>,
 }
 
 impl Agent {
     pub fn new(shared: Rc<Shared>, number: usize, user: String, root: PathBuf) -> Self {
-        Self { shared, name: number.to_string(), user, root, events: Events::default(), open: None, in_mind: None }
+        Self {
+            shared,
+            name: number.to_string(),
+            user,
+            root,
+            events: Events::default(),
+            open: None,
+            in_mind: None,
+            deleted: BTreeSet::new(),
+        }
     }
 
     pub fn act(&mut self) {
@@ -223,6 +234,7 @@ impl Agent {
         self.put_everything_down();
         if let Ok(text) = fs::read(self.root.join(path)) {
             self.say(format!("deletes {path}"));
+            self.deleted.insert(path.to_owned());
             self.give_up(&text);
             fs::remove_file(self.root.join(path)).unwrap();
             self.touch_name(path);
@@ -246,7 +258,9 @@ impl Agent {
         let target = self.any_name();
         if target != path && self.root.join(path).is_file() && self.make_room(&target) {
             self.say(format!("moves {path} to {target}"));
-            if let Ok(replaced) = fs::read(self.root.join(&target)) {
+            if let Some(replaced) =
+                fs::read(self.root.join(&target)).ok().or(self.deleted.contains(&target).then(Vec::new))
+            {
                 self.give_up(&replaced);
                 let marks = self.shared.ledger.borrow().marks_in(&fs::read(self.root.join(path)).unwrap());
                 self.shared.ledger.borrow_mut().written_again.extend(marks);

@@ -87,6 +87,20 @@ fn text_follows_moves_copies_edits_and_deletions_and_nothing_is_parsed_twice() {
 }
 
 #[test]
+fn removed_texts_come_back_by_themselves_and_an_obstacle_stops_only_its_own() {
+    let world = World::start();
+    let (_, ben) = world.pair(&[("a.docx", &docx("alpha")), ("b.docx", &docx("beta"))]);
+    ben.manifest();
+    ben.shell("mv _workspace ../removed");
+    wait_until("they are back", || ben.has("_workspace/text/a.docx.md") && ben.has("_workspace/text/b.docx.md"));
+    ben.shell("cd _workspace/text; rm a.docx.md b.docx.md; mkdir -p a.docx.md/mine");
+    ben.ctl(&["sync", "--text", "--timeout", "3s"]).fails(1, &["_workspace/text/a.docx.md"]);
+    wait_until("the other is back", || ben.has("_workspace/text/b.docx.md"));
+    ben.shell("rm -r _workspace/text/a.docx.md");
+    assert_eq!(ben.text("a.docx").trim(), "alpha");
+}
+
+#[test]
 fn a_known_folder_keeps_its_text_without_a_server_and_a_smaller_budget_drops_the_largest() {
     let world = World::start();
     let (_, ben) = world.pair(&[("short.docx", &docx("brief")), ("long.docx", &docx(&"word ".repeat(1000)))]);
@@ -115,6 +129,7 @@ fn large_text_gets_a_marked_preview_whatever_its_encoding_and_line_ends() {
         ("b.CSV", windows.as_bytes()),
         ("c.txt", &utf16("é\r\n文\r\n")),
         ("d.rtf", rtf),
+        ("e.json", format!("[\n{}", "1,".repeat(1 << 20)).as_bytes()),
     ]);
     for name in ["a.csv", "b.CSV"] {
         let text = ben.text(name);
@@ -122,5 +137,6 @@ fn large_text_gets_a_marked_preview_whatever_its_encoding_and_line_ends() {
         assert!(mark.starts_with("<!-- preview: the first 64") && lines.starts_with(shown), "{mark}");
         assert!((55_000..=65_536).contains(&shown.len()));
     }
+    assert!(ben.text("e.json").len() > 65_000);
     assert_eq!([ben.text("c.txt"), ben.text("d.rtf")], ["é\n文\n", "Rich words\n\n"]);
 }

@@ -9,12 +9,13 @@ fn the_python_client_uses_every_tool() {
     let world = World::start();
     let (_, ben) = world.pair(&[("-big.bin", &noise(1, 5000)), ("a.md", b"otter\n")]);
     ben.write("a.md", "heron\n");
+    ben.shell("mkdir d");
     let cases = [
         ("status", json!({}), false, r#""pending":["a.md"]"#),
         ("sync", json!({"message": "--help", "text": true}), false, r#""saved":true"#),
         ("hydrate", json!({"paths": ["-big.bin"]}), false, r#""bytes":5000"#),
         ("search", json!({"query": "--heron", "limit": 1}), false, r#""text":"heron""#),
-        ("log", json!({"user": "ben", "path": null}), false, r#""message":"--help""#),
+        ("log", json!({"user": "ben", "path": "", "agent": null}), false, r#""message":"--help""#),
         ("changes", json!({}), false, "["),
         ("diff", json!({"change": 2}), false, "+heron"),
         ("revert", json!({"changes": [2]}), false, r#""change":3"#),
@@ -29,7 +30,7 @@ fn the_python_client_uses_every_tool() {
         .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/clients/mcp_client.py"))
         .arg(program("wsctl"))
         .arg("-C")
-        .arg(&ben.root)
+        .arg(ben.path("d"))
         .arg("mcp");
     let report: Value = client.run_with_input(&calls.to_string()).json();
     assert_eq!(report["tools"], json!(["status", "sync", "hydrate", "search", "log", "changes", "diff", "revert"]));

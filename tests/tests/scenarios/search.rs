@@ -34,6 +34,8 @@ fn a_question_finds_its_page_in_the_document_that_it_names_without_a_server() {
     assert_eq!(paths(&ben, "tide"), ["notes.md", "other.md"]);
     assert_eq!(ben.ctl(&["search", "-n", "1", "boat", "fee"]).ok(), "notes.md\n  line 3: The fee for a boat.\n");
     assert_eq!(ben.ctl(&["search", "--in", "acme", "signed"]).ok(), "acme/2024.pdf\n  page 3, line 9: Signed\n");
+    assert!(ben.ctl(&["search", "--in", "_workspace/text/acme", "signed"]).ok().starts_with("acme/2024.pdf\n"));
+    ben.ctl(&["search", "--in", "acne", "signed"]).fails(1, &["no file at 'acne'"]);
     ben.ctl(&["search", "?!"]).fails(1, &["no words"]);
     assert_eq!(paths(&ben, "body:\"unbalanced AND (-"), [""; 0]);
 }

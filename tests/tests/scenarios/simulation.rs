@@ -13,3 +13,8 @@ fn a_seed_replays_exactly() {
         assert_eq!(replay(seed).unwrap(), replay(seed).unwrap());
     }
 }
+
+#[test]
+fn a_move_to_a_name_that_was_just_deleted_and_that_others_moved_loses_nothing() {
+    replay(13_296).unwrap();
+}

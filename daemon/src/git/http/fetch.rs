@@ -1,5 +1,7 @@
 //! Clones and fetches.
 
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::process::Stdio;
 
 use anyhow::{Context, Result};
@@ -18,8 +20,23 @@ use crate::failure::GitFailure;
 use crate::git::{Replica, blocking, command};
 use crate::ticket::Ticket;
 
+/// A shallow fetch has one version of most files, so a search for deltas among them finds little. It would still try
+/// every pair that is stored in two packs, which makes an old project slower than a young one.
+const WITHOUT_DELTA_SEARCH: [&str; 4] = ["-c", "pack.window=0", "-c", "pack.compression=1"];
+
+fn is_shallow(request: &File) -> std::io::Result<bool> {
+    let mut start = [0; 1024];
+    request.read_at(&mut start, 0)?;
+    Ok(start.array_windows().any(|word| word == b"deepen "))
+}
+
 /// Git, in a view whose branch is the head that the database has now.
-async fn upload_pack(replica: &Replica, ticket: &Ticket, headers: &HeaderMap) -> Result<(Command, TempDir)> {
+async fn upload_pack(
+    replica: &Replica,
+    ticket: &Ticket,
+    headers: &HeaderMap,
+    settings: &[&str],
+) -> Result<(Command, TempDir)> {
     let (head, project) =
         (replica.records.project(&ticket.project_id).await?.head, replica.project(&ticket.project_id));
     let view = blocking(move || project.repository.view(&head.commit)).await?;
@@ -33,7 +50,7 @@ async fn upload_pack(replica: &Replica, ticket: &Ticket, headers: &HeaderMap) ->
         "-c",
         "pack.windowMemory=128m",
     ]);
-    git.args(["upload-pack", "--stateless-rpc", "."]);
+    git.args(settings).args(["upload-pack", "--stateless-rpc", "."]);
     Ok((git, view))
 }
 
@@ -42,7 +59,7 @@ fn protocol(headers: &HeaderMap) -> Option<&str> {
 }
 
 pub async fn advertise(replica: &Replica, ticket: &Ticket, headers: &HeaderMap) -> Result<Vec<u8>> {
-    let (mut git, _view) = upload_pack(replica, ticket, headers).await?;
+    let (mut git, _view) = upload_pack(replica, ticket, headers, &[]).await?;
     let refs = command::succeeded("upload-pack", git.arg("--advertise-refs").output().await?)?;
     let is_version_2 = protocol(headers).is_some_and(|protocol| protocol.contains("version=2"));
     Ok(if is_version_2 { refs } else { [packet::service_line(UPLOAD_PACK), refs].concat() })
@@ -53,7 +70,8 @@ pub async fn serve(State(service): State<Service>, headers: HeaderMap, body: Bod
     let too_large =
         || Problem::new(Code::TooLarge, "the request is larger than 64MiB", "ask for fewer objects at a time");
     let request = spool(&service.replica, &headers, body, MAX_UNZIPPED_BYTES).await?.ok_or_else(too_large)?;
-    let (mut git, view) = upload_pack(&service.replica, &ticket, &headers).await?;
+    let settings = if is_shallow(&request)? { &WITHOUT_DELTA_SEARCH[..] } else { &[] };
+    let (mut git, view) = upload_pack(&service.replica, &ticket, &headers, settings).await?;
     // Git tells the client of its errors itself.
     let mut child = git.stdin(request).stderr(Stdio::null()).spawn()?;
     let output = pieces_of(child.stdout.take().context("git has no output")?);

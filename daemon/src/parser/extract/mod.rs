@@ -1,9 +1,7 @@
 //! `wsd extract`: the child process that reads one document, in its working folder and under limits.
 
-mod ocr;
 mod office;
 mod pdf;
-mod reflow;
 mod slides;
 mod text;
 
@@ -22,7 +20,7 @@ use ws_shared::document::{PLAIN_TEXT, status};
 use ws_shared::proto::Description;
 use ws_shared::settings::{parse_size, rounded_size};
 
-pub use ocr::check as check_ocr;
+pub use pdf::ocr::check as check_ocr;
 use text::Text;
 
 pub const SOURCE_FILE: &str = "source";
@@ -149,7 +147,12 @@ pub fn preview(start: &[u8], size: u64, folder: &Path) -> io::Result<Finding> {
     if is_cut {
         text.mark(&format!("preview: {part}; hydrate the file for the rest"));
     }
-    text.verbatim(content.rfind('\n').filter(|_| is_cut).map_or(&content, |last| &content[..=last]));
+    text.verbatim(
+        content
+            .rfind('\n')
+            .filter(|last| is_cut && *last > content.len() / 2)
+            .map_or(&content, |last| &content[..=last]),
+    );
     text.reason = if is_cut { format!("a preview: {part}") } else { String::new() };
     text.finish(PLAIN_TEXT, folder)
 }

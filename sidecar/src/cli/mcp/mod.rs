@@ -12,6 +12,7 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use tokio::io::{AsyncRead, AsyncReadExt};
+use ws_shared::path::STATE_FOLDER;
 use ws_shared::problem::Problem;
 
 use tools::TOOLS;
@@ -29,7 +30,10 @@ pub async fn serve(here: PathBuf) -> Result<(), Problem> {
             "this command is for an MCP client to start; see docs/mcp.md",
         )
     };
-    let session = Folder(here).serve(rmcp::transport::stdio()).await.map_err(|error| ended(&error))?;
+    // Results name paths from the folder's root, so arguments do too.
+    let here = here.canonicalize().unwrap_or(here);
+    let root = here.ancestors().find(|folder| folder.join(STATE_FOLDER).is_dir()).unwrap_or(&here);
+    let session = Folder(root.to_owned()).serve(rmcp::transport::stdio()).await.map_err(|error| ended(&error))?;
     session.waiting().await.map(drop).map_err(|error| ended(&error))
 }
 

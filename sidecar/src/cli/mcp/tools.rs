@@ -141,7 +141,7 @@ impl Tool {
 
     /// No value can pass for a flag. The error is for the caller.
     pub fn arguments(&self, mut given: Map<String, Value>) -> Result<Vec<String>, String> {
-        given.retain(|_, value| !value.is_null());
+        given.retain(|_, value| !value.is_null() && value != "");
         if self.name == "log" {
             given.entry("limit").or_insert(json!(20));
         }

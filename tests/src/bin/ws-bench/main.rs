@@ -122,7 +122,7 @@ fn history(changes: u64, files: usize) {
         let before = disk();
         world.operate(&["gc"]);
         println!(
-            "at change {}: sync {save:.1?}, clone --depth 1 {clone:.0?}, a path's log {log:.0?}, disk {before}, after gc {}",
+            "at change {}: sync {save:.1?}, clone --depth 1 {clone:.2?}, a path's log {log:.0?}, disk {before}, after gc {}",
             world.change(),
             disk()
         );

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use ws_shared::problem::Problem;
 
-use super::{Limits, SOURCE_FILE};
+use crate::parser::extract::{Limits, SOURCE_FILE};
 
 /// The longer side, in pixels: about 300 to the inch on common paper, and bounded on any.
 const PICTURE_SIZE: &str = "3400";
@@ -30,8 +30,8 @@ pub fn check(limits: &Limits) -> Result<(), Problem> {
     }
 }
 
-/// Empty for a page that the programs cannot read.
-pub fn page(limits: &Limits, number: usize) -> io::Result<String> {
+/// None if one of the programs failed on it.
+pub fn page(limits: &Limits, number: usize) -> io::Result<Option<String>> {
     let number = number.to_string();
     let mut drawing = Command::new("pdftoppm")
         .args(["-gray", "-scale-to", PICTURE_SIZE, "-f", &number, "-l", &number, SOURCE_FILE])
@@ -43,6 +43,6 @@ pub fn page(limits: &Limits, number: usize) -> io::Result<String> {
         .env("OMP_THREAD_LIMIT", "1")
         .stdin(drawing.stdout.take().map_or_else(Stdio::null, Stdio::from))
         .output();
-    drawing.wait()?;
-    Ok(String::from_utf8_lossy(&reading?.stdout).into_owned())
+    let (drawn, read) = (drawing.wait()?, reading?);
+    Ok((drawn.success() && read.status.success()).then(|| String::from_utf8_lossy(&read.stdout).into_owned()))
 }

@@ -1,0 +1,207 @@
+//! Following a page's drawing commands to where each letter goes.
+//!
+//! `pdf_oxide` reads the file, its fonts and its commands. Its own layout reads every page twice and interleaves close
+//! columns, so it gets only the pages that are not plain.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use pdf_oxide::PdfDocument;
+use pdf_oxide::content::{Matrix, Operator, TextElement, parse_and_execute_text_only};
+use pdf_oxide::object::Object;
+
+use super::cipher::Cipher;
+use super::fonts::{Font, Fonts};
+use super::layout::{Glyph, Layout};
+
+const MAX_FORM_DEPTH: usize = 8;
+/// A page with more unknown letters than one in so many is not plain. Fewer are bullets and boxes.
+const LETTERS_AN_UNKNOWN: usize = 50;
+/// In ems. Wider letter spacing sets words or cells apart.
+const WIDE_SPACING: f32 = 0.3;
+
+#[derive(Clone)]
+struct State {
+    transform: Matrix,
+    font: Option<Rc<Font>>,
+    size: f32,
+    letter_spacing: f32,
+    word_spacing: f32,
+    stretch: f32,
+    leading: f32,
+}
+
+struct Pen<'a> {
+    document: &'a PdfDocument,
+    cipher: &'a Cipher,
+    fonts: &'a mut Fonts,
+    layout: Layout,
+    state: State,
+    saved: Vec<State>,
+    line: Matrix,
+    /// How far the text has come along the line.
+    advance: f32,
+    letters: usize,
+    unknown: usize,
+}
+
+/// None for a page that is not plain.
+pub fn plain_text(document: &PdfDocument, cipher: &Cipher, fonts: &mut Fonts, page: usize) -> Option<String> {
+    let own = document.get_page(page).ok()?;
+    let annotations = entry(document, &own, "Annots");
+    let is_link =
+        |annotation| entry(document, annotation, "Subtype").is_some_and(|kind| kind.as_name() == Some("Link"));
+    if !annotations.iter().filter_map(Object::as_array).flatten().all(is_link) {
+        return None;
+    }
+    let state = State {
+        transform: Matrix::identity(),
+        font: None,
+        size: 0.0,
+        letter_spacing: 0.0,
+        word_spacing: 0.0,
+        stretch: 1.0,
+        leading: 0.0,
+    };
+    let mut pen = Pen {
+        document,
+        cipher,
+        fonts,
+        layout: Layout::default(),
+        state,
+        saved: Vec::new(),
+        line: Matrix::identity(),
+        advance: 0.0,
+        letters: 0,
+        unknown: 0,
+    };
+    pen.follow(&document.get_page_content_data(page).ok()?, &entry(document, &own, "Resources")?, 0)?;
+    (pen.unknown * LETTERS_AN_UNKNOWN <= pen.letters).then(|| pen.layout.finish())
+}
+
+fn entry(document: &PdfDocument, object: &Object, key: &str) -> Option<Object> {
+    let loaded = object.as_reference().and_then(|reference| document.load_object(reference).ok());
+    document.resolve_object(loaded.as_ref().unwrap_or(object).as_dict()?.get(key)?).ok()
+}
+
+fn matrix(numbers: &Object) -> Option<Matrix> {
+    let number = |number: &Object| {
+        number.as_real().or(number.as_integer().map(|whole| whole as f64)).map(|number| number as f32)
+    };
+    let [a, b, c, d, e, f] = numbers.as_array()?.iter().map(number).collect::<Option<Vec<_>>>()?.try_into().ok()?;
+    Some(Matrix { a, b, c, d, e, f })
+}
+
+impl Pen<'_> {
+    fn follow(&mut self, commands: &[u8], resources: &Object, depth: usize) -> Option<()> {
+        let (fonts, forms) = (entry(self.document, resources, "Font"), entry(self.document, resources, "XObject"));
+        let (mut named, mut is_plain) = (HashMap::new(), Some(()));
+        let each = |command| {
+            is_plain = is_plain.and_then(|()| match command {
+                Operator::Tf { font, size } => {
+                    let load = |name: &String| self.fonts.get(self.document, fonts.as_ref()?.as_dict()?.get(name)?);
+                    self.state.font = named.entry(font).or_insert_with_key(load).clone();
+                    self.state.size = size;
+                    Some(())
+                }
+                Operator::Do { name } => self.draw(forms.as_ref()?.as_dict()?.get(&name)?, resources, depth),
+                other => self.obey(other),
+            });
+            Ok(())
+        };
+        parse_and_execute_text_only(commands, each).ok().and(is_plain)
+    }
+
+    /// A picture, or a form: commands of its own.
+    fn draw(&mut self, object: &Object, outer: &Object, depth: usize) -> Option<()> {
+        let (document, form) = (self.document, self.document.resolve_object(object).ok()?);
+        if entry(document, &form, "Subtype")?.as_name() != Some("Form") {
+            return Some(());
+        } else if depth == MAX_FORM_DEPTH {
+            return None;
+        }
+        let (before, saved) = (self.state.clone(), std::mem::take(&mut self.saved));
+        if let Some(own) = entry(document, &form, "Matrix") {
+            self.state.transform = matrix(&own)?.multiply(&before.transform);
+        }
+        self.follow(
+            &self.cipher.decode(&form, object.as_reference()?)?,
+            entry(document, &form, "Resources").as_ref().unwrap_or(outer),
+            depth + 1,
+        )?;
+        (self.state, self.saved) = (before, saved);
+        Some(())
+    }
+
+    fn obey(&mut self, command: Operator) -> Option<()> {
+        let state = &mut self.state;
+        match command {
+            Operator::SaveState => self.saved.push(state.clone()),
+            Operator::RestoreState => self.saved.pop().into_iter().for_each(|saved| *state = saved),
+            Operator::Cm { a, b, c, d, e, f } => {
+                state.transform = Matrix { a, b, c, d, e, f }.multiply(&state.transform)
+            }
+            Operator::Tc { char_space } => state.letter_spacing = char_space,
+            Operator::Tw { word_space } => state.word_spacing = word_space,
+            Operator::Tz { scale } => state.stretch = scale / 100.0,
+            Operator::TL { leading } => state.leading = leading,
+            Operator::BeginText => (self.line, self.advance) = (Matrix::identity(), 0.0),
+            Operator::Tm { a, b, c, d, e, f } => (self.line, self.advance) = (Matrix { a, b, c, d, e, f }, 0.0),
+            Operator::Td { tx, ty } => self.move_line(tx, ty),
+            Operator::TD { tx, ty } => {
+                state.leading = -ty;
+                self.move_line(tx, ty);
+            }
+            Operator::TStar => self.move_line(0.0, -self.state.leading),
+            Operator::Tj { text } => self.show(&text)?,
+            Operator::Quote { text } => self.obey(Operator::TStar).and_then(|()| self.show(&text))?,
+            Operator::DoubleQuote { word_space, char_space, text } => {
+                (state.word_spacing, state.letter_spacing) = (word_space, char_space);
+                self.obey(Operator::Quote { text })?;
+            }
+            Operator::TJ { array } => {
+                for element in array {
+                    match element {
+                        TextElement::String(text) => self.show(&text)?,
+                        TextElement::Offset(back) => {
+                            self.advance -= back / 1000.0 * self.state.size * self.state.stretch
+                        }
+                    }
+                }
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn move_line(&mut self, right: f32, up: f32) {
+        (self.line, self.advance) = (Matrix::translation(right, up).multiply(&self.line), 0.0);
+    }
+
+    /// Places are measured along and across the direction of writing, so turned text reads like any other.
+    fn show(&mut self, codes: &[u8]) -> Option<()> {
+        let State { size, letter_spacing, word_spacing, stretch, .. } = self.state;
+        let (font, Matrix { a, b, c, d, e, f }) =
+            (self.state.font.as_ref()?, self.line.multiply(&self.state.transform));
+        let scale = (a * a + b * b).sqrt();
+        if !(size * stretch * scale).is_normal() || size < 0.0 || stretch < 0.0 {
+            return None;
+        }
+        let (x, y) = (a / scale, b / scale);
+        let (origin, height, rise) = (e * x + f * y, f * x - e * y, d * x - c * y);
+        let (direction, em) = ([x, y].map(|part| (part * 8.0).round() as i8), size * rise.abs());
+        for code in codes.chunks_exact(font.code_bytes) {
+            let shape = font.shape(code.iter().fold(0, |code, byte| code << 8 | u16::from(*byte)));
+            if shape.needs_care {
+                return None;
+            }
+            let (start, width) = (origin + self.advance * scale, shape.width * size);
+            let own = width + if letter_spacing < WIDE_SPACING * size { letter_spacing } else { 0.0 };
+            self.advance += (width + letter_spacing + if code == b" " { word_spacing } else { 0.0 }) * stretch;
+            (self.letters, self.unknown) = (self.letters + 1, self.unknown + usize::from(shape.text.is_none()));
+            let glyph = Glyph { direction, start, end: start + own * stretch * scale, height, em };
+            self.layout.add(glyph, shape.text.as_deref().unwrap_or(" "));
+        }
+        Some(())
+    }
+}
