@@ -14,6 +14,13 @@ pub fn pdf(pages: &[&str]) -> Vec<u8> {
 
 /// From each page's drawing commands.
 pub fn pdf_drawing(pages: &[String]) -> Vec<u8> {
+    pdf_annotated(pages, "")
+}
+
+/// Each page has the annotation, given as the entries of its dictionary.
+pub fn pdf_annotated(pages: &[String], annotation: &str) -> Vec<u8> {
+    let annotations =
+        if annotation.is_empty() { String::new() } else { format!("/Annots [{} 0 R]", 4 + 2 * pages.len()) };
     let kids: String = (0..pages.len()).map(|at| format!("{} 0 R ", 4 + 2 * at)).collect();
     let mut objects = vec![
         b"<< /Type /Catalog /Pages 2 0 R >>".to_vec(),
@@ -24,7 +31,7 @@ pub fn pdf_drawing(pages: &[String]) -> Vec<u8> {
         let mut packer = ZlibEncoder::new(Vec::new(), Compression::fast());
         packer.write_all(commands.as_bytes()).unwrap();
         let (packed, own) = (packer.finish().unwrap(), objects.len() + 2);
-        objects.push(format!("<< /Type /Page /Parent 2 0 R /MediaBox [0 0 612 792] /Resources << /Font << /F1 3 0 R >> >> /Contents {own} 0 R >>").into());
+        objects.push(format!("<< /Type /Page /Parent 2 0 R /MediaBox [0 0 612 792] /Resources << /Font << /F1 3 0 R >> >> /Contents {own} 0 R {annotations} >>").into());
         objects.push(
             [
                 format!("<< /Filter /FlateDecode /Length {} >>\nstream\n", packed.len()).as_bytes(),
@@ -34,6 +41,7 @@ pub fn pdf_drawing(pages: &[String]) -> Vec<u8> {
             .concat(),
         );
     }
+    objects.push(format!("<< /Type /Annot /Rect [300 600 400 620] {annotation} >>").into());
     let (mut file, size) = (b"%PDF-1.4\n".to_vec(), objects.len() + 1);
     let mut table = format!("xref\n0 {size}\n0000000000 65535 f \n");
     for (number, object) in (1..).zip(objects) {

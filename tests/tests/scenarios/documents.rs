@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::json;
-use ws_tests::harness::documents::{docx, odp, pdf, utf16};
+use ws_tests::harness::documents::{docx, odp, pdf, pdf_annotated, utf16};
 use ws_tests::harness::*;
 
 #[test]
@@ -31,6 +31,20 @@ fn every_expected_phrase_is_in_a_folder_that_hydrated_nothing_whatever_the_names
     }
     assert_eq!((world.change(), disk_use(&ben.path(".ws/content")) < 100_000), (1, true));
     assert_eq!(world.metric("ws_parsed_total"), manifest.len() as u64 / 2);
+}
+
+#[test]
+fn close_columns_stay_apart_on_a_page_with_a_signature_or_a_comment_and_a_form_has_its_values() {
+    let page = ["BT /F1 10 Tf 12 TL 72 700 Td (Left 1) Tj (Left 2) ' 35 12 Td (Right 1) Tj (Right 2) ' ET".to_owned()];
+    let world = World::start();
+    let (_, ben) = world.pair(&[
+        ("signed.pdf", &pdf_annotated(&page, "/Subtype /Widget /FT /Sig /V << /Type /Sig >>")),
+        ("noted.pdf", &pdf_annotated(&page, "/Subtype /Text /Contents <FEFF00E900740065>")),
+        ("form.pdf", &pdf_annotated(&page, "/Subtype /Widget /FT /Tx /T (port) /V (Bergen)")),
+    ]);
+    let columns = "<!-- page 1 -->\nLeft 1\nLeft 2\nRight 1\nRight 2\n";
+    assert_eq!([ben.text("signed.pdf"), ben.text("noted.pdf")], [columns.to_owned(), format!("{columns}\néte\n")]);
+    assert!(ben.text("form.pdf").contains("Bergen"));
 }
 
 #[test]

@@ -9,6 +9,7 @@ use std::rc::Rc;
 use pdf_oxide::PdfDocument;
 use pdf_oxide::content::{Matrix, Operator, TextElement, parse_and_execute_text_only};
 use pdf_oxide::object::Object;
+use pdf_oxide::optional_content::decode_pdf_text_string;
 
 use super::cipher::Cipher;
 use super::fonts::{Font, Fonts};
@@ -48,12 +49,7 @@ struct Pen<'a> {
 /// None for a page that is not plain.
 pub fn plain_text(document: &PdfDocument, cipher: &Cipher, fonts: &mut Fonts, page: usize) -> Option<String> {
     let own = document.get_page(page).ok()?;
-    let annotations = entry(document, &own, "Annots");
-    let is_link =
-        |annotation| entry(document, annotation, "Subtype").is_some_and(|kind| kind.as_name() == Some("Link"));
-    if !annotations.iter().filter_map(Object::as_array).flatten().all(is_link) {
-        return None;
-    }
+    let comments = comments(document, &own)?;
     let state = State {
         transform: Matrix::identity(),
         font: None,
@@ -76,7 +72,25 @@ pub fn plain_text(document: &PdfDocument, cipher: &Cipher, fonts: &mut Fonts, pa
         unknown: 0,
     };
     pen.follow(&document.get_page_content_data(page).ok()?, &entry(document, &own, "Resources")?, 0)?;
-    (pen.unknown * LETTERS_AN_UNKNOWN <= pen.letters).then(|| pen.layout.finish())
+    (pen.unknown * LETTERS_AN_UNKNOWN <= pen.letters).then(|| pen.layout.finish() + &comments)
+}
+
+/// None for a page with a filled-in field, whose value belongs beside its label.
+fn comments(document: &PdfDocument, page: &Object) -> Option<String> {
+    let mut comments = String::new();
+    for annotation in entry(document, page, "Annots").iter().filter_map(Object::as_array).flatten() {
+        let own = |key| entry(document, annotation, key);
+        let value = own("V").or_else(|| entry(document, &own("Parent")?, "V"));
+        // A signature's value is a dictionary.
+        if value.is_some_and(|value| value.as_dict().is_none()) {
+            return None;
+        }
+        let is_comment = own("Subtype").is_some_and(|kind| !matches!(kind.as_name(), Some("Link" | "Popup")));
+        if let Some(words) = own("Contents").as_ref().and_then(Object::as_string).filter(|_| is_comment) {
+            comments.extend(["\n\n", &decode_pdf_text_string(words)]);
+        }
+    }
+    Some(comments)
 }
 
 fn entry(document: &PdfDocument, object: &Object, key: &str) -> Option<Object> {
