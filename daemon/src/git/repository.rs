@@ -104,6 +104,8 @@ impl Repository {
         let mut reader = self.reader.lock();
         match &*reader {
             Some(open) => Ok(open.clone()),
+            // A reader that finds no pack folder never looks for one again, so it is not kept.
+            None if !self.pack_folder().is_dir() => ObjectReader::open(&self.path.join("objects")),
             None => Ok(reader.insert(ObjectReader::open(&self.path.join("objects"))?).clone()),
         }
     }
@@ -147,5 +149,22 @@ impl Objects for ObjectReader {
 
     fn header(&self, id: ObjectId) -> git::Result<Option<(Kind, u64)>> {
         found(self.0.read_header(Oid::from_bytes(&id.0)?).map(|(size, kind)| (kind, size as u64)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_project_that_was_read_while_it_was_empty_finds_its_first_objects() {
+        let (data, mut objects) = (TempDir::new().unwrap(), git::Memory::default());
+        let scratch = Scratch::fresh(data.path(), "test").unwrap();
+        let repository = Repository { path: data.path().join("a.git"), scratch, reader: Mutex::default() };
+        let id = objects.write(Kind::Blob, b"first".to_vec()).unwrap();
+        assert!(!repository.objects().unwrap().has(id));
+        repository.ensure_exists().unwrap();
+        repository.add_objects(&objects).unwrap();
+        assert_eq!(repository.objects().unwrap().read(Kind::Blob, id).unwrap(), b"first");
     }
 }

@@ -152,14 +152,14 @@ impl Layout {
 mod tests {
     use super::*;
 
-    /// Each piece starts at a column and a line, and each letter is half an em wide.
+    /// Each piece starts at a column and a line, and each letter is 0.4 em wide.
     fn laid_out(pieces: &[(u8, u8, &str)]) -> String {
         let mut layout = Layout::default();
         for (column, line, text) in pieces {
             for (column, letter) in (*column..).zip(text.chars()) {
-                let start = f32::from(column) * 5.0;
+                let start = f32::from(column) * 4.0;
                 layout.add(
-                    Glyph { direction: [8, 0], start, end: start + 5.0, height: f32::from(*line) * -12.0, em: 10.0 },
+                    Glyph { direction: [8, 0], start, end: start + 4.0, height: f32::from(*line) * -12.0, em: 10.0 },
                     &letter.to_string(),
                 );
             }
