@@ -81,7 +81,10 @@ impl Shelf {
 
     /// The folder or file that a look is limited to, which may also be named by where its text is.
     pub(super) fn scope<'a>(&'a self, path: &'a str) -> Result<&'a str, Problem> {
-        let own = path.strip_prefix(TEXT_FOLDER).map_or(path, |below| below.trim_start_matches('/'));
+        let own = path
+            .strip_prefix(TEXT_FOLDER)
+            .filter(|_| is_within(path, TEXT_FOLDER))
+            .map_or(path, |below| below.trim_start_matches('/'));
         if own.is_empty() || self.within(own).next().is_some() { Ok(own) } else { self.find(path).map(WsPath::as_str) }
     }
 

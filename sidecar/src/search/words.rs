@@ -9,14 +9,15 @@ use ws_shared::text::is_unspaced;
 
 const MAX_WORD_BYTES: usize = 64;
 
-/// Part of the character before it: an accent, a kana's voicing mark, or the end of a Korean syllable.
+/// Part of the character before it: an accent, a soft hyphen, a kana's voicing mark, or the end of a Korean syllable.
 fn is_attached(c: char) -> bool {
-    !c.is_ascii() && (is_combining_mark(c) || matches!(c, '\u{ff9e}' | '\u{ff9f}' | '\u{1160}'..='\u{11ff}'))
+    !c.is_ascii() && (is_combining_mark(c) || matches!(c, '\u{ad}' | '\u{ff9e}' | '\u{ff9f}' | '\u{1160}'..='\u{11ff}'))
 }
 
 /// One spelling for what is composed or not, wide or narrow, and accented or not.
 fn normalized(word: &str) -> impl Iterator<Item = char> {
-    word.nfkd().filter(|c| !('\u{300}'..='\u{36f}').contains(c)).nfc()
+    let is_optional = |c: &char| *c == '\u{ad}' || *c < '\u{700}' && is_combining_mark(*c);
+    word.nfkd().filter(move |c| !is_optional(c)).map(|c| if c == 'ς' { 'σ' } else { c }).nfc()
 }
 
 /// Unspaced text gives each character and each pair. A word in camel case also gives its parts.
@@ -135,6 +136,7 @@ mod tests {
             assert_eq!(terms(&text.nfd().collect::<String>()), terms(text));
         }
         assert_eq!(terms("ｶﾞｲﾄﾞ ＡＢＣ Αθήνα"), terms("ガイド abc αθηνα"));
+        assert_eq!(terms("ΟΔΟΣ שָׁלוֹם co\u{ad}operation"), terms("οδός שלום cooperation"));
         assert_ne!(terms("ガイド"), terms("カイト"));
     }
 }

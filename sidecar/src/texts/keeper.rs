@@ -107,7 +107,7 @@ async fn outdated(wishes: &mut watch::Receiver<Wanted>, started: Instant) {
 impl Keeper {
     /// `_workspace` is not watched, and may be cleaned away.
     async fn await_damage(&mut self) {
-        while self.ledger.is_manifest_intact() {
+        while self.ledger.seems_intact() {
             tokio::time::sleep(LONGEST_PAUSE).await;
         }
         self.revision = 0;

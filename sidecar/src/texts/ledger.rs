@@ -112,8 +112,17 @@ impl Ledger {
         if copied == target.1 { self.place(target, draft) } else { Ok(()) }
     }
 
-    pub fn is_manifest_intact(&self) -> bool {
+    fn is_manifest_intact(&self) -> bool {
         self.manifest.is_some_and(|(_, stamp)| self.folder.reserved_stamp(MANIFEST) == Some(stamp))
+    }
+
+    /// One text stands for all, so that an idle folder costs next to nothing.
+    pub fn seems_intact(&self) -> bool {
+        self.is_manifest_intact()
+            && self
+                .placed
+                .first_key_value()
+                .is_none_or(|(place, (_, stamp))| self.folder.reserved_stamp(place) == Some(*stamp))
     }
 
     /// Writes the manifest and the ledger, unless the manifest is so already and `has_news` is false.

@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::json;
-use ws_tests::harness::documents::{docx, odp, pdf, pdf_annotated, utf16};
+use ws_tests::harness::documents::{docx, odp, pdf, pdf_annotated, pdf_drawing, utf16};
 use ws_tests::harness::*;
 
 #[test]
@@ -40,10 +40,16 @@ fn close_columns_stay_apart_on_a_page_with_a_signature_or_a_comment_and_a_form_h
     let (_, ben) = world.pair(&[
         ("signed.pdf", &pdf_annotated(&page, "/Subtype /Widget /FT /Sig /V << /Type /Sig >>")),
         ("noted.pdf", &pdf_annotated(&page, "/Subtype /Text /Contents <FEFF00E900740065>")),
+        (
+            "chart.pdf",
+            &pdf_drawing(&["0 0 m 9 9 l S\n".repeat(30_000)
+                + "BT /F1 9 Tf 12 TL 9 99 Td (At 5 ET today) Tj 4 Tc (WIDE WORDS) ' ET"]),
+        ),
         ("form.pdf", &pdf_annotated(&page, "/Subtype /Widget /FT /Tx /T (port) /V (Bergen)")),
     ]);
     let columns = "<!-- page 1 -->\nLeft 1\nLeft 2\nRight 1\nRight 2\n";
     assert_eq!([ben.text("signed.pdf"), ben.text("noted.pdf")], [columns.to_owned(), format!("{columns}\néte\n")]);
+    assert_eq!(ben.text("chart.pdf"), "<!-- page 1 -->\nAt 5 ET today\nWIDE WORDS\n");
     assert!(ben.text("form.pdf").contains("Bergen"));
 }
 
@@ -105,13 +111,16 @@ fn removed_texts_come_back_by_themselves_and_an_obstacle_stops_only_its_own() {
     let world = World::start();
     let (_, ben) = world.pair(&[("a.docx", &docx("alpha")), ("b.docx", &docx("beta"))]);
     ben.manifest();
-    ben.shell("mv _workspace ../removed");
-    wait_until("they are back", || ben.has("_workspace/text/a.docx.md") && ben.has("_workspace/text/b.docx.md"));
-    ben.shell("cd _workspace/text; rm a.docx.md b.docx.md; mkdir -p a.docx.md/mine");
-    ben.ctl(&["sync", "--text", "--timeout", "3s"]).fails(1, &["_workspace/text/a.docx.md"]);
+    for removal in ["mv _workspace ../removed", "mv _workspace/text ../texts"] {
+        ben.shell(removal);
+        wait_until("they are back", || ben.has("_workspace/text/a.docx.md") && ben.has("_workspace/text/b.docx.md"));
+    }
+    ben.shell("cd _workspace/text; rm b.docx.md; echo x > a.docx.md; mkdir -p c.docx.md/mine");
+    ben.write("c.docx", ben.bytes("a.docx"));
+    ben.ctl(&["sync", "--text", "--timeout", "3s"]).fails(1, &["_workspace/text/c.docx.md"]);
     wait_until("the other is back", || ben.has("_workspace/text/b.docx.md"));
-    ben.shell("rm -r _workspace/text/a.docx.md");
-    assert_eq!(ben.text("a.docx").trim(), "alpha");
+    ben.shell("rm -r _workspace/text/c.docx.md");
+    assert_eq!(ben.text("c.docx").trim(), "alpha");
 }
 
 #[test]

@@ -7,19 +7,22 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use pdf_oxide::PdfDocument;
-use pdf_oxide::content::{Matrix, Operator, TextElement, parse_and_execute_text_only};
+use pdf_oxide::content::{Matrix, Operator, TextElement, parse_and_execute_text_only, parse_content_stream};
 use pdf_oxide::object::Object;
-use pdf_oxide::optional_content::decode_pdf_text_string;
 
 use super::cipher::Cipher;
+use super::entry;
 use super::fonts::{Font, Fonts};
 use super::layout::{Glyph, Layout};
 
+/// Past this the library's streaming parser only guesses where text is, and loses some.
+const MAX_STREAMED_BYTES: usize = 256 * 1024;
 const MAX_FORM_DEPTH: usize = 8;
 /// A page with more unknown letters than one in so many is not plain. Fewer are bullets and boxes.
 const LETTERS_AN_UNKNOWN: usize = 50;
-/// In ems. Wider letter spacing sets words or cells apart.
+/// In ems. Wider letter spacing sets words or cells apart, but a longer run is a heading up to a whole em.
 const WIDE_SPACING: f32 = 0.3;
+const SHORT_RUN: usize = 3;
 
 #[derive(Clone)]
 struct State {
@@ -49,7 +52,7 @@ struct Pen<'a> {
 /// None for a page that is not plain.
 pub fn plain_text(document: &PdfDocument, cipher: &Cipher, fonts: &mut Fonts, page: usize) -> Option<String> {
     let own = document.get_page(page).ok()?;
-    let comments = comments(document, &own)?;
+
     let state = State {
         transform: Matrix::identity(),
         font: None,
@@ -72,30 +75,7 @@ pub fn plain_text(document: &PdfDocument, cipher: &Cipher, fonts: &mut Fonts, pa
         unknown: 0,
     };
     pen.follow(&document.get_page_content_data(page).ok()?, &entry(document, &own, "Resources")?, 0)?;
-    (pen.unknown * LETTERS_AN_UNKNOWN <= pen.letters).then(|| pen.layout.finish() + &comments)
-}
-
-/// None for a page with a filled-in field, whose value belongs beside its label.
-fn comments(document: &PdfDocument, page: &Object) -> Option<String> {
-    let mut comments = String::new();
-    for annotation in entry(document, page, "Annots").iter().filter_map(Object::as_array).flatten() {
-        let own = |key| entry(document, annotation, key);
-        let value = own("V").or_else(|| entry(document, &own("Parent")?, "V"));
-        // A signature's value is a dictionary.
-        if value.is_some_and(|value| value.as_dict().is_none()) {
-            return None;
-        }
-        let is_comment = own("Subtype").is_some_and(|kind| !matches!(kind.as_name(), Some("Link" | "Popup")));
-        if let Some(words) = own("Contents").as_ref().and_then(Object::as_string).filter(|_| is_comment) {
-            comments.extend(["\n\n", &decode_pdf_text_string(words)]);
-        }
-    }
-    Some(comments)
-}
-
-fn entry(document: &PdfDocument, object: &Object, key: &str) -> Option<Object> {
-    let loaded = object.as_reference().and_then(|reference| document.load_object(reference).ok());
-    document.resolve_object(loaded.as_ref().unwrap_or(object).as_dict()?.get(key)?).ok()
+    (pen.unknown * LETTERS_AN_UNKNOWN <= pen.letters).then(|| pen.layout.finish())
 }
 
 fn matrix(numbers: &Object) -> Option<Matrix> {
@@ -110,7 +90,7 @@ impl Pen<'_> {
     fn follow(&mut self, commands: &[u8], resources: &Object, depth: usize) -> Option<()> {
         let (fonts, forms) = (entry(self.document, resources, "Font"), entry(self.document, resources, "XObject"));
         let (mut named, mut is_plain) = (HashMap::new(), Some(()));
-        let each = |command| {
+        let mut each = |command| {
             is_plain = is_plain.and_then(|()| match command {
                 Operator::Tf { font, size } => {
                     let load = |name: &String| self.fonts.get(self.document, fonts.as_ref()?.as_dict()?.get(name)?);
@@ -123,7 +103,11 @@ impl Pen<'_> {
             });
             Ok(())
         };
-        parse_and_execute_text_only(commands, each).ok().and(is_plain)
+        let parsed = match commands.len() {
+            ..=MAX_STREAMED_BYTES => parse_and_execute_text_only(commands, each),
+            _ => parse_content_stream(commands).and_then(|all| all.into_iter().try_for_each(&mut each)),
+        };
+        parsed.ok().and(is_plain)
     }
 
     /// A picture, or a form: commands of its own.
@@ -204,13 +188,14 @@ impl Pen<'_> {
         let (x, y) = (a / scale, b / scale);
         let (origin, height, rise) = (e * x + f * y, f * x - e * y, d * x - c * y);
         let (direction, em) = ([x, y].map(|part| (part * 8.0).round() as i8), size * rise.abs());
+        let widest = if codes.len() > SHORT_RUN * font.code_bytes { size } else { WIDE_SPACING * size };
         for code in codes.chunks_exact(font.code_bytes) {
             let shape = font.shape(code.iter().fold(0, |code, byte| code << 8 | u16::from(*byte)));
             if shape.needs_care {
                 return None;
             }
             let (start, width) = (origin + self.advance * scale, shape.width * size);
-            let own = width + if letter_spacing < WIDE_SPACING * size { letter_spacing } else { 0.0 };
+            let own = width + if letter_spacing < widest { letter_spacing } else { 0.0 };
             self.advance += (width + letter_spacing + if code == b" " { word_spacing } else { 0.0 }) * stretch;
             (self.letters, self.unknown) = (self.letters + 1, self.unknown + usize::from(shape.text.is_none()));
             let glyph = Glyph { direction, start, end: start + own * stretch * scale, height, em };

@@ -28,9 +28,9 @@ pub struct Font {
     shapes: [OnceCell<Block>; 256],
 }
 
-/// Scripts that run from the right or reorder their letters, and accents that are drawn apart.
+/// Scripts that run from the right or reorder their letters.
 fn needs_care(c: char) -> bool {
-    matches!(c,  '¨' | '´' | '¸' | '\u{2c6}'..='\u{2dd}' | '\u{590}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{fb1d}'..='\u{fdff}' | '\u{fe70}'..='\u{fefc}')
+    matches!(c,   '\u{590}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{fb1d}'..='\u{fdff}' | '\u{fe70}'..='\u{fefc}')
 }
 
 impl Font {
@@ -55,10 +55,8 @@ impl Font {
         self.shapes[high].get_or_init(|| Box::new(std::array::from_fn(|_| OnceCell::new())))[low].get_or_init(|| {
             let text =
                 self.info.char_to_unicode(code.into()).filter(|text| !text.contains(char::REPLACEMENT_CHARACTER));
-            // What passes for an accent in a font of symbols is a box.
-            let has_letters = !self.info.base_font.contains("dings");
             Shape {
-                needs_care: has_letters && text.as_ref().is_some_and(|text| text.contains(needs_care)),
+                needs_care: text.as_ref().is_some_and(|text| text.contains(needs_care)),
                 text,
                 width: self.info.get_glyph_width(code) * self.unit,
             }

@@ -1,6 +1,8 @@
 //! Letters into lines. Programs draw text in its reading order, column by column and row by row, so that order stands;
 //! places only decide what shares a line. Distances are in ems.
 
+use unicode_normalization::char::compose;
+
 /// Between two words, and between two cells.
 const WORD_GAP: f32 = 0.14;
 const CELL_GAP: f32 = 1.2;
@@ -11,6 +13,10 @@ const CENTRED: f32 = 0.7;
 const SAME_HEIGHT: f32 = 0.2;
 const ADJACENT: f32 = 0.45;
 const PARAGRAPH_GAP: f32 = 1.9;
+/// Beside much smaller text, a large letter counts as only so many times its size.
+const LARGER: f32 = 1.6;
+/// How far an accent that is drawn apart lies over its letter.
+const ACCENT_OVERLAP: f32 = 0.15;
 /// How many lines back, and cells in each, a late part may look for its own.
 const REACH: usize = 200;
 
@@ -25,14 +31,24 @@ pub struct Glyph {
 }
 
 impl Glyph {
+    fn em_with(&self, other: &Self) -> f32 {
+        self.em.max(other.em).min(LARGER * self.em.min(other.em))
+    }
+
     fn is_level_with(&self, other: &Self, tolerance: f32) -> bool {
-        self.direction == other.direction && (self.height - other.height).abs() <= tolerance * self.em.max(other.em)
+        self.direction == other.direction && (self.height - other.height).abs() <= tolerance * self.em_with(other)
     }
 
     /// Negative where they overlap.
     fn gap_to(&self, other: &Self) -> f32 {
-        (other.start - self.end).max(self.start - other.end) / self.em.max(other.em)
+        (other.start - self.end).max(self.start - other.end) / self.em_with(other)
     }
+}
+
+fn accented(letter: char, accent: char) -> Option<char> {
+    let marks = "\u{300}\u{301}\u{302}\u{303}\u{304}\u{306}\u{307}\u{308}\u{30a}\u{30b}\u{30c}\u{327}\u{328}";
+    let (_, mark) = "`´ˆ˜¯˘˙¨˚˝ˇ¸˛".chars().zip(marks.chars()).find(|(own, _)| *own == accent)?;
+    compose(if letter == 'ı' { 'i' } else { letter }, mark)
 }
 
 struct Cell {
@@ -59,10 +75,19 @@ impl Layout {
         }
         let has_space = std::mem::take(&mut self.has_space);
         if let Some((cell, last)) = self.open.as_mut().filter(|(cell, _)| cell.place.is_level_with(&glyph, RAISED)) {
-            let em = cell.place.em.max(glyph.em);
+            let em = cell.place.em_with(&glyph);
             let (gap, step) = ((glyph.start - cell.place.end) / em, (glyph.start - *last) / em);
             // Drawn twice, to look bold.
             if step.abs() < 0.08 && glyph.end > glyph.start && cell.text.ends_with(text) {
+                return;
+            } else if gap < -ACCENT_OVERLAP
+                && step > -1.0
+                && let Some((old, new)) = cell.text.chars().next_back().zip(text.parse().ok())
+                && let Some(whole) = accented(old, new).or(accented(new, old))
+            {
+                cell.text.pop();
+                cell.text.push(whole);
+                cell.place.end = cell.place.end.max(glyph.end);
                 return;
             } else if step > -0.1 && gap < CELL_GAP {
                 cell.text.extend((gap > WORD_GAP || has_space && gap > 0.02).then_some(' '));
@@ -111,7 +136,9 @@ impl Layout {
         let is_figure = !is_wrapped && !text.contains(char::is_alphabetic);
         let fits = |line: &Vec<Cell>| {
             let gap = || line.iter().take(REACH).map(|cell| cell.place.gap_to(place)).fold(f32::MAX, f32::min);
-            line[0].place.is_level_with(place, SAME_HEIGHT) && (is_figure && gap() > 0.0 || gap() < ADJACENT)
+            line[0].place.is_level_with(place, SAME_HEIGHT)
+                && line[0].place.em <= LARGER * place.em
+                && (is_figure && gap() > 0.0 || gap() < ADJACENT)
         };
         (0..self.lines.len()).rev().take(REACH).find(|at| fits(&self.lines[*at]))
     }
@@ -182,5 +209,20 @@ mod tests {
             laid_out(&[(0, 0, "a      c"), (0, 1, "next"), (2, 0, "late"), (0, 4, "bold"), (0, 4, "bold")]),
             "a late c\nnext\n\nbold"
         );
+    }
+
+    #[test]
+    fn an_accent_joins_the_letter_under_it_and_a_large_letter_joins_no_lines() {
+        assert_eq!(laid_out(&[(0, 0, "tr`"), (2, 0, "es c"), (5, 0, "¸a ´e")]), "très ça ´e");
+        let mut layout = Layout::default();
+        for (start, height, em, text) in [
+            (0.0, -24.0, 40.0, "BIG"),
+            (24.0, 0.0, 10.0, "one"),
+            (24.0, -12.0, 10.0, "two"),
+            (24.0, -24.0, 10.0, "three"),
+        ] {
+            layout.add(Glyph { direction: [8, 0], start, end: start + 20.0, height, em }, text);
+        }
+        assert_eq!(Vec::from_iter(layout.finish().split_whitespace()), ["BIG", "one", "two", "three"]);
     }
 }

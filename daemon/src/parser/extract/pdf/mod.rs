@@ -1,3 +1,4 @@
+mod annotations;
 mod cipher;
 mod drawing;
 mod fonts;
@@ -10,15 +11,19 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use pdf_oxide::PdfDocument;
 use pdf_oxide::converters::ConversionOptions;
 use pdf_oxide::editor::DocumentInfo;
+use pdf_oxide::object::Object;
 use ws_shared::text::count;
 
 use super::text::Text;
 use super::{Limits, Refusal, SOURCE_FILE};
+use annotations::Annotations;
 use cipher::Cipher;
 use fonts::Fonts;
 use reflow::reflowed;
 
 pub fn read(limits: &Limits, text: &mut Text) -> Result<(), Refusal> {
+    // The library would drop the rest of a crowded page without a word. Time and memory have limits of their own.
+    pdf_oxide::content::parser::set_max_ops_per_stream(Some(usize::MAX));
     let document = PdfDocument::open(SOURCE_FILE).map_err(Refusal::damaged)?;
     if document.is_encrypted() && !document.is_authenticated() {
         return Err(Refusal::Encrypted);
@@ -29,15 +34,21 @@ pub fn read(limits: &Limits, text: &mut Text) -> Result<(), Refusal> {
     for number in 1..=pages {
         text.gap();
         text.mark(&format!("page {number}"));
-        match catch_unwind(AssertUnwindSafe(|| page_text(&document, cipher.as_ref(), &mut fonts, number - 1))) {
-            Ok(Some(words)) if words.contains(char::is_alphanumeric) => text.lines(&reflowed(&words)),
-            Ok(Some(_)) => {
+        let page = catch_unwind(AssertUnwindSafe(|| page_text(&document, cipher.as_ref(), &mut fonts, number - 1)));
+        let (words, comments) = page.unwrap_or_default();
+        match words {
+            Some(words) if words.contains(char::is_alphanumeric) => text.lines(&reflowed(&words)),
+            Some(_) => {
                 match limits.ocr.then(|| ocr::page(limits, number)).transpose().map_err(Refusal::Machine)?.flatten() {
                     Some(words) => text.lines(&reflowed(&words)),
                     None => blank += 1,
                 }
             }
-            _ => damaged += 1,
+            None => damaged += 1,
+        }
+        for comment in comments {
+            text.gap();
+            text.lines(&comment);
         }
         if text.is_full() {
             break;
@@ -58,13 +69,32 @@ pub fn read(limits: &Limits, text: &mut Text) -> Result<(), Refusal> {
     Ok(())
 }
 
-fn page_text(document: &PdfDocument, cipher: Option<&Cipher>, fonts: &mut Fonts, page: usize) -> Option<String> {
+/// Its own words, unless it is damaged, and the comments that those lack.
+fn page_text(
+    document: &PdfDocument,
+    cipher: Option<&Cipher>,
+    fonts: &mut Fonts,
+    page: usize,
+) -> (Option<String>, Vec<String>) {
+    let Annotations { mut comments, has_filled_field } = Annotations::of(document, page);
+    // The library puts a field's value beside its label.
+    let plain =
+        cipher.filter(|_| !has_filled_field).and_then(|cipher| drawing::plain_text(document, cipher, fonts, page));
     let options = ConversionOptions { extract_tables: false, ..ConversionOptions::default() };
-    let plain = cipher.and_then(|cipher| drawing::plain_text(document, cipher, fonts, page));
-    plain.or_else(|| document.extract_text_with_options(page, &options).ok())
+    let words = plain.or_else(|| {
+        let words = document.extract_text_with_options(page, &options).ok()?;
+        comments.retain(|comment| !words.contains(comment));
+        Some(words)
+    });
+    (words, comments)
 }
 
 fn title(document: &PdfDocument) -> Option<String> {
     let info = document.resolve_references(document.trailer().as_dict()?.get("Info")?, 2).ok()?;
     DocumentInfo::from_object(&info).title
+}
+
+fn entry(document: &PdfDocument, object: &Object, key: &str) -> Option<Object> {
+    let loaded = object.as_reference().and_then(|reference| document.load_object(reference).ok());
+    document.resolve_object(loaded.as_ref().unwrap_or(object).as_dict()?.get(key)?).ok()
 }

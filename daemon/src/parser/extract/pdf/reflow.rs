@@ -4,6 +4,7 @@ use ws_shared::text::{is_unspaced, truncate};
 
 /// A shorter line ended because its writer ended it.
 const FULL_LINE_CHARACTERS: usize = 20;
+const CELL_GAP: &str = "  ";
 const SHORT_WORD: usize = 3;
 const EVIDENCE_BYTES: usize = 16 * 1024;
 /// These keep their hyphen.
@@ -12,7 +13,7 @@ const COMPOUNDS: [&str; 9] = ["non", "self", "long", "short", "year", "third", "
 /// What goes between a line and the next, if the next continues it.
 fn joint(line: &str, next: &str) -> Option<&'static str> {
     let (last, first) = (line.chars().next_back()?, next.chars().next()?);
-    line.chars().nth(FULL_LINE_CHARACTERS)?;
+    line.chars().nth(FULL_LINE_CHARACTERS).filter(|_| !(line.contains(CELL_GAP) && next.contains(CELL_GAP)))?;
     if is_unspaced(first) && (is_unspaced(last) || matches!(last, '，' | '、')) {
         return (line.split_whitespace().count() <= 2).then_some("");
     }
@@ -74,5 +75,7 @@ mod tests {
         assert_eq!(reflowed(chinese), chinese.replace('\n', ""));
         let apart = "Fees by kind of vessel and berth\nFerries and small boats 12 14\nother vessels of all kinds 3 -\nTotal for the harbour, and\n- an item\nshort\nlines";
         assert_eq!(reflowed(apart), apart);
+        let rows = "timeout  seconds before giving up\nretries  attempts";
+        assert_eq!(reflowed(rows), rows);
     }
 }
