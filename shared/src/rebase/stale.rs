@@ -51,14 +51,16 @@ impl Rebase<'_> {
         let base = if landed.unread { self.closest(path, ours, on_disk, &landed.earlier)? } else { on_disk };
         let is_stale = base != on_disk;
         let mut notes = Vec::from_iter(is_stale.then(|| landed.note(note::STALE_WRITE, path)));
-        if self.overwrites(path, landed.before, base, ours, landed.unread && !is_stale)? {
+        // Only the oldest is known to have been read. Any other base is a guess, so what the write drops is reported.
+        let is_blind = landed.unread && (!is_stale || landed.earlier.last() != Some(&base));
+        if self.overwrites(path, landed.before, base, ours, is_blind)? {
             notes.push(landed.note(note::OVERWROTE, path));
         }
         // A write in place keeps the run bit that landed, whatever the writer had read.
         Ok((Some(Version { mode: on_disk.mode, ..base }), notes))
     }
 
-    /// The version on disk wins a tie: then the write stands.
+    /// The version on disk wins a tie: then the write stands. Next comes the oldest, which drops the least.
     fn closest(&mut self, path: &WsPath, ours: Version, on_disk: Version, earlier: &[Version]) -> Step<Version> {
         let earlier: Vec<_> = earlier.iter().filter(|version| !version.is_link() && !on_disk.is_link()).collect();
         if earlier.is_empty() {
@@ -72,7 +74,7 @@ impl Rebase<'_> {
             return Ok(on_disk);
         }
         let mut best = (distance(&landed, &written), on_disk);
-        for &version in earlier {
+        for &version in earlier.into_iter().rev() {
             if let Some([text]) = self.texts(path, [version])? {
                 best = std::cmp::min_by_key(best, (distance(&text, &written), version), |(distance, _)| *distance);
             }

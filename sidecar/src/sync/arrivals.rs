@@ -67,12 +67,21 @@ impl Engine {
     }
 
     /// For a swap that a restart finds done. Reading sets a file's access time, which still tells.
-    pub(super) fn arrive_unseen(&mut self, path: &WsPath, old: Option<Entry>, new: Option<Entry>) {
+    pub(super) fn arrive_unseen(
+        &mut self,
+        path: &WsPath,
+        old: Option<Entry>,
+        new: Option<Entry>,
+        displaced: Option<Stat>,
+    ) {
         if old.zip(new).is_some_and(|(old, new)| old.version.id != new.version.id) {
             let stat = self.folder.stat(Place::Path(path)).ok().flatten().filter(|stat| stat.accessed <= stat.modified);
             let untouched = stat.map_or((0, 0), |stat| (stat.inode, stat.accessed));
-            let arrival =
-                self.arrival_over(path, old, self.state.arrivals.get(path).is_some_and(|last| last.landed.unread));
+            let was_read =
+                |(inode, accessed)| displaced.is_some_and(|old| old.inode == inode && old.accessed != accessed);
+            let was_unread =
+                self.state.arrivals.get(path).is_some_and(|last| last.landed.unread && !was_read(last.untouched));
+            let arrival = self.arrival_over(path, old, was_unread);
             self.state.arrivals.insert(path.clone(), Arrival { untouched, ..arrival });
         }
     }

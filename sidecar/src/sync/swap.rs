@@ -176,7 +176,8 @@ impl Engine {
     fn resolve_intent(&mut self, slot: Slot) -> Result<()> {
         let Some(Intent { path, old, new, .. }) = self.state.intents.get(&slot).cloned() else { return Ok(()) };
         self.folder.settle_exchange(slot, &path)?;
-        let has_happened = match (old, new, self.folder.stat(Place::Slot(slot))?) {
+        let in_slot = self.folder.stat(Place::Slot(slot))?;
+        let has_happened = match (old, new, in_slot) {
             (None, _, in_slot) => in_slot.is_none(),
             (Some(_), _, None) => false,
             (Some(_), None, Some(_)) => true,
@@ -192,7 +193,7 @@ impl Engine {
         if has_happened {
             let landed = self.landed_at(&path);
             self.finish_intent(slot, landed);
-            self.arrive_unseen(&path, old, new);
+            self.arrive_unseen(&path, old, new, in_slot);
         } else {
             self.state.intents.remove(&slot);
             self.trash.push(slot);

@@ -18,3 +18,8 @@ fn a_seed_replays_exactly() {
 fn a_move_to_a_name_that_was_just_deleted_and_that_others_moved_loses_nothing() {
     replay(13_296).unwrap();
 }
+
+#[test]
+fn a_stale_write_keeps_what_landed_between_crashes() {
+    replay(17_214).unwrap();
+}
