@@ -31,10 +31,13 @@ impl Engine {
             let same = self.state.arrivals.get(&swap.path)?;
             return Some(Arrival { landed: Landed { unread: was_unread, ..same.landed.clone() }, ..same.clone() });
         }
-        // A new file replaces nothing that a writer could have in mind, so changed files come first.
-        let room = if swap.old.is_some() { MAX_ARRIVALS } else { MAX_ARRIVALS / 4 };
-        (self.state.arrivals.len() < room || self.state.arrivals.contains_key(&swap.path))
-            .then(|| self.arrival_over(&swap.path, swap.old, was_unread))
+        self.has_room_for(&swap.path, swap.old).then(|| self.arrival_over(&swap.path, swap.old, was_unread))
+    }
+
+    /// A new file replaces nothing that a writer could have in mind, so changed files come first.
+    fn has_room_for(&self, path: &WsPath, old: Option<Entry>) -> bool {
+        let room = if old.is_some() { MAX_ARRIVALS } else { MAX_ARRIVALS / 4 };
+        self.state.arrivals.len() < room || self.state.arrivals.contains_key(path)
     }
 
     fn arrival_over(&self, path: &WsPath, old: Option<Entry>, was_unread: bool) -> Arrival {
@@ -74,7 +77,8 @@ impl Engine {
         new: Option<Entry>,
         displaced: Option<Stat>,
     ) {
-        if old.zip(new).is_some_and(|(old, new)| old.version.id != new.version.id) {
+        let is_news = new.is_some_and(|new| old.is_none_or(|old| old.version.id != new.version.id));
+        if is_news && self.has_room_for(path, old) {
             let stat = self.folder.stat(Place::Path(path)).ok().flatten().filter(|stat| stat.accessed <= stat.modified);
             let untouched = stat.map_or((0, 0), |stat| (stat.inode, stat.accessed));
             let was_read =

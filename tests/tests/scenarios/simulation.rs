@@ -23,3 +23,8 @@ fn a_move_to_a_name_that_was_just_deleted_and_that_others_moved_loses_nothing() 
 fn a_stale_write_keeps_what_landed_between_crashes() {
     replay(17_214).unwrap();
 }
+
+#[test]
+fn a_write_over_a_new_file_that_landed_in_a_crash_is_reported() {
+    replay(19_840).unwrap();
+}
