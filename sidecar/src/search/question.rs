@@ -6,7 +6,7 @@ use tantivy::tokenizer::Token;
 use ws_shared::problem::Problem;
 use ws_shared::text::is_unspaced;
 
-use super::words::analyzer;
+use super::words::tokens;
 
 const MAX_BYTES: usize = 4096;
 const FILLERS: &str = "a about an and any are as at be been but by can could did do does for from had has have how i if \
@@ -26,12 +26,6 @@ pub struct Question {
 
 pub fn year_in(term: &str) -> Option<u32> {
     term.parse().ok().filter(|year| term.len() == 4 && (1900..2100).contains(year))
-}
-
-fn tokens(text: &str) -> Vec<Token> {
-    let mut tokens = Vec::new();
-    analyzer().token_stream(text).process(&mut |token| tokens.push(token.clone()));
-    tokens
 }
 
 impl Question {

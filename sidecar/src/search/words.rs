@@ -113,6 +113,12 @@ pub fn analyzer() -> TextAnalyzer {
         .build()
 }
 
+pub fn tokens(text: &str) -> Vec<Token> {
+    let mut tokens = Vec::new();
+    analyzer().token_stream(text).process(&mut |token| tokens.push(token.clone()));
+    tokens
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -127,11 +133,7 @@ mod tests {
 
     #[test]
     fn each_spelling_of_a_word_gives_the_same_terms() {
-        let terms = |text: &str| {
-            let mut terms = Vec::new();
-            analyzer().token_stream(text).process(&mut |token| terms.push(token.text.clone()));
-            terms
-        };
+        let terms = |text: &str| Vec::from_iter(tokens(text).into_iter().map(|token| token.text));
         for text in ["Zürich résumé", "ガイド", "한국어"] {
             assert_eq!(terms(&text.nfd().collect::<String>()), terms(text));
         }

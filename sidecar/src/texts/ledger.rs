@@ -89,9 +89,8 @@ impl Ledger {
                 self.copy(twin, target).ok();
             }
         }
-        let is_intact = |target: &&(String, Pointer)| {
-            self.stamp_of(target).is_some_and(|stamp| self.folder.reserved_stamp(&target.0) == Some(stamp))
-        };
+        let is_intact =
+            |target: &&(String, Pointer)| self.stamp_of(target).is_some_and(|stamp| self.is_intact(&target.0, stamp));
         let kept: HashSet<_> = wanted.into_iter().filter(is_intact).map(|(place, _)| place).collect();
         for place in Vec::from_iter(self.placed.keys().filter(|place| !kept.contains(place)).cloned()) {
             match self.folder.remove_reserved(&place) {
@@ -112,17 +111,18 @@ impl Ledger {
         if copied == target.1 { self.place(target, draft) } else { Ok(()) }
     }
 
+    fn is_intact(&self, place: &str, stamp: Stamp) -> bool {
+        self.folder.reserved_stamp(place) == Some(stamp)
+    }
+
     fn is_manifest_intact(&self) -> bool {
-        self.manifest.is_some_and(|(_, stamp)| self.folder.reserved_stamp(MANIFEST) == Some(stamp))
+        self.manifest.is_some_and(|(_, stamp)| self.is_intact(MANIFEST, stamp))
     }
 
     /// One text stands for all, so that an idle folder costs next to nothing.
     pub fn seems_intact(&self) -> bool {
         self.is_manifest_intact()
-            && self
-                .placed
-                .first_key_value()
-                .is_none_or(|(place, (_, stamp))| self.folder.reserved_stamp(place) == Some(*stamp))
+            && self.placed.first_key_value().is_none_or(|(place, (_, stamp))| self.is_intact(place, *stamp))
     }
 
     /// Writes the manifest and the ledger, unless the manifest is so already and `has_news` is false.

@@ -12,7 +12,7 @@ use super::{Finding, TEXT_FILE};
 
 const BRIEF_BYTES: usize = 200;
 /// Runs of spaces stand for columns. This many still show one.
-const GAP: &str = "  ";
+pub const GAP: &str = "  ";
 
 #[derive(Default)]
 pub struct Text {

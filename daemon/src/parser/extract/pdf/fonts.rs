@@ -30,7 +30,7 @@ pub struct Font {
 
 /// Scripts that run from the right or reorder their letters.
 fn needs_care(c: char) -> bool {
-    matches!(c,   '\u{590}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{fb1d}'..='\u{fdff}' | '\u{fe70}'..='\u{fefc}')
+    matches!(c, '\u{590}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{fb1d}'..='\u{fdff}' | '\u{fe70}'..='\u{fefc}')
 }
 
 impl Font {

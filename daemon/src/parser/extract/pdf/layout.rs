@@ -3,6 +3,8 @@
 
 use unicode_normalization::char::compose;
 
+use crate::parser::extract::text::GAP;
+
 /// Between two words, and between two cells.
 const WORD_GAP: f32 = 0.14;
 const CELL_GAP: f32 = 1.2;
@@ -161,7 +163,7 @@ impl Layout {
                 let gap = cell.place.gap_to(&next.place).abs();
                 text.extend([
                     if gap >= CELL_GAP {
-                        "  "
+                        GAP
                     } else if gap > WORD_GAP {
                         " "
                     } else {

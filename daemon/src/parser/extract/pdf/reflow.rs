@@ -2,9 +2,10 @@
 
 use ws_shared::text::{is_unspaced, truncate};
 
+use crate::parser::extract::text::GAP;
+
 /// A shorter line ended because its writer ended it.
 const FULL_LINE_CHARACTERS: usize = 20;
-const CELL_GAP: &str = "  ";
 const SHORT_WORD: usize = 3;
 const EVIDENCE_BYTES: usize = 16 * 1024;
 /// These keep their hyphen.
@@ -13,7 +14,7 @@ const COMPOUNDS: [&str; 9] = ["non", "self", "long", "short", "year", "third", "
 /// What goes between a line and the next, if the next continues it.
 fn joint(line: &str, next: &str) -> Option<&'static str> {
     let (last, first) = (line.chars().next_back()?, next.chars().next()?);
-    line.chars().nth(FULL_LINE_CHARACTERS).filter(|_| !(line.contains(CELL_GAP) && next.contains(CELL_GAP)))?;
+    line.chars().nth(FULL_LINE_CHARACTERS).filter(|_| !(line.contains(GAP) && next.contains(GAP)))?;
     if is_unspaced(first) && (is_unspaced(last) || matches!(last, '，' | '、')) {
         return (line.split_whitespace().count() <= 2).then_some("");
     }
