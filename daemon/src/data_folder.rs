@@ -16,6 +16,7 @@ use crate::reserve::Reserve;
 
 const FORMAT: u32 = 1;
 const BLOBS_FILE: &str = "blobs.url";
+const CELL_FILE: &str = "cell";
 const FORMAT_FILE: &str = "format";
 
 pub struct DataFolder(PathBuf);
@@ -37,13 +38,14 @@ impl DataFolder {
         ))
     }
 
+    fn create(&self) -> Result<()> {
+        let created = DirBuilder::new().recursive(true).mode(0o700).create(&self.0);
+        created.with_context(|| format!("cannot create {}", self.0.display()))
+    }
+
     pub fn open(self) -> Result<Self> {
+        self.create()?;
         let path = self.0;
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&path)
-            .with_context(|| format!("cannot create {}", path.display()))?;
         let format_file = path.join(FORMAT_FILE);
         match fs::read_to_string(&format_file) {
             Ok(format) if format.trim() == FORMAT.to_string() => {}
@@ -81,14 +83,23 @@ impl DataFolder {
     pub async fn ensure_admin_token(&self, control: &Control) -> Result<()> {
         let file = self.0.join(ADMIN_TOKEN_FILE);
         if !file.try_exists()? {
+            self.create()?;
             durable::write(&file, &(control.create_admin_token().await? + "\n"))?;
             tracing::info!("wrote the admin token to {}", file.display());
         }
         Ok(())
     }
 
+    pub fn cell(&self) -> Option<String> {
+        self.noted(CELL_FILE)
+    }
+
+    pub fn remember_cell(&self, name: &str) -> Result<()> {
+        self.note(CELL_FILE, name)
+    }
+
     pub fn last_blobs(&self) -> Option<String> {
-        fs::read_to_string(self.0.join(BLOBS_FILE)).ok().map(|url| url.trim_end().to_owned())
+        self.noted(BLOBS_FILE)
     }
 
     /// So that a start without the flag does not look for large files where they are not.
@@ -101,6 +112,10 @@ impl DataFolder {
 
     pub fn announce(&self, urls: &[String]) -> Result<()> {
         self.note(URL_FILE, &urls.join("\n"))
+    }
+
+    fn noted(&self, name: &str) -> Option<String> {
+        fs::read_to_string(self.0.join(name)).ok().map(|text| text.trim_end().to_owned())
     }
 
     fn note(&self, name: &str, text: &str) -> Result<()> {

@@ -54,12 +54,14 @@ impl IntoResponse for HttpFailure {
             Code::Exists => StatusCode::CONFLICT,
             Code::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
             Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Code::Unavailable if self.0.retry_after_ms.is_some() => StatusCode::TOO_MANY_REQUESTS,
             Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
             Code::Failed => StatusCode::INTERNAL_SERVER_ERROR,
         };
         let challenge =
             (status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Basic realm=\"Workspaces\"")]);
-        (status, challenge, Json(self.0)).into_response()
+        let retry = self.0.retry_after_ms.map(|wait| [(header::RETRY_AFTER, wait.div_ceil(1000))]);
+        (status, challenge, retry, Json(self.0)).into_response()
     }
 }
 

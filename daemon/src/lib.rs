@@ -1,20 +1,27 @@
 //! The Workspaces server: it decides which commit is the head, and records who changed what.
 
+mod api;
 pub mod blobs;
+mod cell;
 pub mod control;
 pub mod data_folder;
 mod durable;
 mod failure;
+mod fleet;
 pub mod git;
 mod health;
-mod http_client;
+pub mod http_client;
 pub mod lfs;
+mod listen;
+mod measure;
 pub mod operate;
 pub mod parser;
 mod proxy;
 mod reply_stream;
 mod request_body;
 pub mod reserve;
+pub mod roles;
+mod route;
 pub mod scratch;
 pub mod serve;
 pub mod signer;

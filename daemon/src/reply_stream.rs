@@ -4,6 +4,7 @@ use anyhow::Result;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Response, Status};
+use tracing::Instrument;
 
 use crate::failure;
 
@@ -29,10 +30,11 @@ where
 {
     let (sender, receiver) = mpsc::channel(2);
     let task = write(Replies(sender.clone()));
-    tokio::spawn(async move {
+    let work = async move {
         if let (Err(error), false) = (task.await, sender.is_closed()) {
             sender.send(Err(failure::status(error))).await.ok();
         }
-    });
+    };
+    tokio::spawn(work.in_current_span());
     Response::new(ReceiverStream::new(receiver))
 }

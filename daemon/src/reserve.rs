@@ -13,6 +13,11 @@ const BYTES: usize = 1 << 20;
 pub struct Reserve(pub PathBuf);
 
 impl Reserve {
+    /// For a role that has no disk of its own.
+    pub fn none() -> Self {
+        Self(PathBuf::new())
+    }
+
     pub fn release(&self) {
         fs::remove_file(&self.0).ok();
     }

@@ -8,34 +8,51 @@ use anyhow::{Result, ensure};
 use hmac::{Hmac, KeyInit, Mac};
 use reqwest::header::CONTENT_TYPE;
 use sha2::Sha256;
-use tokio::task::JoinHandle;
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
 use ws_shared::proto::{Change, Webhook};
+use ws_shared::time::millis;
 
 use crate::git::Replica;
-use crate::http_client;
+use crate::storage::Storage;
+use crate::store::Duty;
+use crate::{http_client, measure};
 
 const POLL: Duration = Duration::from_secs(1);
 const ANSWER_TIME: Duration = Duration::from_secs(10);
+/// Longer than a delivery can take, so that two replicas do not deliver at once.
+const LEASE: Duration = Duration::from_secs(15);
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
+/// The time of the change that a webhook's receiver has yet to acknowledge.
+type Waiting = watch::Sender<Option<u64>>;
+
 pub async fn run(replica: Arc<Replica>) {
-    let mut tasks = HashMap::<String, JoinHandle<()>>::new();
+    let mut tasks = HashMap::new();
     loop {
-        tasks.retain(|_, task| !task.is_finished());
-        for Webhook { id, project_id, .. } in replica.storage.records.webhooks().await.unwrap_or_default() {
-            tasks.entry(id.clone()).or_insert_with(|| tokio::spawn(keep_delivering(replica.clone(), id, project_id)));
+        if let Ok(webhooks) = replica.storage.records.webhooks().await {
+            let start = |id: &String, project_id| {
+                let waiting = Waiting::new(None);
+                let task = tokio::spawn(keep_delivering(replica.clone(), id.clone(), project_id, waiting.clone()));
+                (AbortOnDropHandle::new(task), waiting)
+            };
+            let keep = |Webhook { id, project_id, .. }| {
+                let task = tasks.remove(&id).unwrap_or_else(|| start(&id, project_id));
+                (id, task)
+            };
+            tasks = webhooks.into_iter().map(keep).collect();
         }
+        measure::outbox_lag("webhooks", tasks.values().filter_map(|(_, waiting)| *waiting.borrow()).min());
         tokio::time::sleep(POLL).await;
     }
 }
 
-/// Until the webhook or its project is removed.
-async fn keep_delivering(replica: Arc<Replica>, id: String, project_id: String) {
+async fn keep_delivering(replica: Arc<Replica>, id: String, project_id: String, waiting: Waiting) {
     let (mut follower, mut http, mut pause) = (replica.follow(&project_id), None, FIRST_PAUSE);
     loop {
-        match deliver_next(&replica, &mut http, &id).await {
-            Ok(Step::Removed) => return,
+        match deliver_next(&replica, &mut http, &id, &waiting).await {
+            Ok(Step::Over) => return waiting.send_modify(|time| *time = None),
             Ok(Step::Delivered) => pause = FIRST_PAUSE,
             Ok(Step::Idle) => follower.wait().await,
             Err(error) => {
@@ -50,16 +67,31 @@ async fn keep_delivering(replica: Arc<Replica>, id: String, project_id: String) 
 enum Step {
     Delivered,
     Idle,
-    Removed,
+    /// The webhook or its project was removed, or is of another cell.
+    Over,
 }
 
-async fn deliver_next(replica: &Replica, http: &mut Option<reqwest::Client>, id: &str) -> Result<Step> {
-    let records = &replica.storage.records;
-    let Some(webhook) = records.webhook(id).await? else { return Ok(Step::Removed) };
-    if records.find_project(&webhook.project_id).await?.is_none() {
-        return records.remove_webhook(id).await.map(|()| Step::Removed);
+async fn deliver_next(
+    replica: &Replica,
+    http: &mut Option<reqwest::Client>,
+    id: &str,
+    waiting: &Waiting,
+) -> Result<Step> {
+    let Storage { records, cell, process_name, .. } = &replica.storage;
+    let Some(webhook) = records.webhook(id).await? else { return Ok(Step::Over) };
+    match records.find_project(&webhook.project_id).await? {
+        None => return records.remove_webhook(id).await.map(|()| Step::Over),
+        Some(record) if record.project.cell != *cell => return Ok(Step::Over),
+        Some(_) => {}
     }
-    let Some(change) = records.change(&webhook.project_id, webhook.delivered + 1).await? else { return Ok(Step::Idle) };
+    let change = records.change(&webhook.project_id, webhook.delivered + 1).await?;
+    waiting.send_replace(change.as_ref().map(|change| change.time));
+    let Some(change) = change else { return Ok(Step::Idle) };
+    let is_ours = records.hold_lease(&webhook.project_id, Duty::Webhooks, process_name, millis(LEASE)).await?;
+    // The last holder may have delivered it since it was read.
+    if !is_ours || records.webhook(id).await?.is_none_or(|now| now.delivered != webhook.delivered) {
+        return Ok(Step::Idle);
+    }
     let http = match http {
         Some(http) => http,
         None => http.insert(http_client::new()?),

@@ -6,6 +6,7 @@ pub mod content;
 pub mod contract;
 pub mod document;
 pub mod git;
+mod json;
 pub mod lfs;
 pub mod local_server;
 pub mod merge;

@@ -1,7 +1,5 @@
 //! The gRPC protocol, generated from `proto/workspaces.proto`.
 
-use serde_json::{Value, json};
-
 use crate::git::{self, ObjectId};
 
 pub use generated::*;
@@ -11,6 +9,9 @@ mod generated {
     tonic::include_proto!("workspaces.v1");
 }
 
+/// The protocol's version. It rises only when a program of the version before would get something wrong.
+pub const VERSION: u32 = 1;
+pub const VERSION_HEADER: &str = "ws-protocol";
 /// How much of a pack goes in one message.
 pub const PACK_PIECE: usize = 256 * 1024;
 pub const MAX_MESSAGE_BYTES: usize = 16 * 1024;
@@ -69,21 +70,16 @@ impl Change {
     pub fn subject(&self) -> &str {
         self.message.lines().next().unwrap_or_default()
     }
-
-    /// As `wsctl log` prints it, and webhooks send it.
-    pub fn to_json(&self) -> Value {
-        json!({"change": self.number, "commit": self.commit, "time": crate::time::rfc3339(self.time), "user": self.user,
-  "agent": Some(&self.agent).filter(|agent| !agent.is_empty()), "session": self.session, "message": self.message,
-  "paths": self.paths.iter().map(PathChange::to_json).collect::<Vec<_>>(), "path_count": self.path_count})
-    }
 }
 
-impl PathChange {
-    pub fn to_json(&self) -> Value {
-        match self.op.as_str() {
-            op::MOVE => json!({"path": self.path, "op": self.op, "from": self.from}),
-            _ => json!({"path": self.path, "op": self.op}),
-        }
+impl Token {
+    /// What the names that it is an admin of start with; none if it is no admin.
+    pub fn admin_scope(&self) -> Option<&str> {
+        (self.admin || !self.admin_prefix.is_empty()).then_some(&self.admin_prefix)
+    }
+
+    pub fn administers(&self, name: &str) -> bool {
+        self.admin_scope().is_some_and(|prefix| name.starts_with(prefix))
     }
 }
 

@@ -1,15 +1,19 @@
 //! Control: projects, tokens, and where a project lives. It never touches repository data.
 
+mod placement;
 pub mod projects;
 pub mod service;
 pub mod sign_in;
+mod token_requests;
 mod tokens;
 mod webhooks;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use axum::Router;
 use parking_lot::Mutex;
 use ws_shared::proto::{Actor, Location, Token};
 use ws_shared::time;
@@ -18,21 +22,38 @@ use crate::reserve::Reserve;
 use crate::signer::Signer;
 use crate::store::{ProjectRecord, Records, Visitor};
 use crate::ticket::Ticket;
+use crate::{api, web};
+pub use placement::Placement;
+pub use tokens::token_id;
 
 pub const DEFAULT_CELL: &str = "default";
 
 pub struct Control {
-    records: Records,
+    pub(crate) records: Records,
     pub signer: Signer,
     ticket_ttl: Duration,
     reserve: Reserve,
+    placement: Placement,
     /// When each token was last seen not to be revoked.
     live_tokens: Mutex<HashMap<String, Instant>>,
 }
 
+/// All that control serves and does.
+pub fn start(control: Arc<Control>, is_https: bool) -> Router {
+    tokio::spawn(control.clone().keep_forgetting_tokens());
+    service::routes(control.clone())
+        .merge(api::control_routes(control.clone()))
+        .merge(web::lobby_routes(control, is_https))
+}
+
 impl Control {
     pub fn new(records: Records, signer: Signer, ticket_ttl: Duration, reserve: Reserve) -> Self {
-        Self { records, signer, ticket_ttl, reserve, live_tokens: Mutex::default() }
+        let placement = Placement::Only(DEFAULT_CELL.into());
+        Self { records, signer, ticket_ttl, reserve, placement, live_tokens: Mutex::default() }
+    }
+
+    pub fn with_placement(self, placement: Placement) -> Self {
+        Self { placement, ..self }
     }
 
     pub async fn ticket(&self, caller: &Token, name: &str) -> Result<(Ticket, ProjectRecord)> {
@@ -44,7 +65,8 @@ impl Control {
             cell: project.cell.clone(),
             role,
             actor: Actor { user: caller.user.clone(), agent: caller.agent.clone() },
-            is_admin: caller.admin,
+            is_admin: caller.administers(name),
+            admin_prefix: caller.admin_prefix.clone(),
             token_id: caller.id.clone(),
             expires: now.saturating_add(time::millis(self.ticket_ttl)).min(caller.expires.unwrap_or(u64::MAX)),
         };

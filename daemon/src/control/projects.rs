@@ -1,15 +1,18 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use futures_util::future::try_join_all;
 use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::{Project, ProjectState, Token, role};
 use ws_shared::settings::{KNOWLEDGE, PROJECT, Settings};
 use ws_shared::{random, time};
 
-use super::tokens::require_admin;
-use super::{Control, DEFAULT_CELL};
+use super::Control;
+use super::tokens::require_admin_of;
 use crate::reply_stream::Replies;
 use crate::store::ProjectRecord;
+
+const PAGE: usize = 200;
 
 impl From<ProjectRecord> for ProjectState {
     fn from(record: ProjectRecord) -> Self {
@@ -19,7 +22,7 @@ impl From<ProjectRecord> for ProjectState {
 
 impl Control {
     pub async fn create_project(&self, caller: &Token, wanted: Project) -> Result<ProjectRecord> {
-        require_admin(caller)?;
+        require_admin_of(caller, &wanted.name)?;
         check_name(&wanted.name)?;
         check_settings(&wanted.settings)?;
         let kind = match wanted.kind.as_str() {
@@ -29,14 +32,11 @@ impl Control {
                 return Err(Problem::invalid(format!("there is no kind '{other}'"), "use project or knowledge").into());
             }
         };
-        if !matches!(wanted.cell.as_str(), "" | DEFAULT_CELL) {
-            let hint = format!("this server has one cell, '{DEFAULT_CELL}': leave --cell out");
-            return Err(Problem::invalid(format!("there is no cell '{}'", wanted.cell), hint).into());
-        }
+
         let project = Project {
             id: random::hex::<12>()?,
             kind: kind.into(),
-            cell: DEFAULT_CELL.into(),
+            cell: self.placement.choose(&wanted.cell)?,
             created: time::now(),
             ..wanted
         };
@@ -49,7 +49,7 @@ impl Control {
     /// The project, and the caller's role in it. A caller without access does not learn whether it exists.
     pub async fn reach(&self, caller: &Token, name: &str) -> Result<(ProjectRecord, String)> {
         let (id, role) = match caller.grants.iter().find(|grant| grant.project == name) {
-            _ if caller.admin => (self.records.project_id(name).await?, role::WRITE),
+            _ if caller.administers(name) => (self.records.project_id(name).await?, role::WRITE),
             Some(grant) => (Some(grant.project_id.clone()), grant.role.as_str()),
             None => {
                 let message = format!("project '{name}' does not exist, or this token has no access to it");
@@ -61,7 +61,7 @@ impl Control {
             Some(id) => self.records.find_project(&id).await?,
             None => None,
         };
-        let problem = || match caller.admin {
+        let problem = || match caller.administers(name) {
             true => {
                 let hint = format!("create it with `wsctl project create {name}`, or see `wsctl project list`");
                 Problem::new(Code::NotFound, format!("project '{name}' does not exist"), hint)
@@ -80,22 +80,26 @@ impl Control {
         caller: &Token,
         name: Option<&str>,
     ) -> Result<(Vec<ProjectRecord>, Option<String>)> {
-        let page: Vec<_> = match caller.admin {
-            true => self.records.projects_after(name).await?,
-            false => caller
-                .grants
-                .iter()
-                .filter(|_| name.is_none())
-                .map(|grant| (grant.project.clone(), grant.project_id.clone()))
-                .collect(),
+        self.project_page(caller, "", name, PAGE).await
+    }
+
+    /// The same, of at most `limit` names that start with `prefix`.
+    pub async fn project_page(
+        &self,
+        caller: &Token,
+        prefix: &str,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<(Vec<ProjectRecord>, Option<String>)> {
+        let mut page = match caller.admin_scope() {
+            Some(scope) => self.records.projects_starting(scope.max(prefix), after, limit + 1).await?,
+            None => caller.grants.iter().map(|grant| (grant.project.clone(), grant.project_id.clone())).collect(),
         };
-        let mut records = Vec::new();
-        for (_, id) in &page {
-            records.extend(self.records.find_project(id).await?);
-        }
-        let last = page.last().map(|(name, _)| name.clone()).filter(|_| caller.admin);
-        let has_more = last.is_some() && !self.records.projects_after(last.as_deref()).await?.is_empty();
-        Ok((records, last.filter(|_| has_more)))
+        let scope = caller.admin_scope().unwrap_or_default();
+        page.retain(|(name, _)| name.starts_with(prefix) && name.starts_with(scope) && Some(name.as_str()) > after);
+        let next = (page.len() > limit).then(|| page[limit - 1].0.clone());
+        let records = page.iter().take(limit).map(|(_, id)| self.records.find_project(id));
+        Ok((try_join_all(records).await?.into_iter().flatten().collect(), next))
     }
 
     pub(super) async fn list_projects(&self, caller: &Token, replies: Replies<ProjectState>) -> Result<()> {
@@ -118,7 +122,7 @@ impl Control {
         name: &str,
         settings: &BTreeMap<String, String>,
     ) -> Result<ProjectRecord> {
-        require_admin(caller)?;
+        require_admin_of(caller, name)?;
         check_settings(settings)?;
         loop {
             let old = self.reach(caller, name).await?.0.project;
@@ -131,7 +135,7 @@ impl Control {
     }
 
     pub async fn delete_project(&self, caller: &Token, name: &str) -> Result<()> {
-        require_admin(caller)?;
+        require_admin_of(caller, name)?;
         let remove = || async { self.records.remove_project(&self.reach(caller, name).await?.0.project).await };
         while !self.reserve.spend_on(remove).await? {}
         Ok(())

@@ -4,7 +4,7 @@ use ws_shared::proto::{AddWebhookRequest, Token, Webhook};
 use ws_shared::random;
 
 use super::Control;
-use super::tokens::require_admin;
+use super::tokens::require_admin_of;
 use crate::git::history::no_such_change;
 
 const MAX_PER_PROJECT: usize = 20;
@@ -50,7 +50,7 @@ impl Control {
 
     /// Without their secrets.
     pub(super) async fn webhooks(&self, caller: &Token, project: &str) -> Result<Vec<Webhook>> {
-        require_admin(caller)?;
+        require_admin_of(caller, project)?;
         let id = self.reach(caller, project).await?.0.project.value.id;
         let own = self.records.webhooks().await?.into_iter().filter(|webhook| webhook.project_id == id);
         Ok(own.map(|webhook| Webhook { secret: String::new(), ..webhook }).collect())

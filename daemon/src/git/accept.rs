@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use ws_shared::contract;
@@ -36,15 +36,22 @@ pub enum Outcome {
     Refused(Vec<Violation>),
 }
 
+/// So that each is a metric before it first happens.
+pub fn announce_outcomes() {
+    for outcome in ["accepted", "stale", "refused"] {
+        metrics::counter!("ws_submits_total", "outcome" => outcome).increment(0);
+    }
+}
+
 impl Replica {
     pub async fn accept(&self, ticket: &Ticket, submission: Submission) -> Result<Outcome> {
         ticket.require_write()?;
         record::check_header(&submission.header)?;
         let (project, submission) = (self.project(&ticket.project_id), Arc::new(submission));
         let (header, caller) = (&submission.header, format!("{} {}", ticket.token_id, submission.header.unit));
-        let turn = project.turns.take(&caller).await;
+        let (started, turn) = (Instant::now(), project.turns.take(&caller).await);
         let outcome = loop {
-            let base = self.records.project(&project.id).await?;
+            let base = self.readable(&project.id).await?;
             if header.base != Some(base.head.position(&project.id)) {
                 break Outcome::Stale;
             }
@@ -53,16 +60,17 @@ impl Replica {
                 break outcome;
             }
         };
-        let count = match &outcome {
-            Outcome::Accepted(_) => &self.submits.accepted,
-            Outcome::Refused(_) => &self.submits.refused,
+        let name = match &outcome {
+            Outcome::Accepted(_) => "accepted",
+            Outcome::Refused(_) => "refused",
             Outcome::Stale => {
                 let last_attempt = submission.transfer_time + Duration::from_millis(header.prepare_ms.into());
                 project.turns.reserve(turn, &caller, turns::length(last_attempt, header.losses));
-                &self.submits.stale
+                "stale"
             }
         };
-        count.fetch_add(1, Ordering::Relaxed);
+        metrics::counter!("ws_submits_total", "outcome" => name).increment(1);
+        metrics::histogram!("ws_submit_seconds", "outcome" => name).record(started.elapsed());
         Ok(outcome)
     }
 
@@ -130,7 +138,9 @@ impl Replica {
         {
             return Ok(None);
         }
+        project.visible.store(head.change, Ordering::Relaxed);
         project.accepted.send_replace(head.change);
+        metrics::counter!("ws_stored_bytes_total", "kind" => "git").increment(added_bytes);
         let compaction_due = history::is_compaction_due(&base, head.change) && project.upkeep.try_lock().is_ok();
         Ok(Some(Outcome::Accepted(Box::new(Accepted { change: Some(change), head: Some(head), compaction_due }))))
     }

@@ -3,11 +3,15 @@
 use std::collections::HashMap;
 use std::io::{self, Cursor, Read};
 
+use std::ops::ControlFlow;
+
 use anyhow::Result;
+use axum::body::Body;
 use tempfile::NamedTempFile;
 use tokio::runtime::Handle;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 use ws_shared::content::{SNIFF_BYTES, is_binary, is_document};
+use ws_shared::git::diff::walk_files;
 use ws_shared::git::tree::{Node, Snapshot};
 use ws_shared::git::{Kind, ObjectId, Objects, Version};
 use ws_shared::lfs::pointer::Pointer;
@@ -43,6 +47,20 @@ impl Replica {
             made: HashMap::new(),
         };
         blocking(move || work(&project.repository.objects()?, &mut large)).await
+    }
+
+    /// A file's size and real content, as it was after change `at`, which has that tree.
+    pub async fn open_file(&self, project_id: &str, tree: ObjectId, path: String, at: u64) -> Result<(u64, Body)> {
+        let read = self.with_files(project_id, move |objects, _| {
+            let version = find_file(objects, tree, &path, at)?;
+            Ok((objects.read(Kind::Blob, version.id)?, objects.pointer(version)?))
+        });
+        let pointer = match read.await? {
+            (blob, None) => return Ok((blob.len() as u64, blob.into())),
+            (_, Some(pointer)) => pointer,
+        };
+        let gone = || Problem::new(Code::NotFound, "its content is no longer kept", "choose a later version");
+        Ok((pointer.size, Body::from_stream(self.storage.read_content(project_id, pointer).await?.ok_or_else(gone)?)))
     }
 }
 
@@ -132,6 +150,27 @@ impl Preview {
     pub fn whole_text(&self) -> Option<&[u8]> {
         self.text.as_deref().filter(|text| text.len() as u64 == self.size)
     }
+}
+
+pub fn parse_path(path: &str) -> Result<WsPath, Problem> {
+    WsPath::new(path)
+        .map_err(|error| Problem::invalid(format!("'{path}' cannot be a file's path: {error}"), "choose another name"))
+}
+
+/// The file at a path, or all in the folder there.
+pub fn all_at(objects: &dyn Objects, node: Node, path: &WsPath) -> Result<Vec<(WsPath, Version)>> {
+    let mut found = Vec::from_iter(node.file().map(|version| (path.clone(), version)));
+    let mut take = |path, version| {
+        found.push((path, version));
+        Ok(ControlFlow::Continue(()))
+    };
+    node.folder().map(|folder| walk_files(objects, Some(path), folder, &mut take)).transpose()?;
+    Ok(found)
+}
+
+/// Of the real content.
+pub fn size_of(objects: &dyn Objects, version: Version) -> Result<u64> {
+    Ok(objects.pointer(version)?.map_or_else(|| objects.blob_size(version.id), |pointer| Ok(pointer.size))?)
 }
 
 /// The empty path is the root.

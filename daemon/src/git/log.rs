@@ -62,7 +62,7 @@ impl Replica {
         caller: &'a Actor,
         filter: LogRequest,
     ) -> Result<LogReader<'a>> {
-        let head = self.records.project(project_id).await?.head.change;
+        let head = self.readable(project_id).await?.head.change;
         // A path is its name at the head, so moves are followed from there.
         let next = filter.before.checked_sub(1).filter(|_| filter.path.is_empty()).map_or(head, |last| last.min(head));
         let left = if filter.limit == 0 { u64::MAX } else { filter.limit };

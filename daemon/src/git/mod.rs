@@ -9,6 +9,7 @@ mod examine;
 pub mod files;
 pub mod history;
 pub mod http;
+pub mod intake;
 pub mod log;
 mod pack_limits;
 pub mod packs;
@@ -20,6 +21,7 @@ pub mod service;
 mod turns;
 pub mod update;
 pub mod upkeep;
+mod visible;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -41,14 +43,6 @@ pub struct Replica {
     /// How long what nothing refers to is kept, in milliseconds.
     grace: u64,
     open: Mutex<HashMap<String, Arc<OpenProject>>>,
-    pub submits: SubmitCounts,
-}
-
-#[derive(Default)]
-pub struct SubmitCounts {
-    pub accepted: AtomicU64,
-    pub stale: AtomicU64,
-    pub refused: AtomicU64,
 }
 
 /// A project that this replica is serving.
@@ -58,6 +52,8 @@ struct OpenProject {
     turns: Turns,
     /// The last change accepted here. It wakes watchers, who also poll for those accepted elsewhere.
     accepted: watch::Sender<u64>,
+    /// The last change whose commit this replica has found in the folder.
+    visible: AtomicU64,
     /// The last change that upkeep has seen.
     tended: AtomicU64,
     /// Held along with the project's lease.
@@ -74,7 +70,6 @@ impl Replica {
             storage,
             grace: ws_shared::time::millis(grace),
             open: Mutex::default(),
-            submits: SubmitCounts::default(),
         })
     }
 
@@ -84,6 +79,7 @@ impl Replica {
             repository: Repository::of(&self.storage, id),
             turns: Turns::default(),
             accepted: watch::Sender::new(0),
+            visible: AtomicU64::new(0),
             tended: AtomicU64::new(0),
             upkeep: Arc::default(),
         };

@@ -54,13 +54,13 @@ impl Replica {
         Ok(())
     }
 
-    pub(super) async fn send_diff(
+    pub(crate) async fn send_diff(
         &self,
         project_id: &str,
         request: DiffRequest,
         replies: Replies<DiffPart>,
     ) -> Result<()> {
-        let (record, runtime) = (self.records.project(project_id).await?, Handle::current());
+        let (record, runtime) = (self.readable(project_id).await?, Handle::current());
         let trees = self.trees_at(&record, &[request.to.unwrap_or(record.head.change), request.from]).await?;
         self.with_files(project_id, move |objects, large| {
             if files::find(objects, trees[1], &request.path, request.from).is_err() {
@@ -83,7 +83,7 @@ impl Replica {
         ReadRequest { path, at }: ReadRequest,
         replies: Replies<FilePart>,
     ) -> Result<()> {
-        let record = self.records.project(project_id).await?;
+        let record = self.readable(project_id).await?;
         let at = at.unwrap_or(record.head.change);
         let tree = self.trees_at(&record, &[at]).await?[0];
         let (data, is_pointer) = self

@@ -8,6 +8,7 @@ use anyhow::Result;
 use axum::Router;
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status, Streaming};
+use tracing::Instrument;
 use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::repository_server::{Repository, RepositoryServer, SERVICE_NAME};
 use ws_shared::proto::{
@@ -134,8 +135,7 @@ impl Repository for Service {
 
     async fn fork(&self, request: Request<ForkRequest>) -> Result<Response<ProjectState>, Status> {
         let (replica, ticket, request) = self.open(request)?;
-        ticket.require_admin()?;
-        to_its_end(async move { replica.fork(&ticket.project_id, &ticket.actor, request).await.map(Into::into) }).await
+        to_its_end(async move { replica.fork_for(&ticket, request).await.map(Into::into) }).await
     }
 
     async fn compact(&self, request: Request<CompactRequest>) -> Result<Response<Compacted>, Status> {
@@ -176,7 +176,7 @@ async fn while_welcome<T>(
 fn to_its_end<T: Send + 'static>(
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> impl Future<Output = Result<Response<T>, Status>> {
-    let task = tokio::spawn(async { work.await.map(Response::new).map_err(failure::status) });
+    let task = tokio::spawn(async { work.await.map(Response::new).map_err(failure::status) }.in_current_span());
     async { task.await.map_err(|error| failure::status(error.into()))? }
 }
 
@@ -242,7 +242,7 @@ async fn watch(
     let mut follower = replica.follow(project_id);
     let (mut told_project, mut told_at) = (None, Instant::now());
     loop {
-        let record = replica.records.project(project_id).await?;
+        let record = replica.readable(project_id).await?;
         let position = Some(record.head.position(project_id));
         if since != position || told_project.as_ref() != Some(&record.project.value) || told_at.elapsed() > HEARTBEAT {
             replies.send(replica.brief_update(&record, since.as_ref()).await?).await?;

@@ -42,7 +42,7 @@ enum Pack {
 impl Replica {
     pub async fn send_update(&self, project_id: &str, since: Option<&Position>, sink: &impl Sink) -> Result<()> {
         let project = self.project(project_id);
-        let span = self.span(&self.records.project(project_id).await?, since).await?;
+        let span = self.span(&self.readable(project_id).await?, since).await?;
         let mut part = Update::default();
         let (mut sent, mut bytes) = (span.closing.since, 0);
         while sent < span.head {

@@ -54,12 +54,12 @@ async fn batch(
             }
             (None, _) => (None, refusal(422, "the oid is not a lowercase SHA-256, or the size is negative")),
             (Some(pointer), Operation::Download) if let Some(content) = stored.get(&pointer) => {
-                (Some(lfs.download_actions(&base_url, id, content).await?), None)
+                (Some(lfs.download_actions(&base_url, &ticket, content).await?), None)
             }
             (Some(_), Operation::Download) => (None, refusal(404, "this project does not have that content")),
             (Some(pointer), Operation::Upload) if stored.contains_key(&pointer) => (None, None),
             (Some(pointer), Operation::Upload) => match admit(&settings, &mut room, pointer) {
-                Ok(()) => (Some(lfs.upload_actions(&base_url, id, pointer).await?), None),
+                Ok(()) => (Some(lfs.upload_actions(&base_url, &ticket, pointer).await?), None),
                 Err(reason) => (None, refusal(422, &reason)),
             },
         };

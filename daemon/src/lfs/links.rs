@@ -19,10 +19,12 @@ use ws_shared::time;
 
 use super::Lfs;
 use crate::blobs::new_key;
+use crate::control::DEFAULT_CELL;
 use crate::failure::HttpFailure;
 use crate::request_body;
-use crate::signer::Claims;
+use crate::signer::{Claims, Signer};
 use crate::store::Content;
+use crate::ticket::{Ticket, require_cell};
 
 /// How long an upload straight to the blob store may take.
 pub const UPLOAD_TIME: Duration = Duration::from_secs(24 * 3600);
@@ -35,13 +37,32 @@ enum Right {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Permit {
-    project_id: String,
+pub struct Permit {
+    pub project_id: String,
+    #[serde(default = "default_cell")]
+    pub cell: String,
+    /// The link ends with this token.
+    #[serde(default)]
+    pub token_id: Option<String>,
     right: Right,
     pointer: Pointer,
     /// Empty for an upload, which gets a new one each time.
     key: String,
     expires: u64,
+}
+
+fn default_cell() -> String {
+    DEFAULT_CELL.into()
+}
+
+fn invalid_link() -> Problem {
+    Problem::new(Code::Forbidden, "the link is not valid or has expired", "ask the batch API for a new one")
+}
+
+impl Permit {
+    pub fn of(signer: &Signer, signed: &str) -> Result<Self, Problem> {
+        signer.verify(signed).ok_or_else(invalid_link)
+    }
 }
 
 impl Claims for Permit {
@@ -65,33 +86,30 @@ impl Lfs {
         self.public_url.clone().unwrap_or_else(|| format!("{scheme}://{host}"))
     }
 
-    pub(super) async fn download_actions(
-        &self,
-        base_url: &str,
-        project_id: &str,
-        content: &Content,
-    ) -> Result<Actions> {
+    pub(super) async fn download_actions(&self, base_url: &str, ticket: &Ticket, content: &Content) -> Result<Actions> {
         let link = match self.storage.blobs.direct() {
             Some(store) => store.download_link(&content.key, self.link_ttl).await?,
-            None => self.link(base_url, project_id, Right::Download, content.pointer, &content.key)?,
+            None => self.link(base_url, ticket, Right::Download, content.pointer, &content.key)?,
         };
         Ok(Actions { download: Some(link), ..Actions::default() })
     }
 
-    pub(super) async fn upload_actions(&self, base_url: &str, project_id: &str, pointer: Pointer) -> Result<Actions> {
-        let link = |right, key| self.link(base_url, project_id, right, pointer, key).map(Some);
+    pub(super) async fn upload_actions(&self, base_url: &str, ticket: &Ticket, pointer: Pointer) -> Result<Actions> {
+        let link = |right, key| self.link(base_url, ticket, right, pointer, key).map(Some);
         let Some(store) = self.storage.blobs.direct() else {
             return Ok(Actions { upload: link(Right::Upload, "")?, ..Actions::default() });
         };
-        let (key, upload) = store.upload_link(project_id, pointer, self.link_ttl).await?;
+        let (key, upload) = store.upload_link(&ticket.project_id, pointer, self.link_ttl).await?;
         Ok(Actions { upload: Some(upload), verify: link(Right::Verify, &key)?, download: None })
     }
 
-    fn link(&self, base_url: &str, project_id: &str, right: Right, pointer: Pointer, key: &str) -> Result<Link> {
+    fn link(&self, base_url: &str, ticket: &Ticket, right: Right, pointer: Pointer, key: &str) -> Result<Link> {
         let ttl = if right == Right::Verify { UPLOAD_TIME } else { self.link_ttl };
         let expires = time::now().saturating_add(time::millis(ttl));
         let permit = self.signer.sign(&Permit {
-            project_id: project_id.to_owned(),
+            project_id: ticket.project_id.clone(),
+            cell: ticket.cell.clone(),
+            token_id: Some(ticket.token_id.clone()),
             right,
             pointer,
             key: key.to_owned(),
@@ -101,9 +119,9 @@ impl Lfs {
     }
 
     fn permit(&self, signed: &str, right: Right) -> Result<Permit, Problem> {
-        let refusal =
-            || Problem::new(Code::Forbidden, "the link is not valid or has expired", "ask the batch API for a new one");
-        self.signer.verify::<Permit>(signed).filter(|permit| permit.right == right).ok_or_else(refusal)
+        let permit = Permit::of(&self.signer, signed)?;
+        require_cell(&permit.cell, &self.storage.cell)?;
+        if permit.right == right { Ok(permit) } else { Err(invalid_link()) }
     }
 
     /// `key` is none if the bytes were wrong.

@@ -60,8 +60,9 @@ async fn copy(data: &DataFolder, source: &Storage, folder: &Path) -> Result<(usi
     let copy = DataFolder::locate(Some(folder.to_owned()))?.open()?;
     source.records.0.snapshot(&copy.database()).await?;
     unless_absent(fs::copy(data.path().join(ADMIN_TOKEN_FILE), folder.join(ADMIN_TOKEN_FILE)))?;
+    data.cell().iter().try_for_each(|cell| copy.remember_cell(cell))?;
     let target = Storage::open(&copy, &Locations::inside(folder.to_owned()), source.process_name.clone()).await?;
-    let (projects, mut faults) = (target.records.all_projects().await?, Vec::new());
+    let (projects, mut faults) = (target.own_projects().await?, Vec::new());
     for (name, id) in &projects {
         let (from, to, head) =
             (Repository::of(source, id), Repository::of(&target, id), target.records.project(id).await?.head);

@@ -24,7 +24,7 @@ pub struct Options {
 
 pub async fn run(options: Options) -> Result<()> {
     let (_, storage) = super::open(&options.locations).await?;
-    let (projects, mut damaged) = (storage.records.all_projects().await?, 0);
+    let (projects, mut damaged) = (storage.own_projects().await?, 0);
     for (name, id) in &projects {
         let mut faults = Vec::new();
         // A running server may delete what a look has just listed. Real damage shows each time.

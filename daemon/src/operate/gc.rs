@@ -23,7 +23,7 @@ pub struct Options {
 pub async fn run(options: Options) -> Result<()> {
     let (_, storage) = super::open(&options.locations).await?;
     let (replica, reserve, projects) =
-        (Replica::new(storage.clone(), options.grace), &storage.reserve, storage.records.all_projects().await?);
+        (Replica::new(storage.clone(), options.grace), &storage.reserve, storage.own_projects().await?);
     reserve.spend_on(|| replica.free_all_deleted()).await?;
     let (mut freed, mut failures) = (0, Vec::new());
     // One project may find no room until the others have made some.

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::path::Path;
-use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result, ensure};
 use tokio::io::AsyncWriteExt;
@@ -33,7 +32,7 @@ impl Parser {
         let parsed = Parsed { source, description, key, skill: self.skill, has_unread_scans, met_limit };
         let replaced = storage.records.parsed(project_id, &[source]).await?.remove(&source);
         let is_stored = storage.records.add_parsed(project_id, &parsed).await?;
-        self.parsed.fetch_add(1, Ordering::Relaxed);
+        metrics::counter!("ws_parsed_total").increment(1);
         let unused = if is_stored { replaced.and_then(|old| old.key) } else { parsed.key };
         storage.blobs.delete(Vec::from_iter(unused)).await
     }

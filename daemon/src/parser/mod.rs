@@ -7,16 +7,17 @@ mod job;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+
 use std::time::Duration;
 
 use anyhow::Result;
-use tokio::signal::unix::{SignalKind, signal};
+
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use ws_shared::problem::Problem;
 
-use crate::control::DEFAULT_CELL;
+use crate::health::Health;
+use crate::listen::{self, Callers, Port};
 use crate::storage::{Locations, Storage};
 use crate::store::Skill;
 use extract::Limits;
@@ -42,6 +43,9 @@ pub struct Options {
 pub struct AloneOptions {
     #[command(flatten)]
     locations: Locations,
+    /// Serve /healthz, /readyz and /metrics here
+    #[arg(long, env = "WSD_HEALTH_LISTEN", value_name = "ADDRESS")]
+    health_listen: Option<String>,
     #[command(flatten)]
     parsing: Options,
 }
@@ -53,7 +57,6 @@ pub struct Parser {
     workers: usize,
     /// It serves first come first, and no project asks for more than all, so projects take turns.
     turns: Semaphore,
-    pub parsed: AtomicU64,
 }
 
 /// `wsd parser`.
@@ -65,10 +68,15 @@ pub async fn run_alone(options: AloneOptions) -> Result<()> {
             Problem::invalid("with 0 parsers there is nothing to do", "leave out --parsers and WSD_PARSERS").into()
         );
     }
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let health = Health::of_cell(&parser.storage)?;
     tracing::info!("parsing up to {} documents at once", parser.workers);
-    tokio::select! { () = parser.run() => {}, _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-    Ok(())
+    tokio::spawn(parser.run());
+    let Some(address) = options.health_listen else {
+        listen::stop_signal()?.await;
+        return Ok(());
+    };
+    let port = Port::open(listen::Options::without_draining(address)).await?;
+    port.serve(axum::Router::new(), health, Callers::OtherRoles).await
 }
 
 impl Parser {
@@ -82,21 +90,15 @@ impl Parser {
             ocr: limits.ocr,
             limits: [limits.seconds(), limits.parse_memory, limits.parse_output],
         };
-        Ok(Arc::new(Self {
-            storage,
-            limits,
-            skill,
-            workers,
-            turns: Semaphore::new(workers),
-            parsed: AtomicU64::new(0),
-        }))
+        Ok(Arc::new(Self { storage, limits, skill, workers, turns: Semaphore::new(workers) }))
     }
 
     pub async fn run(self: Arc<Self>) {
+        metrics::counter!("ws_parsed_total").increment(0);
         if self.workers == 0 {
             return;
         }
-        while let Err(error) = self.storage.records.announce_skill(DEFAULT_CELL, self.skill).await {
+        while let Err(error) = self.storage.records.announce_skill(&self.storage.cell, self.skill).await {
             tracing::warn!("the parser cannot start yet: {error:#}");
             tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
         }
@@ -105,7 +107,8 @@ impl Parser {
             while let Some(ended) = tasks.try_join_next_with_id() {
                 busy.remove(&ended.map_or_else(|panic| panic.id(), |(task, ())| task));
             }
-            let calls = self.storage.records.parser_calls(DEFAULT_CELL, after.as_deref()).await.unwrap_or_default();
+            let calls =
+                self.storage.records.parser_calls(&self.storage.cell, after.as_deref()).await.unwrap_or_default();
             after = calls.last().map(|call| call.project_id.clone());
             let served: HashSet<_> = busy.values().cloned().collect();
             let new = calls.into_iter().filter(|call| !served.contains(&call.project_id));

@@ -94,6 +94,7 @@ impl Records {
                     .if_still(&record.lfs_bytes),
             ];
             if self.0.transact(writes).await? {
+                metrics::counter!("ws_stored_bytes_total", "kind" => "lfs").increment(pointer.size);
                 break;
             } else if self.get::<u64>(&condemned(project_id), key).await?.is_some() {
                 return Ok(false);

@@ -19,7 +19,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use ws_shared::problem::Problem;
 
-pub use access::StoredToken;
+pub use access::{StoredToken, TokenRequest};
 pub use content::Content;
 pub use history::{Digest, History, Retired, Swap};
 pub use parsed::{Call, Cursor, Parsed, Skill};

@@ -116,6 +116,12 @@ impl Records {
             .collect()
     }
 
+    /// When the longest-waiting project, among the first page of them, last called.
+    pub async fn oldest_parser_call(&self, cell: &str) -> Result<Option<u64>> {
+        let calls = self.parser_calls(cell, None).await?;
+        Ok(calls.iter().filter_map(|call| call.mark.split(' ').next()?.parse().ok()).min())
+    }
+
     pub async fn parser_cursor(&self, project_id: &str) -> Result<Option<Cursor>> {
         Ok(self.get(&projects::partition(project_id), CURSOR).await?.map(|cursor| cursor.value))
     }

@@ -73,7 +73,21 @@ impl Records {
 
     /// Pairs of name and id, by name.
     pub async fn projects_after(&self, name: Option<&str>) -> Result<Vec<(String, String)>> {
-        let items = self.0.scan(NAMES, name, Order::Ascending, PAGE).await?;
+        self.projects_starting("", name, PAGE).await
+    }
+
+    /// The same, from the first name that is not before `first`.
+    pub async fn projects_starting(
+        &self,
+        first: &str,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<Vec<(String, String)>> {
+        let (first, mut items) = (Some(first).filter(|first| !first.is_empty()), Vec::new());
+        if let Some(first) = first.filter(|first| Some(*first) > after) {
+            items = self.0.get(NAMES, &[first.to_owned()]).await?;
+        }
+        items.extend(self.0.scan(NAMES, first.max(after), Order::Ascending, limit).await?);
         items.into_iter().map(|item| Ok((item.key, serde_json::from_str(&item.value)?))).collect()
     }
 

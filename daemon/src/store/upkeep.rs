@@ -13,6 +13,7 @@ use super::{History, Order, PAGE, ProjectRecord, Records, Write};
 pub enum Duty {
     Upkeep,
     Parsing,
+    Webhooks,
 }
 
 impl Duty {
@@ -20,6 +21,7 @@ impl Duty {
         match self {
             Self::Upkeep => "lease",
             Self::Parsing => "parser-lease",
+            Self::Webhooks => "webhook-lease",
         }
     }
 }

@@ -1,14 +1,12 @@
 //! The buttons that change files: move, delete, restore and revert.
 
-use std::ops::ControlFlow;
-
 use anyhow::Result;
 use axum::Form;
 use axum::extract::Path;
 use axum::response::Redirect;
 use maud::{Markup, html};
 use serde::Deserialize;
-use ws_shared::git::diff::walk_files;
+
 use ws_shared::git::{Memory, Version};
 use ws_shared::merge::Repeats;
 use ws_shared::path::{WsPath, is_within};
@@ -69,17 +67,8 @@ impl Place {
     /// The file at this path, or all in this folder.
     async fn files_at(&self, at: u64) -> Result<Vec<(WsPath, Version)>> {
         let (tree, path) = (self.tree(at).await?, parse_path(&self.path)?);
-        self.with_files(move |objects, _| {
-            let node = files::find(objects, tree, path.as_str(), at)?;
-            let mut found = Vec::from_iter(node.file().map(|version| (path.clone(), version)));
-            let mut take = |path, version| {
-                found.push((path, version));
-                Ok(ControlFlow::Continue(()))
-            };
-            node.folder().map(|folder| walk_files(objects, Some(&path), folder, &mut take)).transpose()?;
-            Ok(found)
-        })
-        .await
+        self.with_files(move |objects, _| files::all_at(objects, files::find(objects, tree, path.as_str(), at)?, &path))
+            .await
     }
 
     async fn undo(&self, request: UndoRequest) -> Result<Undone> {
@@ -154,10 +143,8 @@ pub async fn delete(place: Place, Form(fields): Form<Fields>) -> Result<Redirect
         place.files_at(fields.at).await?.into_iter().map(|(path, version)| edit(path, Some(version), None)).collect();
     let outcome = place.write(&fields, edits, Memory::default(), OnConflict::ChangeNothing).await?;
     // Its folder goes with its last file.
-    let (tree, folder) = (
-        place.web.replica.storage.records.project(&place.ticket.project_id).await?.head.tree_id()?,
-        place.folder().to_owned(),
-    );
+    let (tree, folder) =
+        (place.web.replica.readable(&place.ticket.project_id).await?.head.tree_id()?, place.folder().to_owned());
     let is_left = place.with_files(move |objects, _| Ok(files::find(objects, tree, &folder, 0).is_ok())).await?;
     Ok(place.after(&outcome, "files", if is_left { place.folder() } else { "" }))
 }

@@ -1,20 +1,19 @@
 //! Reading and downloading one file.
 
-use axum::body::Body;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
 use ws_shared::content::is_document;
-use ws_shared::git::{Kind, Objects, Version};
+use ws_shared::git::{Objects, Version};
 use ws_shared::path::WsPath;
-use ws_shared::problem::{Code, Problem};
+
 use ws_shared::settings::rounded_size;
 use ws_shared::text::one_line;
 
 use super::layout::{self, Failure};
 use super::place::{Place, encoded, parse_path};
 use super::{document, editor, markdown};
-use crate::git::files::{self, Preview};
+use crate::git::files::Preview;
 
 pub const MAX_SHOWN_BYTES: u64 = 1 << 20;
 const MAX_SHOWN_LINES: usize = 10_000;
@@ -95,30 +94,7 @@ fn numbered(text: &str) -> Markup {
 pub async fn download(place: Place) -> Result<Response, Failure> {
     let (at, path, own) = (place.at(), parse_path(&place.path)?, place.path.clone());
     let tree = place.tree(at).await?;
-    let (blob, pointer) = place
-        .with_files(move |objects, _| {
-            let version = files::find_file(objects, tree, &own, at)?;
-            Ok((objects.read(Kind::Blob, version.id)?, objects.pointer(version)?))
-        })
-        .await?;
-    let (size, body) = match pointer {
-        Some(pointer) => {
-            let gone = || Problem::new(Code::NotFound, "its content is no longer kept", "choose a later version");
-            (
-                pointer.size,
-                Body::from_stream(
-                    place
-                        .web
-                        .replica
-                        .storage
-                        .read_content(&place.ticket.project_id, pointer)
-                        .await?
-                        .ok_or_else(gone)?,
-                ),
-            )
-        }
-        None => (blob.len() as u64, blob.into()),
-    };
+    let (size, body) = place.web.replica.open_file(&place.ticket.project_id, tree, own, at).await?;
     let headers = [
         (header::CONTENT_TYPE, image_type(&path).unwrap_or("application/octet-stream").to_owned()),
         (header::CONTENT_DISPOSITION, format!("attachment; filename*=UTF-8''{}", encoded(path.name()))),

@@ -1,6 +1,6 @@
 use maud::{Markup, html};
+use ws_shared::git::ObjectId;
 use ws_shared::git::tree::{Node, Tree};
-use ws_shared::git::{ObjectId, Objects};
 use ws_shared::settings::rounded_size;
 use ws_shared::text::one_line;
 use ws_shared::{attributes, conflict};
@@ -72,10 +72,7 @@ async fn listing(place: &Place, folder: ObjectId) -> Result<Markup, Failure> {
             let (shown, pages) = layout::paged(&entries, PER_PAGE, page, &url);
             let mut rows = Vec::new();
             for (name, file) in shown {
-                let size = |version| {
-                    objects.pointer(version)?.map_or_else(|| objects.blob_size(version.id), |pointer| Ok(pointer.size))
-                };
-                rows.push((name.clone(), file.map(size).transpose()?));
+                rows.push((name.clone(), file.map(|version| files::size_of(objects, version)).transpose()?));
             }
             let readme =
                 entries.iter().find_map(|(name, file)| file.filter(|_| name.eq_ignore_ascii_case("readme.md")));

@@ -31,7 +31,7 @@ pub fn page(title: &str, person: Option<&Person>, content: Markup) -> Page {
             a .brand href="/" { img src="/icon.svg" alt="" width="22" height="22"; "Workspaces" }
             @if let Some(person) = person {
              form method="post" action="/sign-out" {
-              span .quiet { (person.token.user) }
+              span .quiet { (person.user) }
               (person.csrf_field())
               button .plain { "Sign out" }
              }

@@ -27,24 +27,43 @@ use ws_shared::problem::{Code, Problem};
 
 use crate::control::Control;
 use crate::git::Replica;
+use crate::signer::Signer;
 use layout::Failure;
+pub use session::{ask_to_sign_in, signed_in_token};
 
 const POLICY: &str =
     "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 /// An edited text of 1 MiB, every byte of it percent-encoded, and then some.
 const MAX_FORM_BYTES: usize = 16 << 20;
 
+/// The pages of one project, which a replica serves.
 pub struct Web {
-    control: Arc<Control>,
+    signer: Signer,
     replica: Arc<Replica>,
-    is_https: bool,
     conflicts: conflicts::Known,
 }
 
-pub fn routes(control: Arc<Control>, replica: Arc<Replica>, is_https: bool) -> Router {
+/// The pages outside any project, which control serves.
+pub struct Lobby {
+    control: Arc<Control>,
+    is_https: bool,
+}
+
+pub fn lobby_routes(control: Arc<Control>, is_https: bool) -> Router {
     let asset = |kind: &'static str, text: &'static str| {
         get(async move || ([(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, "max-age=300")], text))
     };
+    Router::new()
+        .route("/", get(projects::page))
+        .route("/sign-in", get(session::sign_in_by_link).post(session::sign_in))
+        .route("/sign-out", post(session::sign_out))
+        .route("/style.css", asset("text/css; charset=utf-8", include_str!("style.css")))
+        .route("/icon.svg", asset("image/svg+xml", include_str!("icon.svg")))
+        .route_layer(middleware::from_fn(guard))
+        .with_state(Arc::new(Lobby { control, is_https }))
+}
+
+pub fn project_routes(replica: Arc<Replica>, signer: Signer) -> Router {
     let views: [(&str, MethodRouter<Arc<Web>>); 11] = [
         ("files", get(folder::browse)),
         ("raw", get(file::download)),
@@ -59,11 +78,6 @@ pub fn routes(control: Arc<Control>, replica: Arc<Replica>, is_https: bool) -> R
         ("keep", post(conflicts::keep)),
     ];
     let mut router = Router::new()
-        .route("/", get(projects::page))
-        .route("/sign-in", get(session::sign_in_by_link).post(session::sign_in))
-        .route("/sign-out", post(session::sign_out))
-        .route("/style.css", asset("text/css; charset=utf-8", include_str!("style.css")))
-        .route("/icon.svg", asset("image/svg+xml", include_str!("icon.svg")))
         .route("/p/{project}", get(folder::browse))
         .route("/p/{project}/", get(folder::browse))
         .route("/p/{project}/changes/{number}", get(change::page).post(actions::revert));
@@ -73,16 +87,15 @@ pub fn routes(control: Arc<Control>, replica: Arc<Replica>, is_https: bool) -> R
             .route(&format!("/p/{{project}}/{view}/"), handlers.clone())
             .route(&format!("/p/{{project}}/{view}/{{*path}}"), handlers);
     }
-    let web = Web { control, replica, is_https, conflicts: Default::default() };
+    let web = Web { signer, replica, conflicts: Default::default() };
     router
         .route_layer(middleware::from_fn(guard))
         .route_layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
-        .fallback(async || Failure::from(Problem::new(Code::NotFound, "there is no such page", "check the link")))
         .with_state(Arc::new(web))
 }
 
 async fn guard(request: Request, next: Next) -> Response {
-    let mut response = if request.method() == Method::POST && is_from_elsewhere(request.headers()) {
+    secured(if request.method() == Method::POST && is_from_elsewhere(request.headers()) {
         Failure::from(Problem::new(
             Code::Forbidden,
             "the form was sent from another site",
@@ -91,7 +104,14 @@ async fn guard(request: Request, next: Next) -> Response {
         .into_response()
     } else {
         next.run(request).await
-    };
+    })
+}
+
+pub fn refusal(error: anyhow::Error) -> Response {
+    secured(Failure::from(error).into_response())
+}
+
+fn secured(mut response: Response) -> Response {
     for (name, value) in [
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),

@@ -11,7 +11,7 @@ use maud::{Markup, html};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use ws_shared::git::ObjectId;
-use ws_shared::path::WsPath;
+
 use ws_shared::problem::Problem;
 use ws_shared::proto::note;
 use ws_shared::text::one_line;
@@ -20,6 +20,7 @@ use super::Web;
 use super::layout::{self, Failure, Page};
 use super::session::Person;
 use crate::git::files::LargeFiles;
+pub use crate::git::files::parse_path;
 use crate::git::repository::ObjectReader;
 use crate::store::{ProjectRecord, Visitor};
 use crate::ticket::Ticket;
@@ -28,11 +29,6 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'
 
 pub fn encoded(path: &str) -> String {
     utf8_percent_encode(path, ESCAPED).to_string()
-}
-
-pub fn parse_path(path: &str) -> Result<WsPath, Problem> {
-    WsPath::new(path)
-        .map_err(|error| Problem::invalid(format!("'{path}' cannot be a file's path: {error}"), "choose another name"))
 }
 
 #[derive(Default, Deserialize)]
@@ -71,7 +67,6 @@ impl FromRequestParts<Arc<Web>> for Place {
     type Rejection = Response;
 
     async fn from_request_parts(parts: &mut Parts, web: &Arc<Web>) -> Result<Self, Response> {
-        let person = Person::from_request_parts(parts, web).await?;
         let place = async {
             let wrong =
                 |why: String| Problem::invalid(format!("that is not a page's address: {why}"), "check the link");
@@ -79,8 +74,9 @@ impl FromRequestParts<Arc<Web>> for Place {
                 .await
                 .map_err(|error| wrong(error.body_text()))?;
             let Query(options) = Query::try_from_uri(&parts.uri).map_err(|error| wrong(error.body_text()))?;
-            let (ticket, record) =
-                web.control.ticket(&person.token, &names.remove("project").unwrap_or_default()).await?;
+            let ticket = Ticket::of_request(&web.signer, &parts.headers)?;
+            let person = Person::of(&web.signer, &parts.headers, &ticket.actor.user)?;
+            let record = web.replica.readable(&ticket.project_id).await?;
             let path = names.remove("path").unwrap_or_default().trim_end_matches('/').to_owned();
             if !path.is_empty() {
                 parse_path(&path)?;

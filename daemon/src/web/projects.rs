@@ -6,9 +6,9 @@ use serde::Deserialize;
 use ws_shared::settings::rounded_size;
 use ws_shared::text::{count, one_line};
 
-use super::Web;
+use super::Lobby;
 use super::layout::{self, Failure, Page};
-use super::session::Person;
+use super::session::SignedIn;
 
 #[derive(Deserialize)]
 pub struct Position {
@@ -16,14 +16,14 @@ pub struct Position {
 }
 
 pub async fn page(
-    State(web): State<Arc<Web>>,
-    person: Person,
+    State(lobby): State<Arc<Lobby>>,
+    SignedIn(person, token): SignedIn,
     Query(position): Query<Position>,
 ) -> Result<Page, Failure> {
-    let (records, next) = web.control.projects_after(&person.token, position.after.as_deref()).await?;
+    let (records, next) = lobby.control.projects_after(&token, position.after.as_deref()).await?;
     let mut projects = Vec::new();
     for record in records {
-        let last = web.replica.storage.records.change(&record.project.id, record.head.change).await?;
+        let last = lobby.control.records.change(&record.project.id, record.head.change).await?;
         projects.push((record.project.value, record.head.usage.unwrap_or_default(), last));
     }
     Ok(layout::page(

@@ -14,11 +14,11 @@ use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::Token;
 use ws_shared::{random, time};
 
-use super::Web;
+use super::Lobby;
 use super::actions::Fields;
 use super::layout::{self, Failure, Page};
 use crate::failure;
-use crate::signer::Claims;
+use crate::signer::{Claims, Signer};
 
 const COOKIE: &str = "ws_session";
 const SESSION_SECONDS: u64 = 14 * 24 * 3600;
@@ -38,13 +38,46 @@ impl Claims for Session {
     }
 }
 
+impl Session {
+    fn of(signer: &Signer, headers: &HeaderMap) -> Result<Self, Problem> {
+        let lines = headers.get_all(header::COOKIE).into_iter().filter_map(|line| line.to_str().ok());
+        let mut ours = lines
+            .flat_map(|line| line.split(';'))
+            .filter_map(|cookie| cookie.trim().strip_prefix(COOKIE)?.strip_prefix('='));
+        ours.find_map(|signed| signer.verify(signed)).ok_or_else(signed_out)
+    }
+}
+
+fn signed_out() -> Problem {
+    let message = "you are signed out: to keep what you sent, sign in in another tab, then reload this one";
+    Problem::new(Code::Unauthenticated, message, "")
+}
+
+/// The id of the token that a browser signed in with.
+pub fn signed_in_token(signer: &Signer, headers: &HeaderMap) -> Result<String, Problem> {
+    Session::of(signer, headers).map(|session| session.token_id)
+}
+
+pub fn ask_to_sign_in(parts: &Parts, why: &Problem) -> Response {
+    let next = parts.uri.path_and_query().filter(|_| parts.method == Method::GET).map_or("/", |next| next.as_str());
+    let is_first_visit = *why == signed_out() && parts.method != Method::POST;
+    let status = if is_first_visit && parts.uri.path() == "/" { StatusCode::OK } else { StatusCode::UNAUTHORIZED };
+    super::secured((status, form(next, Some(why).filter(|_| !is_first_visit))).into_response())
+}
+
 /// Someone who is signed in.
 pub struct Person {
-    pub token: Token,
+    pub user: String,
     csrf: String,
 }
 
+pub struct SignedIn(pub Person, pub Token);
+
 impl Person {
+    pub fn of(signer: &Signer, headers: &HeaderMap, user: &str) -> Result<Self, Problem> {
+        Ok(Self { user: user.to_owned(), csrf: Session::of(signer, headers)?.csrf })
+    }
+
     /// For the changes of this sign-in, so that they can be undone together.
     pub fn session(&self) -> String {
         format!("web-{}", hex::encode(&Sha256::digest(&self.csrf)[..4]))
@@ -66,32 +99,19 @@ impl Person {
     }
 }
 
-impl FromRequestParts<Arc<Web>> for Person {
+impl FromRequestParts<Arc<Lobby>> for SignedIn {
     type Rejection = Response;
 
-    async fn from_request_parts(parts: &mut Parts, web: &Arc<Web>) -> Result<Self, Response> {
-        let next = parts.uri.path_and_query().filter(|_| parts.method == Method::GET).map_or("/", |next| next.as_str());
-        let cookies = parts
-            .headers
-            .get_all(header::COOKIE)
-            .into_iter()
-            .filter_map(|line| line.to_str().ok())
-            .flat_map(|line| line.split(';'));
-        let session = cookies
-            .filter_map(|cookie| cookie.trim().strip_prefix(COOKIE)?.strip_prefix('='))
-            .find_map(|signed| web.control.signer.verify::<Session>(signed));
-        let Some(session) = session else {
-            let status = if parts.uri.path() == "/" { StatusCode::OK } else { StatusCode::UNAUTHORIZED };
-            let ended = Problem::invalid(
-                "you are signed out: to keep what you sent, sign in in another tab, then reload this one",
-                "",
-            );
-            return Err((status, form(next, Some(&ended).filter(|_| parts.method == Method::POST))).into_response());
+    async fn from_request_parts(parts: &mut Parts, lobby: &Arc<Lobby>) -> Result<Self, Response> {
+        let signed_in = async {
+            let Session { token_id, csrf, .. } = Session::of(&lobby.control.signer, &parts.headers)?;
+            let token = lobby.control.token_by_id(&token_id).await?;
+            Ok(Self(Person { user: token.user.clone(), csrf }, token))
         };
-        match web.control.token_by_id(&session.token_id).await {
-            Ok(token) => Ok(Self { token, csrf: session.csrf }),
-            Err(error) => Err(refuse(next, error)),
-        }
+        signed_in.await.map_err(failure::problem).map_err(|problem| match problem.code {
+            Code::Unauthenticated => ask_to_sign_in(parts, &problem),
+            _ => Failure(problem).into_response(),
+        })
     }
 }
 
@@ -133,28 +153,32 @@ fn refuse(next: &str, error: anyhow::Error) -> Response {
     }
 }
 
-pub async fn sign_in(State(web): State<Arc<Web>>, headers: HeaderMap, Form(given): Form<SignIn>) -> Response {
-    web.start_session(&headers, web.control.authenticate(given.token.trim()).await, &given.next)
+pub async fn sign_in(State(lobby): State<Arc<Lobby>>, headers: HeaderMap, Form(given): Form<SignIn>) -> Response {
+    lobby.start_session(&headers, lobby.control.authenticate(given.token.trim()).await, &given.next)
 }
 
-pub async fn sign_in_by_link(State(web): State<Arc<Web>>, headers: HeaderMap, Query(given): Query<SignIn>) -> Response {
+pub async fn sign_in_by_link(
+    State(lobby): State<Arc<Lobby>>,
+    headers: HeaderMap,
+    Query(given): Query<SignIn>,
+) -> Response {
     if given.code.is_empty() {
         return form(&given.next, None).into_response();
     }
-    web.start_session(&headers, web.control.redeem(&given.code).await, &given.next)
+    lobby.start_session(&headers, lobby.control.redeem(&given.code).await, &given.next)
 }
 
 pub async fn sign_out(
-    State(web): State<Arc<Web>>,
-    person: Person,
+    State(lobby): State<Arc<Lobby>>,
+    SignedIn(person, _): SignedIn,
     headers: HeaderMap,
     Form(fields): Form<Fields>,
 ) -> Result<Response, Failure> {
     person.check_csrf(&fields.csrf)?;
-    Ok(web.with_cookie(&headers, "", 0, "/"))
+    Ok(lobby.with_cookie(&headers, "", 0, "/"))
 }
 
-impl Web {
+impl Lobby {
     fn start_session(&self, headers: &HeaderMap, token: anyhow::Result<Token>, next: &str) -> Response {
         // Only to a page of ours.
         let next = if next.starts_with("/p/") && next.bytes().all(|byte| byte.is_ascii_graphic()) { next } else { "/" };

@@ -6,6 +6,7 @@ mod child;
 mod connection;
 mod find;
 mod folder;
+mod health;
 mod history;
 mod inspect;
 mod login;

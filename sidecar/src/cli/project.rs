@@ -2,14 +2,13 @@
 
 use clap::Subcommand;
 use futures_util::TryStreamExt;
-use serde_json::{Value, json};
+use serde_json::json;
 use ws_shared::problem::Problem;
 use ws_shared::proto::{
     CompactRequest, Compacted, Empty, ForkRequest, Project, ProjectName, ProjectState, PurgeRequest, Purged,
 };
 use ws_shared::settings::{Settings, rounded_size};
 use ws_shared::text::{count, one_line};
-use ws_shared::time::rfc3339;
 
 use super::output::{self, Output, heading, table};
 use crate::remote::{Server, Session};
@@ -77,7 +76,7 @@ pub async fn project(output: Output, server: Server, command: ProjectCommand) ->
                 ..Project::default()
             };
             let state = control.create_project(server.with_token(project)?).await.map_err(failed)?.into_inner();
-            output.show(&project_json(&state), |_| format!("Created project {name}. Next: wsctl attach {name} DIR"));
+            output.show(&state.to_json(), |_| format!("Created project {name}. Next: wsctl attach {name} DIR"));
         }
         ProjectCommand::List => {
             let states: Vec<_> = control
@@ -99,25 +98,25 @@ pub async fn project(output: Output, server: Server, command: ProjectCommand) ->
                     rounded_size(state.stored_bytes),
                 ]
             };
-            output.show(&states.iter().map(project_json).collect::<Vec<_>>(), |_| {
+            output.show(&states.iter().map(ProjectState::to_json).collect::<Vec<_>>(), |_| {
                 table(heading("NAME KIND CHANGE FILES STORED").chain(states.iter().map(row)))
             });
         }
         ProjectCommand::Show { name } => {
             let state =
                 control.get_project(server.with_token(ProjectName { name })?).await.map_err(failed)?.into_inner();
-            output.show(&project_json(&state), |_| describe_project(&state));
+            output.show(&state.to_json(), |_| describe_project(&state));
         }
         ProjectCommand::Set { name, settings } => {
             let project = Project { name, settings: settings.into_iter().collect(), ..Project::default() };
             let state = control.set_project(server.with_token(project)?).await.map_err(failed)?.into_inner();
-            output.show(&project_json(&state), |_| describe_project(&state));
+            output.show(&state.to_json(), |_| describe_project(&state));
         }
         ProjectCommand::Fork { name, new, at } => {
             let session = Session::new(server.clone(), &name, drop);
             let request = session.ticket().await?.on(ForkRequest { name: new.clone(), at })?;
             let state = session.repository().fork(request).await.map_err(failed)?.into_inner();
-            output.show(&project_json(&state), |_| {
+            output.show(&state.to_json(), |_| {
                 format!("Forked {name} into {new}. Next: wsctl token create --user NAME --project {new}")
             });
         }
@@ -157,41 +156,11 @@ pub async fn project(output: Output, server: Server, command: ProjectCommand) ->
     Ok(())
 }
 
-/// By the key of the limit.
-fn usage(state: &ProjectState) -> [(&'static str, u64); 4] {
-    let usage = state.head.as_ref().and_then(|head| head.usage).unwrap_or_default();
-    [
-        ("files", usage.files),
-        ("inline-total", usage.inline_bytes),
-        ("lfs-total", usage.lfs_bytes),
-        ("stored-total", state.stored_bytes),
-    ]
-}
-
-fn project_json(state: &ProjectState) -> Value {
-    let (project, head) = (state.project.clone().unwrap_or_default(), state.head.clone().unwrap_or_default());
-    json!({
-        "name": project.name,
-        "id": project.id,
-        "kind": project.kind,
-        "cell": project.cell,
-        "created": rfc3339(project.created),
-        "change": head.change,
-        "commit": Some(head.commit).filter(|commit| !commit.is_empty()),
-        "usage": std::collections::BTreeMap::from(usage(state)),
-        "settings": Settings::of(&project).shown(),
-    })
-}
-
 fn describe_project(state: &ProjectState) -> String {
     let (project, change) =
         (state.project.clone().unwrap_or_default(), state.head.as_ref().map_or(0, |head| head.change));
-    let used = |key| {
-        usage(state)
-            .into_iter()
-            .find(|(limit, _)| *limit == key)
-            .map(|(_, used)| if key == "files" { used.to_string() } else { rounded_size(used) })
-    };
+    let used =
+        |key| state.usage().get(key).map(|used| if key == "files" { used.to_string() } else { rounded_size(*used) });
     let rows = Settings::of(&project)
         .shown()
         .into_iter()

@@ -17,7 +17,7 @@ use ws_shared::{random, text};
 
 use super::child::{self, ALL_SIGNALS, STOP_SIGNALS, Signals};
 use super::connection::{Connection, resolve};
-use super::{NOT_SAVED, Outcome, background, finish, output, render, system_problem};
+use super::{NOT_SAVED, Outcome, background, finish, health, output, render, system_problem};
 use crate::folder::{Abilities, STATE_FILE};
 use crate::remote::credentials::Credentials;
 use crate::remote::{Server, Session};
@@ -59,6 +59,9 @@ struct Cli {
     /// Do without these abilities of the kernel, where they misbehave
     #[arg(long, env = "WS_WITHOUT", value_name = "ABILITY", value_delimiter = ',')]
     without: Vec<Ability>,
+    /// Serve /healthz, /readyz and /metrics here
+    #[arg(long, env = "WS_HEALTH_LISTEN", value_name = "ADDRESS")]
+    health_listen: Option<String>,
     /// For `wsctl attach`: print the status once the files are there, then leave the caller.
     #[arg(long, hide = true)]
     background: bool,
@@ -118,11 +121,17 @@ pub fn main() -> ExitCode {
 
 async fn run(cli: Cli) -> Outcome {
     let mut signals = Signals::catch(if cli.command.is_empty() { &STOP_SIGNALS } else { &ALL_SIGNALS })?;
-    let mut attachments = Vec::new();
+    let (mut attachments, ready) = (Vec::new(), health::Folders::default());
+    if let Some(address) = &cli.health_listen {
+        health::serve(address, ready.clone()).await?;
+    }
     let was_interrupted = tokio::select! {
         attached = attach_all(&cli, &mut attachments) => attached.map(|()| None)?,
         signal = signals.next() => Some(128 + signal.as_raw() as u8).filter(|_| !cli.command.is_empty()).or(Some(0)),
     };
+    if was_interrupted.is_none() {
+        ready.get_or_init(|| cli.folders.iter().map(|(_, root)| root.clone()).collect());
+    }
     let (inboxes, ends): (Vec<_>, Vec<_>) = attachments.into_iter().map(|one| (one.inbox, one.ended)).unzip();
     let mut all_ended = std::pin::pin!(join_all(ends));
     let (code, detached) = match was_interrupted {

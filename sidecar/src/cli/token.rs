@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::Subcommand;
 use futures_util::TryStreamExt;
-use serde_json::{Value, json};
+
 use ws_shared::problem::Problem;
 use ws_shared::proto::{CreateTokenRequest, Empty, Grant, RevokeTokenRequest, Token};
 use ws_shared::time::{millis, rfc3339};
@@ -23,8 +23,14 @@ pub enum TokenCommand {
         #[arg(long)]
         agent: Option<String>,
         /// A project that it reaches
-        #[arg(long = "project", value_name = "PROJECT[:ROLE]", required = true)]
+        #[arg(long = "project", value_name = "PROJECT[:ROLE]", required_unless_present = "admin")]
         projects: Vec<String>,
+        /// In place of projects: let it manage projects and tokens
+        #[arg(long, conflicts_with = "projects")]
+        admin: bool,
+        /// Make it an admin only of the projects whose names start with this
+        #[arg(long, requires = "admin", conflicts_with = "projects", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+        prefix: Option<String>,
         /// The role in projects that name none
         #[arg(long, default_value = "write", value_parser = ["read", "write"])]
         role: String,
@@ -41,7 +47,7 @@ pub enum TokenCommand {
 pub async fn token(output: Output, server: Server, command: TokenCommand) -> Result<(), Problem> {
     let (mut control, failed) = (server.control(), |status| server.problem(status));
     match command {
-        TokenCommand::Create { user, agent, projects, role, ttl } => {
+        TokenCommand::Create { user, agent, projects, admin, prefix, role, ttl } => {
             let grant = |given: &String| {
                 let (project, role) = given.split_once(':').unwrap_or((given, &role));
                 Grant { project: project.into(), role: role.into(), ..Grant::default() }
@@ -51,11 +57,10 @@ pub async fn token(output: Output, server: Server, command: TokenCommand) -> Res
                 agent: agent.unwrap_or_default(),
                 grants: projects.iter().map(grant).collect(),
                 ttl_ms: ttl.map(millis),
+                admin_prefix: admin.then(|| prefix.unwrap_or_default()),
             };
             let created = control.create_token(server.with_token(request)?).await.map_err(failed)?.into_inner();
-            let mut shown = token_json(&created.token.unwrap_or_default());
-            shown["token"] = created.secret.clone().into();
-            output.show(&shown, |_| created.secret);
+            output.show(&created.to_json(), |_| created.secret);
         }
         TokenCommand::List => {
             let mut tokens: Vec<_> = control
@@ -79,11 +84,15 @@ pub async fn token(output: Output, server: Server, command: TokenCommand) -> Res
                     token.id.clone(),
                     token.user.clone(),
                     token.agent.clone(),
-                    if token.admin { "all (admin)".into() } else { grants },
+                    match token.admin_scope() {
+                        Some("") => "all (admin)".into(),
+                        Some(prefix) => format!("{prefix}* (admin)"),
+                        None => grants,
+                    },
                     expires,
                 ]
             };
-            output.show(&tokens.iter().map(token_json).collect::<Vec<_>>(), |_| {
+            output.show(&tokens.iter().map(Token::to_json).collect::<Vec<_>>(), |_| {
                 table(heading("ID USER AGENT PROJECTS EXPIRES").chain(tokens.iter().map(row)))
             });
         }
@@ -93,20 +102,8 @@ pub async fn token(output: Output, server: Server, command: TokenCommand) -> Res
                 .await
                 .map_err(failed)?
                 .into_inner();
-            output.show(&token_json(&token), |_| format!("Revoked token {} of {}", token.id, token.user));
+            output.show(&token.to_json(), |_| format!("Revoked token {} of {}", token.id, token.user));
         }
     }
     Ok(())
-}
-
-fn token_json(token: &Token) -> Value {
-    json!({
-        "id": token.id,
-        "user": token.user,
-        "agent": Some(&token.agent).filter(|agent| !agent.is_empty()),
-        "admin": token.admin,
-        "projects": token.grants.iter().map(|grant| json!({"project": grant.project, "role": grant.role})).collect::<Vec<_>>(),
-        "created": rfc3339(token.created),
-        "expires": token.expires.map(rfc3339),
-    })
 }

@@ -26,6 +26,7 @@ use crate::sync::SyncRequest;
 pub const ENVIRONMENT: &str = "\
 The server is WS_SERVER, else that of `wsctl login`, else http://127.0.0.1:7420.
 The token is WS_TOKEN, else in WS_TOKEN_FILE, else that of `wsctl login`, else a local server's admin.token.
+WS_CA_FILE names a private CA. HTTPS_PROXY, HTTP_PROXY and NO_PROXY apply.
 Exit codes: 0 done, 1 failed, 2 wrong usage, 3 work is not saved.";
 
 /// Shared folders for people and agents. Inside an attached folder it needs no token.

@@ -9,6 +9,7 @@ use ws_shared::lfs::pointer::Pointer;
 use ws_shared::problem::Problem;
 
 use crate::remote::Session;
+pub use crate::remote::dial::http_client as client;
 
 const BATCH_TIME: Duration = Duration::from_secs(60);
 
@@ -37,16 +38,4 @@ pub async fn batch(
     }
     let answers = response.json::<batch::Response>().await.map_err(unreachable)?.objects;
     Ok(answers.into_iter().filter_map(|answer| Some((answer.object.pointer()?, answer))).collect())
-}
-
-pub fn client() -> Result<reqwest::Client, Problem> {
-    #[allow(deprecated, reason = "its successor can need cmake to build")]
-    rustls::crypto::ring::default_provider().install_default().ok();
-    // The sidecar's gRPC uses no proxy either.
-    let builder = || reqwest::Client::builder().no_proxy().connect_timeout(Duration::from_secs(10));
-    // A sandbox may have no certificates, and need none.
-    let built = builder().build().or_else(|_| builder().tls_certs_only([]).build());
-    built.map_err(|error| {
-        Problem::failed(format!("cannot set up HTTP: {error}"), "check this system's TLS certificates")
-    })
 }

@@ -31,7 +31,7 @@ struct Logins {
     tokens: BTreeMap<String, String>,
 }
 
-fn variable(name: &str) -> Option<String> {
+pub(super) fn variable(name: &str) -> Option<String> {
     env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
@@ -137,7 +137,7 @@ pub fn fingerprint(token: &str) -> String {
     hex::encode(&Pointer::of_bytes(format!("fingerprint {token}").as_bytes()).oid.0[..8])
 }
 
-fn read_text(file: &Path) -> io::Result<String> {
+pub(super) fn read_text(file: &Path) -> io::Result<String> {
     Ok(encoding_rs::UTF_8.decode(&fs::read(file)?).0.trim().to_owned())
 }
 

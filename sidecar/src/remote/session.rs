@@ -30,6 +30,7 @@ pub struct Ticket {
     pub access: Access,
     pub project_id: String,
     renew_at: Instant,
+    expires: Instant,
 }
 
 impl Ticket {
@@ -49,7 +50,18 @@ impl Session {
         }
     }
 
+    /// Every call starts with this, so it is also where a rate limit's retry time is waited out.
     pub async fn ticket(&self) -> Result<Ticket, Problem> {
+        loop {
+            self.server.keep_quiet().await;
+            match self.known_or_new_ticket().await {
+                Err(problem) if problem.retry_after_ms.is_some() => self.server.heed(&problem),
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn known_or_new_ticket(&self) -> Result<Ticket, Problem> {
         let mut cached = self.ticket.lock().await;
         let token = self.server.credentials.token()?;
         let fingerprint = credentials::fingerprint(&token);
@@ -61,10 +73,22 @@ impl Session {
         }
         let (asked, request) = (Instant::now(), authorized(ProjectName { name: self.project.clone() }, &token)?);
         let reply = tokio::time::timeout(LOCATE_TIME, self.server.control().locate(request)).await;
-        let location = reply
-            .map_err(|late| self.server.unreachable(&late))?
-            .map_err(|status| self.server.problem(status))?
-            .into_inner();
+        let reply = reply.map_err(|late| self.server.unreachable(&late));
+        let location = match (reply.and_then(|reply| reply.map_err(|status| self.server.problem(status))), &mut *cached)
+        {
+            (Ok(location), _) => location.into_inner(),
+            // While control is away, the rest of a fleet still honours the old one.
+            (Err(problem), Some(old))
+                if problem.code == Code::Unavailable
+                    && old.access.fingerprint == fingerprint
+                    && Instant::now() < old.expires =>
+            {
+                self.server.heed(&problem);
+                old.renew_at = old.expires.min(Instant::now() + LOCATE_TIME);
+                return Ok(old.clone());
+            }
+            (Err(problem), _) => return Err(problem),
+        };
         let access =
             Access { fingerprint, actor: location.actor.unwrap_or_default(), may_write: location.role == role::WRITE };
         (self.on_access)(access.clone());
@@ -75,6 +99,7 @@ impl Session {
                 project_id: location.project.unwrap_or_default().id,
                 access,
                 renew_at: asked + Duration::from_millis(location.ticket_ttl_ms / 2),
+                expires: asked + Duration::from_millis(location.ticket_ttl_ms),
             })
             .clone())
     }
@@ -85,6 +110,7 @@ impl Session {
 
     /// A refusal of the ticket, or of the project that it names, is final only if a new ticket would be no different.
     pub async fn explain(&self, problem: Problem) -> Problem {
+        self.server.heed(&problem);
         if !matches!(problem.code, Code::Unauthenticated | Code::NotFound) {
             return problem;
         }

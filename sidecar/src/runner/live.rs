@@ -192,7 +192,10 @@ impl Live {
                 _ => {}
             }
         } else if let (Some(problem), None) = (&problem, self.engine.position()) {
-            return Err(problem.clone().into());
+            // A first attach has nothing to go on with, unless it was only told to wait.
+            if problem.retry_after_ms.is_none() {
+                return Err(problem.clone().into());
+            }
         } else if self.engine.is_ready() && (problem.is_some() || runner.visit.has_tried()) {
             self.write_reserved();
             if let Some(ready) = runner.ready.take() {

@@ -81,6 +81,9 @@ pub struct Unit {
     pub author: Option<Actor>,
     pub session: String,
     pub edits: Vec<QueuedEdit>,
+    /// When the first of its edits was noticed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -73,6 +73,7 @@ impl Engine {
             paths.dedup_by(|left, right| left.0 == right.0);
         }
         let settles_debt = paths.iter().any(|(path, ..)| self.barriers.owed.contains(path));
+        let since = paths.iter().map(|(_, mark, _)| mark.since).fold(self.host.now(), u64::min);
         let mut found = Vec::new();
         for (path, mark, urgency) in paths {
             found.extend(self.capture_path(&path, mark, urgency, false)?);
@@ -99,7 +100,7 @@ impl Engine {
             }
             edits.push(edit);
         }
-        self.enqueue(edits, message)?;
+        self.enqueue(edits, message, since)?;
         for path in &moved {
             self.ignored.remove(path.as_str());
             path.ancestors().for_each(|folder| self.host.watch(folder));

@@ -43,7 +43,7 @@ impl Engine {
         });
         let finished: Vec<_> = finished.map(|(slot, _)| *slot).collect();
         let edits = self.capture_displaced(Urgency::Quiet)?;
-        self.enqueue(edits, None)?;
+        self.enqueue(edits, None, self.host.now())?;
 
         let queued: HashSet<_> =
             self.state.queue.values().flat_map(|unit| &unit.edits).map(|edit| &edit.source).collect();

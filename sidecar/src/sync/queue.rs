@@ -14,7 +14,12 @@ use crate::state::{Entry, QueuedEdit, Source, Unit};
 pub const SEPARATE_UNITS: usize = 256;
 
 impl Engine {
-    pub(super) fn enqueue(&mut self, mut edits: Vec<QueuedEdit>, mut message: Option<String>) -> Result<()> {
+    pub(super) fn enqueue(
+        &mut self,
+        mut edits: Vec<QueuedEdit>,
+        mut message: Option<String>,
+        mut since: u64,
+    ) -> Result<()> {
         let access = self.state.meta.access.as_ref().filter(|access| access.fingerprint == self.host.fingerprint());
         let author = access.map(|access| access.actor.clone());
         let overflow = self
@@ -29,6 +34,7 @@ impl Engine {
             .filter(|_| !edits.is_empty() || message.is_some());
         if let Some(earlier) = open.and_then(|key| self.state.queue.remove(&key)) {
             self.landing.fall_behind(earlier.edits.iter().map(|edit| edit.shown_path().clone()));
+            since = earlier.since.unwrap_or(since).min(since);
             (edits, message) = (join(earlier.edits, edits), message.or(earlier.message));
         }
         if edits.is_empty() {
@@ -37,7 +43,14 @@ impl Engine {
         edits.iter_mut().zip(0..).for_each(|(edit, number)| edit.number = number);
         let key = open.unwrap_or_else(|| self.state.next_number());
         // A joined unit gets a new id too: a copy of this sandbox may have sent the old one.
-        let unit = Unit { id: self.host.unit_id()?, message, author, session: self.options.session.clone(), edits };
+        let unit = Unit {
+            id: self.host.unit_id()?,
+            message,
+            author,
+            session: self.options.session.clone(),
+            edits,
+            since: Some(since),
+        };
         self.state.queue.insert(key, unit);
         self.barriers.note_unit(key);
         self.send_soon();

@@ -11,6 +11,7 @@ use ws_shared::problem::{Code, Problem};
 
 use super::Engine;
 use super::land::{Wait, database_in_use};
+use super::unsaved::Mark;
 use crate::folder::{FileKind, Place};
 use crate::state::{Form, Notice, Source};
 use crate::texts::TextProgress;
@@ -34,6 +35,8 @@ pub struct Status {
     pub state: Condition,
     pub change: u64,
     pub pending: Vec<String>,
+    /// The age of the oldest pending edit.
+    pub oldest_unsaved_seconds: Option<f64>,
     pub held: Vec<PathProblem>,
     pub conflicts: Vec<Conflict>,
     /// Why it is offline or halted, or why pending work is not moving.
@@ -168,6 +171,9 @@ impl Engine {
                 None => Condition::Synced,
             },
             change: self.state.meta.head.as_ref().map_or(0, |head| head.change),
+            oldest_unsaved_seconds: self
+                .oldest_unsaved()
+                .map(|since| self.host.now().saturating_sub(since) as f64 / 1000.0),
             pending,
             held,
             conflicts: self.conflicts(),
@@ -211,14 +217,23 @@ impl Engine {
                 None => pending.extend([edit.shown_path()]),
             }
         }
+        pending.extend(self.uncaptured().map(|(path, _)| path));
+        (held, pending.into_iter().map(WsPath::to_string).collect())
+    }
+
+    fn uncaptured(&self) -> impl Iterator<Item = (&WsPath, &Mark)> {
         let written = self.unsaved.open.iter().filter(|(path, mark)| {
             self.state
                 .index
                 .get(*path)
                 .is_none_or(|entry| Some(entry.stamp) != mark.stamp || mark.stamp == Some(Default::default()))
         });
-        pending.extend(self.unsaved.dirty.keys().chain(written.map(|(path, _)| path)));
-        (held, pending.into_iter().map(WsPath::to_string).collect())
+        self.unsaved.dirty.iter().chain(written)
+    }
+
+    fn oldest_unsaved(&self) -> Option<u64> {
+        let queued = self.state.queue.values().map(|unit| unit.since.unwrap_or(self.host.now()));
+        queued.chain(self.uncaptured().map(|(_, mark)| mark.since)).min()
     }
 
     fn conflicts(&self) -> Vec<Conflict> {

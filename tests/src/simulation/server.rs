@@ -200,6 +200,7 @@ impl Server {
             role: role::WRITE.into(),
             token_id: actor.user.clone(),
             is_admin: false,
+            admin_prefix: String::new(),
             actor,
             expires: u64::MAX,
         };

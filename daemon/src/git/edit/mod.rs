@@ -67,7 +67,7 @@ impl Replica {
         }
         let (editing, unit) = (Arc::new(editing), random::hex::<16>()?);
         for losses in 0..ATTEMPTS {
-            let (started, record) = (Instant::now(), self.records.project(&ticket.project_id).await?);
+            let (started, record) = (Instant::now(), self.readable(&ticket.project_id).await?);
             let rounds = self.rounds(&record, &editing.intent).await?;
             let (outcome, submission) = self.prepare(ticket, record, editing.clone(), rounds).await?;
             let Some(mut submission) = submission else { return Ok(outcome) };

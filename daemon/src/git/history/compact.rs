@@ -37,7 +37,7 @@ impl Replica {
     }
 
     async fn compact_under_lease(&self, project_id: &str, actor: &Actor, when_due: bool) -> Result<Compacted> {
-        let start = self.records.project(project_id).await?;
+        let start = self.readable(project_id).await?;
         let nothing = Compacted { thinned_through: start.history.thinned_through, ..Compacted::default() };
         let thinned_through =
             start.head.change.saturating_sub(Settings::of(&start.project).compact_keep).max(nothing.thinned_through);

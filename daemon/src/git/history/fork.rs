@@ -17,10 +17,17 @@ use crate::git::packs::Workbench;
 use crate::git::{Replica, blocking, record};
 use crate::lfs::links::UPLOAD_TIME;
 use crate::store::{Beginning, Due, History, ProjectRecord};
+use crate::ticket::{Ticket, require_within};
 
 const COPIES_AT_ONCE: usize = 8;
 
 impl Replica {
+    pub async fn fork_for(&self, ticket: &Ticket, request: ForkRequest) -> Result<ProjectRecord> {
+        ticket.require_admin()?;
+        require_within(&ticket.admin_prefix, &request.name)?;
+        self.fork(&ticket.project_id, &ticket.actor, request).await
+    }
+
     pub async fn fork(
         &self,
         source_id: &str,
@@ -34,7 +41,7 @@ impl Replica {
         // No collection of the source may take what is being copied.
         let lease = self.lease(source_id).await?;
         let outcome = async {
-            let source = self.records.project(source_id).await?;
+            let source = self.readable(source_id).await?;
             let fork = Project { id: random::hex::<12>()?, name, created: time::now(), ..source.project.value.clone() };
             // If it never gets its name, this frees what was copied.
             self.records.schedule(&Due::at(&fork, time::now() + time::millis(UPLOAD_TIME))).await?;

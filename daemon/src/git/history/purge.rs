@@ -115,7 +115,7 @@ impl Replica {
     }
 
     async fn purge_under(&self, lease: &Lease, project_id: &str, actor: &Actor, path: WsPath) -> Result<Purged> {
-        let start = self.records.project(project_id).await?;
+        let start = self.readable(project_id).await?;
         let (stops, mut replay) =
             (self.stops(&start).await?, Replay::new(self.project(project_id), Some(Eraser::new(path.clone()))));
         let replay = blocking(move || replay.follow(&stops).map(|()| replay)).await?;

@@ -35,7 +35,7 @@ impl Replica {
         let (project, mut reached, rewrite) = (replay.project.clone(), start.head.change, std::sync::Arc::new(rewrite));
         let _turn = project.turns.take("").await;
         loop {
-            let base = self.records.project(&project.id).await?;
+            let base = self.readable(&project.id).await?;
             if base.fence.value != start.fence.value || base.history.value != start.history.value {
                 return Err(Problem::new(
                     Code::Unavailable,

@@ -37,8 +37,7 @@ async fn upload_pack(
     headers: &HeaderMap,
     settings: &[&str],
 ) -> Result<(Command, TempDir)> {
-    let (head, project) =
-        (replica.records.project(&ticket.project_id).await?.head, replica.project(&ticket.project_id));
+    let (head, project) = (replica.readable(&ticket.project_id).await?.head, replica.project(&ticket.project_id));
     let view = blocking(move || project.repository.view(&head.commit)).await?;
     let mut git = Command::from(command::git(view.path()));
     git.envs(protocol(headers).map(|protocol| ("GIT_PROTOCOL", protocol))).kill_on_drop(true);

@@ -35,7 +35,7 @@ struct RefUpdate {
 
 pub async fn advertise(replica: &Replica, ticket: &Ticket) -> Result<Vec<u8>> {
     ticket.require_write()?;
-    let head = replica.records.project(&ticket.project_id).await?.head;
+    let head = replica.readable(&ticket.project_id).await?.head;
     let first = if head.commit.is_empty() {
         format!("{NO_COMMIT} capabilities^{{}}")
     } else {
@@ -121,7 +121,7 @@ async fn submit(
     mut request: File,
     started: Instant,
 ) -> Result<Outcome> {
-    let head = replica.records.project(&ticket.project_id).await?.head;
+    let head = replica.readable(&ticket.project_id).await?.head;
     let is_current = head.commit == old || head.commit.is_empty() && old == NO_COMMIT;
     let base = is_current.then(|| head.position(&ticket.project_id));
     let header = SubmitHeader { base, commit: new, session: "git-push".into(), ..SubmitHeader::default() };

@@ -11,7 +11,7 @@ use ws_shared::lfs::pointer::{MAX_POINTER_BYTES, Pointer};
 use ws_shared::time;
 
 use super::Lease;
-use crate::control::DEFAULT_CELL;
+
 use crate::durable::unless_absent;
 use crate::git::repository::Repository;
 use crate::git::{Replica, blocking};
@@ -57,14 +57,14 @@ impl Replica {
 
     /// Frees the storage of every deleted project without waiting for a server to.
     pub async fn free_all_deleted(&self) -> Result<()> {
-        let mut page = self.records.due(DEFAULT_CELL, None, time::now()).await?;
+        let mut page = self.records.due(&self.storage.cell, None, time::now()).await?;
         while !page.is_empty() {
             for due in &page {
                 if self.records.find_project(&due.project_id).await?.is_none() {
                     self.free_files(&due.project_id).await?;
                 }
             }
-            page = self.records.due(DEFAULT_CELL, page.last(), time::now()).await?;
+            page = self.records.due(&self.storage.cell, page.last(), time::now()).await?;
         }
         Ok(())
     }

@@ -15,7 +15,7 @@ use tokio::task::JoinSet;
 use ws_shared::time;
 
 use super::Replica;
-use crate::control::DEFAULT_CELL;
+
 use crate::store::Due;
 pub use lease::Lease;
 
@@ -40,7 +40,7 @@ pub async fn run(replica: Arc<Replica>) {
                 failed.insert(project, (Instant::now(), pause));
             }
         }
-        let due = replica.records.due(DEFAULT_CELL, None, time::now()).await.unwrap_or_default();
+        let due = replica.records.due(&replica.storage.cell, None, time::now()).await.unwrap_or_default();
         let collections = due.into_iter().map(|due| (due.project_id.clone(), Some(due)));
         for (id, due) in collections.chain(replica.changed_projects().into_iter().map(|id| (id, None))) {
             // Collections are slow, so they leave room for the rest.

@@ -1,0 +1,82 @@
+//! The metrics: what each means, and the database's.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use async_trait::async_trait;
+use metrics::{counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram};
+use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
+
+use crate::store::{Database, Item, Order, Write};
+
+const SECONDS: [f64; 12] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0, 30.0];
+/// Samples pile up until they are folded into buckets.
+const FOLDING: Duration = Duration::from_secs(5);
+
+pub(crate) fn start() -> Result<PrometheusHandle> {
+    let handle = PrometheusBuilder::new().set_buckets(&SECONDS)?.install_recorder()?;
+    describe_counter!("ws_requests_total", "Requests by kind and HTTP status.");
+    describe_counter!("ws_rate_limited_total", "Requests refused by a token's rate limit.");
+    describe_gauge!("ws_replicas_ready", "Replicas of each cell that this process finds ready.");
+    describe_counter!("ws_submits_total", "Submits by outcome.");
+    describe_histogram!("ws_submit_seconds", "From a submit's arrival to its outcome, the wait for a turn included.");
+    describe_gauge!("ws_outbox_lag_seconds", "Age of the oldest change that a reader of the outbox has not handled.");
+    describe_counter!("ws_parsed_total", "Large files that this process has parsed.");
+    describe_counter!("ws_stored_bytes_total", "Bytes that this process has added to storage.");
+    describe_gauge!("ws_storage_size_bytes", "Size of the file system of the cell's folder.");
+    describe_gauge!("ws_storage_free_bytes", "Room left on the file system of the cell's folder.");
+    describe_histogram!("ws_database_seconds", "Calls to the database.");
+    describe_counter!("ws_database_failures_total", "Calls to the database that failed.");
+    let folding = handle.clone();
+    tokio::spawn(async move {
+        loop {
+            tokio::time::sleep(FOLDING).await;
+            folding.run_upkeep();
+        }
+    });
+    Ok(handle)
+}
+
+/// `oldest` is the time of the oldest change that the reader has not handled.
+pub(crate) fn outbox_lag(reader: &'static str, oldest: Option<u64>) {
+    let age = oldest.map_or(0, |time| ws_shared::time::now().saturating_sub(time));
+    gauge!("ws_outbox_lag_seconds", "reader" => reader).set(Duration::from_millis(age));
+}
+
+pub(crate) struct Measured(pub Arc<dyn Database>);
+
+async fn timed<T>(call: &'static str, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let (started, outcome) = (Instant::now(), work.await);
+    histogram!("ws_database_seconds", "call" => call).record(started.elapsed());
+    counter!("ws_database_failures_total").increment(outcome.is_err().into());
+    outcome
+}
+
+#[async_trait]
+impl Database for Measured {
+    async fn get(&self, partition: &str, keys: &[String]) -> Result<Vec<Item>> {
+        timed("get", self.0.get(partition, keys)).await
+    }
+
+    async fn scan(&self, partition: &str, after: Option<&str>, order: Order, limit: usize) -> Result<Vec<Item>> {
+        timed("scan", self.0.scan(partition, after, order, limit)).await
+    }
+
+    async fn transact(&self, writes: Vec<Write>) -> Result<bool> {
+        timed("transact", self.0.transact(writes)).await
+    }
+
+    async fn shrink(&self) -> Result<()> {
+        self.0.shrink().await
+    }
+
+    async fn close(&self) {
+        self.0.close().await;
+    }
+
+    async fn snapshot(&self, file: &Path) -> Result<()> {
+        self.0.snapshot(file).await
+    }
+}
