@@ -17,6 +17,7 @@ use super::{Daemon, Ran, Run, Tree, program, tree, wait_until};
 pub struct Member {
     sidecar: Mutex<Option<Daemon>>,
     pub root: PathBuf,
+    pub project: String,
     pub variables: BTreeMap<String, String>,
     home: PathBuf,
     _scratch: Arc<TempDir>,
@@ -31,7 +32,14 @@ impl Member {
             .unwrap()
             .keep();
         fs::create_dir(home.join("work")).unwrap();
-        Self { sidecar: Mutex::default(), root: home.join("work"), variables: BTreeMap::new(), home, _scratch: scratch }
+        Self {
+            sidecar: Mutex::default(),
+            root: home.join("work"),
+            project: "demo".into(),
+            variables: BTreeMap::new(),
+            home,
+            _scratch: scratch,
+        }
     }
 
     pub fn with(mut self, variable: &str, value: &str) -> Self {
@@ -53,7 +61,7 @@ impl Member {
 
     pub fn sidecar(&self, options: &[&str]) -> Command {
         let mut command = self.command(program("ws-sidecar"));
-        command.arg(format!("demo={}", self.root.display())).args(options);
+        command.arg(format!("{}={}", self.project, self.root.display())).args(options);
         command
     }
 

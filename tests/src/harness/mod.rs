@@ -5,6 +5,8 @@ mod client;
 mod clone;
 pub mod documents;
 mod files;
+pub mod fleet;
+mod http;
 mod lfs_client;
 mod member;
 pub mod model;
@@ -21,6 +23,8 @@ pub use browser::Browser;
 pub use client::Client;
 pub use clone::{GitUser, has_git_lfs};
 pub use files::{Tree, copy_tree, disk_use, noise, tree};
+pub use fleet::Fleet;
+pub use http::{http_get, http_send, metric_in};
 pub use lfs_client::LfsClient;
 pub use member::Member;
 pub use namespace::{fill_disk, in_own_namespace, mount_tmpfs};
@@ -28,7 +32,7 @@ pub use process::{Daemon, Ran, Run, peak_memory, program, signal};
 pub use relay::Relay;
 pub use s3::{S3, S3Kind};
 pub use visitor::{Reply, Visitor};
-pub use world::World;
+pub use world::{World, free_address};
 
 const PATIENCE: Duration = Duration::from_secs(90);
 

@@ -1,7 +1,7 @@
 use std::ffi::OsStr;
 use std::fs;
-use std::io::{Read, Write};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Daemon, Member, Ran, Run, program};
+use super::{Daemon, Member, Ran, Run, http_get, metric_in, program};
 
 /// A server with one project, `demo`.
 pub struct World {
@@ -99,17 +99,17 @@ impl World {
         self.server.lock().take();
     }
 
+    pub fn server_exit_code(&self) -> i32 {
+        self.server.lock().take().unwrap().exit_code()
+    }
+
     pub fn server_id(&self) -> u32 {
         self.server.lock().as_ref().unwrap().id()
     }
 
     /// The whole response, or nothing.
     pub fn get(&self, route: &str) -> String {
-        let mut response = String::new();
-        if let Ok(mut stream) = TcpStream::connect(self.address) {
-            write!(stream, "GET {route} HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut response)).ok();
-        }
-        response
+        http_get(self.address, route)
     }
 
     pub fn submits(&self, outcome: &str) -> u64 {
@@ -117,8 +117,7 @@ impl World {
     }
 
     pub fn metric(&self, name: &str) -> u64 {
-        let name = format!("{name} ");
-        self.get("/metrics").lines().find_map(|line| line.strip_prefix(&name)).unwrap().parse().unwrap()
+        metric_in(&self.get("/metrics"), &format!("{name} ")) as u64
     }
 
     pub fn ctl(&self, arguments: &[&str]) -> Ran {
@@ -154,7 +153,14 @@ impl World {
 
     /// A user with an empty folder that is not attached yet.
     pub fn member(&self, user: &str) -> Member {
-        Member::new(self.scratch.clone(), user).with("WS_SERVER", &self.url()).with("WS_TOKEN", &self.token(user, &[]))
+        self.member_of("demo", user)
+    }
+
+    pub fn member_of(&self, project: &str, user: &str) -> Member {
+        let token = self.ctl(&["token", "create", "--project", project, "--user", user]).ok();
+        let mut member = Member::new(self.scratch.clone(), user);
+        member.project = project.into();
+        member.with("WS_SERVER", &self.url()).with("WS_TOKEN", token.trim())
     }
 
     /// Its work is saved as soon as it is quiet.

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod access;
+mod api;
 mod bad_input;
 mod browser;
 mod busy_files;
@@ -10,9 +11,12 @@ mod commands;
 mod compaction;
 mod databases;
 mod documents;
+mod edge;
 mod events;
 mod explore;
 mod faults;
+mod fleet;
+mod fleet_kills;
 mod fork;
 mod guards;
 mod history;
@@ -27,6 +31,7 @@ mod outbox;
 mod parser;
 mod pointers;
 mod purge;
+mod replicas;
 mod s3;
 mod sandboxes;
 mod saving;
@@ -34,5 +39,6 @@ mod search;
 mod simulation;
 mod soak;
 mod stock_git;
+mod tls;
 mod undo;
 mod web;

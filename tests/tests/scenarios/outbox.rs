@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use ws_tests::harness::*;
 
-fn numbers_in(lines: &str) -> Vec<u64> {
+pub fn numbers_in(lines: &str) -> Vec<u64> {
     lines.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()?["change"].as_u64()).collect()
 }
 
@@ -46,9 +46,9 @@ fn events_have_no_gaps_across_restarts_and_new_tickets() {
 }
 
 /// Each request's signature and body, and whether it was acknowledged.
-type Received = Arc<Mutex<Vec<(String, String, bool)>>>;
+pub type Received = Arc<Mutex<Vec<(String, String, bool)>>>;
 
-fn receiver(runtime: &tokio::runtime::Runtime, is_up: Arc<AtomicBool>) -> (String, Received) {
+pub fn receiver(runtime: &tokio::runtime::Runtime, is_up: Arc<AtomicBool>) -> (String, Received) {
     let (received, listener) =
         (Received::default(), runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap());
     let (url, log) = (format!("http://{}/hook?key=private", listener.local_addr().unwrap()), received.clone());
