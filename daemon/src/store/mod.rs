@@ -3,7 +3,9 @@
 mod access;
 mod content;
 mod history;
+mod outage;
 mod parsed;
+mod postgres;
 mod projects;
 pub mod sqlite;
 mod upkeep;
@@ -37,6 +39,7 @@ pub trait Database: Send + Sync {
     async fn scan(&self, partition: &str, after: Option<&str>, order: Order, limit: usize) -> Result<Vec<Item>>;
 
     /// Makes all the writes durably, or none if an expectation fails. Returns which.
+    /// Transactions are serializable. After an error, the writes may have been made or not.
     async fn transact(&self, writes: Vec<Write>) -> Result<bool>;
 
     /// Gives the space of deleted items back to the disk, where that is ours to do.
@@ -128,14 +131,16 @@ pub const BATCH: usize = 48;
 
 impl Records {
     pub async fn connect(url: &str) -> Result<Self> {
-        match url.strip_prefix("sqlite:") {
-            Some(path) => {
-                Ok(Self(Arc::new(sqlite::Sqlite::open(path.strip_prefix("//").unwrap_or(path).as_ref()).await?)))
+        Ok(Self(match url.split_once(':') {
+            Some(("sqlite", path)) => {
+                Arc::new(sqlite::Sqlite::open(path.strip_prefix("//").unwrap_or(path).as_ref()).await?)
             }
-            None => {
-                Err(Problem::invalid("this wsd stores its records in SQLite only", "use --database sqlite:PATH").into())
+            Some(("postgres" | "postgresql", _)) => Arc::new(postgres::Postgres::open(url).await?),
+            _ => {
+                let hint = "give sqlite:PATH or postgres://USER:PASSWORD@HOST/DATABASE";
+                return Err(Problem::invalid("that is not the URL of a database that wsd can use", hint).into());
             }
-        }
+        }))
     }
 
     pub async fn ping(&self) -> Result<()> {

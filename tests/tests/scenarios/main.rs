@@ -32,6 +32,7 @@ mod parser;
 mod pointers;
 mod purge;
 mod replicas;
+mod records;
 mod s3;
 mod sandboxes;
 mod saving;
