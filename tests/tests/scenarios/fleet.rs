@@ -47,7 +47,7 @@ fn everything_works_through_the_proxy_and_is_logged_and_measured() {
     wait_until("the lag is gone", || lag("parser-a") == 0.0);
 
     let git = world.git_user("gil").with_lfs().cloned(&[]);
-    git.commit("more.bin", noise(2, 2 << 20));
+    git.commit("big.bin", noise(2, 2 << 20));
     git.git(&["push"]).ok();
     let visitor = Visitor::signed_in(world, &world.token("wen", &[]));
     visitor.post("/p/demo/new", &[("at", "2"), ("name", "page.md"), ("text", "from a browser")]).is(303, &[]);
