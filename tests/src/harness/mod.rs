@@ -7,6 +7,7 @@ pub mod documents;
 mod files;
 pub mod fleet;
 mod http;
+pub mod kubernetes;
 mod lfs_client;
 mod member;
 pub mod model;
