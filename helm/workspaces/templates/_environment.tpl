@@ -19,9 +19,12 @@
   {{- $_ := set $set "WSD_BLOBS" $values.blobs.url -}}
 {{- end -}}
 
+{{- if has .role (list "serve" "control" "git") -}}
+  {{- $_ := set $set "WSD_PUBLIC_URL" $values.publicUrl -}}
+{{- end -}}
+
 {{- if has .role (list "serve" "git") -}}
   {{- $_ := set $set "WSD_BLOBS_PUBLIC_ENDPOINT" $values.blobs.publicEndpoint -}}
-  {{- $_ := set $set "WSD_PUBLIC_URL" $values.publicUrl -}}
   {{- $_ := set $set "WSD_GRACE" $values.grace -}}
 {{- end -}}
 

@@ -1,6 +1,7 @@
 //! The chart, and a real API server to install it into. There is no kubelet, so no pod runs.
 
 use std::fs;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -26,7 +27,23 @@ pub fn named<'a>(array: &'a Value, name: &str) -> Option<&'a Value> {
     items(array).iter().find(|item| item["name"] == name)
 }
 
-/// What the chart is given: a file of its own, then each of these, the later over the earlier.
+/// The strings of a JSON array.
+pub fn texts(array: &Value) -> impl Iterator<Item = &str> {
+    items(array).iter().map(|text| text.as_str().unwrap())
+}
+
+/// Asks as a kubelet does, which accepts any certificate.
+pub fn passes(probe: &Value, address: SocketAddr) -> bool {
+    // This chooses the process's TLS provider.
+    ws_sidecar::lfs::api::client().unwrap();
+    let client = reqwest::Client::builder().no_proxy().tls_danger_accept_invalid_certs(true).build().unwrap();
+    let (scheme, path) = (&probe["httpGet"]["scheme"], probe["httpGet"]["path"].as_str().unwrap());
+    let url = format!("{}://{address}{path}", scheme.as_str().unwrap_or("HTTP"));
+    let reply = tokio::runtime::Runtime::new().unwrap().block_on(async { client.get(url).send().await });
+    reply.is_ok_and(|reply| reply.status().is_success())
+}
+
+/// Helm's arguments for the chart's values. Later ones win.
 #[derive(Clone, Default)]
 pub struct Values(Vec<String>);
 
@@ -49,7 +66,7 @@ impl Values {
 /// `helm` and `kubectl`, with a home of their own and an address where only `Cluster` puts a server.
 pub struct Helm {
     home: TempDir,
-    address: std::net::SocketAddr,
+    address: SocketAddr,
 }
 
 impl Helm {

@@ -1,6 +1,8 @@
 //! The chart, against a real API server and the programs that it starts.
 
 use std::collections::BTreeSet;
+use std::fs;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -105,6 +107,8 @@ fn the_production_values_give_a_fleet_on_either_database_and_take_a_new_cell() {
         assert_eq!(claim, cell.map(|cell| format!("workspaces-cell-{cell}").into()), "{workload}");
         assert_eq!(variable(&objects, workload, "WSD_CELL").and_then(Value::as_str), cell);
         assert_eq!(named(&spec["volumes"], "admin").is_some(), workload == "control");
+        let makes_links_or_cookies = workload == "control" || workload.starts_with("git");
+        assert_eq!(variable(&objects, workload, "WSD_PUBLIC_URL").is_some(), makes_links_or_cookies);
         assert_eq!(named(&spec["volumes"], "tls").is_some(), workload == "proxy");
     }
     assert_eq!(find(&objects, "PersistentVolumeClaim", "cell-a")["spec"]["accessModes"], json!(["ReadWriteMany"]));
@@ -202,6 +206,87 @@ fn each_program_knows_every_variable_that_the_chart_gives_it() {
         }
     }
     assert_eq!(Vec::from_iter(seen), ["control", "demo=/workspace/demo", "git", "parser", "proxy", "serve"]);
+}
+
+/// One process for each Deployment, with a loopback address for its pod's, and a folder for each claim or secret.
+fn run_as_processes(world: &World, objects: &[Value]) -> Vec<Daemon> {
+    let mut deployments: Vec<_> = of_kind(objects, "Deployment").collect();
+    // A parser ends until a replica has set up the folder, and nothing here would restart it.
+    deployments.sort_by_key(|deployment| name(deployment));
+    let network = [fastrand::u8(1..), fastrand::u8(..)];
+    let address = |wanted: &str| match deployments.iter().position(|one| name(one) == wanted).unwrap() {
+        _ if ["workspaces", "proxy"].contains(&wanted) => world.address,
+        place => SocketAddr::new(Ipv4Addr::new(127, network[0], network[1], place as u8 + 1).into(), 7420),
+    };
+    let start = |deployment: &&Value| {
+        let (spec, own) = (&pod(deployment)["spec"], address(name(deployment)));
+        let container = &spec["containers"][0];
+        let mut stand_ins = vec![("0.0.0.0:7420".to_owned(), own.to_string())];
+        for service in of_kind(objects, "Service") {
+            let host = format!("{}:7420", service["metadata"]["name"].as_str().unwrap());
+            stand_ins.push((host, address(selected(objects, &service["spec"]["selector"])[0]).to_string()));
+        }
+        for mount in items(&container["volumeMounts"]).iter().filter(|mount| mount["name"] != "tmp") {
+            let volume = named(&spec["volumes"], mount["name"].as_str().unwrap()).unwrap();
+            let source = volume["secret"].get("secretName").unwrap_or(&volume["persistentVolumeClaim"]["claimName"]);
+            let folder = world.path(source.as_str().unwrap());
+            stand_ins.push((mount["mountPath"].as_str().unwrap().into(), folder.display().to_string()));
+        }
+        let mut command = world.command(program("wsd"));
+        for variable in items(&container["env"]) {
+            let value = match &variable["valueFrom"]["secretKeyRef"]["name"] {
+                Value::String(secret) => fs::read_to_string(world.path(secret)).unwrap(),
+                _ => (stand_ins.iter())
+                    .fold(variable["value"].as_str().unwrap().to_owned(), |text, (from, to)| text.replace(from, to)),
+            };
+            command.env(variable["name"].as_str().unwrap(), value);
+        }
+        let log = world.path(&format!("{}.log", name(deployment)));
+        let mut process = Daemon::start(command.args(texts(&container["args"])), &log);
+        for probe in ["startupProbe", "livenessProbe", "readinessProbe"] {
+            process.wait_until(probe, || passes(&container[probe], own));
+        }
+        process
+    };
+    deployments.iter().map(start).collect()
+}
+
+#[test]
+fn the_charts_settings_give_a_server_that_saves_and_parses_over_tls() {
+    let Some(helm) = Helm::find() else { return };
+    let single = Values::default().with("adminTokenSecret.name=workspaces-admin,tlsSecret.name=workspaces-tls");
+    for (values, placing) in [(single, &[][..]), (Values::production().with("blobs.url="), &["--cell", "b"])] {
+        let (world, token) = (World::stopped(), "an-admin-token-of-over-32-characters");
+        let identity = rcgen::generate_simple_self_signed([world.address.ip().to_string()]).unwrap();
+        for (path, secret) in [
+            ("workspaces-admin/token", token.into()),
+            ("workspaces-tls/tls.crt", identity.cert.pem()),
+            ("workspaces-tls/tls.key", identity.signing_key.serialize_pem()),
+            ("workspaces-database", format!("sqlite:{}", world.path("fleet.db").display())),
+        ] {
+            fs::create_dir_all(world.path(path).parent().unwrap()).unwrap();
+            fs::write(world.path(path), secret).unwrap();
+        }
+        let url = format!("https://{}", world.address);
+        let processes = run_as_processes(&world, &helm.render(&values.with(&format!("publicUrl={url}"))));
+
+        let client = |name: &str, arguments: &[&str]| {
+            let mut command = world.command(program(name));
+            command
+                .env("WS_SERVER", &url)
+                .env("WS_TOKEN", token)
+                .env("WS_CA_FILE", world.path("workspaces-tls/tls.crt"));
+            command.args(arguments).run().ok()
+        };
+        client("wsctl", &[&["project", "create", "demo"], placing].concat());
+        fs::create_dir(world.path("work")).unwrap();
+        fs::write(world.path("work/note.rtf"), r"{\rtf1 Quarterly figures}").unwrap();
+        let wsctl = program("wsctl").display().to_string();
+        client("ws-sidecar", &["demo=work", "--", &wsctl, "-C", "work", "sync", "--text"]);
+        let text = fs::read_to_string(world.path("work/_workspace/text/note.rtf.md")).unwrap();
+        assert!(text.contains("Quarterly figures"), "{text}");
+        processes.into_iter().for_each(|process| assert_eq!(process.terminate(), 0));
+    }
 }
 
 #[test]

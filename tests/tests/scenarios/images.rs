@@ -23,10 +23,6 @@ fn static_programs() -> PathBuf {
     build.arg("dev").run().ok().trim().into()
 }
 
-fn texts(array: &Value) -> impl Iterator<Item = &str> {
-    items(array).iter().map(|text| text.as_str().unwrap())
-}
-
 struct Image {
     root: PathBuf,
     config: Value,
@@ -113,12 +109,6 @@ fn start_name_server(world: &World, name: &str) -> (Daemon, Ipv4Addr) {
     (server, own)
 }
 
-fn is_ready(address: SocketAddr, path: &str) -> bool {
-    let mut probe = World::stopped();
-    probe.address = address;
-    probe.get(path).contains("200 OK")
-}
-
 #[test]
 fn the_scratch_image_keeps_a_sandbox_in_step_without_privileges_or_git() {
     let is_root = needs(rustix::process::geteuid().is_root(), "root, to build an image and act as another user");
@@ -150,8 +140,7 @@ fn the_scratch_image_keeps_a_sandbox_in_step_without_privileges_or_git() {
     command.args(["--setenv", "WS_SETTLE", "1h", "--setenv", "WS_HEALTH_LISTEN", &health.to_string()]);
     command.args(texts(&image.config["Entrypoint"])).args(texts(&sidecar["args"]));
     let mut running = Daemon::start(&mut command, &world.path("sidecar.log"));
-    let probe = sidecar["startupProbe"]["httpGet"]["path"].as_str().unwrap();
-    running.wait_until("the startup probe passes", || is_ready(health, probe));
+    running.wait_until("the startup probe passes", || passes(&sidecar["startupProbe"], health));
     let folder = world.path("volumes/workspace/demo");
     assert_eq!(fs::read_to_string(folder.join("plan.md")).unwrap(), "one\n");
 
