@@ -234,8 +234,8 @@ fn run_as_processes(world: &World, objects: &[Value]) -> Vec<Daemon> {
         }
         let mut command = world.command(program("wsd"));
         for variable in items(&container["env"]) {
-            let value = match &variable["valueFrom"]["secretKeyRef"]["name"] {
-                Value::String(secret) => fs::read_to_string(world.path(secret)).unwrap(),
+            let value = match ["name", "key"].map(|part| variable["valueFrom"]["secretKeyRef"][part].as_str()) {
+                [Some(secret), Some(key)] => fs::read_to_string(world.path(secret).join(key)).unwrap(),
                 _ => (stand_ins.iter())
                     .fold(variable["value"].as_str().unwrap().to_owned(), |text, (from, to)| text.replace(from, to)),
             };
@@ -253,16 +253,22 @@ fn run_as_processes(world: &World, objects: &[Value]) -> Vec<Daemon> {
 
 #[test]
 fn the_charts_settings_give_a_server_that_saves_and_parses_over_tls() {
-    let Some(helm) = Helm::find() else { return };
+    let (Some(helm), Some(postgres), Some(store)) = (Helm::find(), Postgres::start(), S3::start(S3Kind::Minio)) else {
+        return;
+    };
+    let fleet = Values::production().with("blobs.url=s3://test/fleet,aws.region=us-east-1,aws.keysSecret.name=keys");
+    let fleet = fleet.with(&format!("aws.endpoint={}", store.endpoint()));
     let single = Values::default().with("adminTokenSecret.name=workspaces-admin,tlsSecret.name=workspaces-tls");
-    for (values, placing) in [(single, &[][..]), (Values::production().with("blobs.url="), &["--cell", "b"])] {
+    for (values, placing) in [(single, &[][..]), (fleet, &["--cell", "b"])] {
         let (world, token) = (World::stopped(), "an-admin-token-of-over-32-characters");
         let identity = rcgen::generate_simple_self_signed([world.address.ip().to_string()]).unwrap();
         for (path, secret) in [
             ("workspaces-admin/token", token.into()),
             ("workspaces-tls/tls.crt", identity.cert.pem()),
             ("workspaces-tls/tls.key", identity.signing_key.serialize_pem()),
-            ("workspaces-database", format!("sqlite:{}", world.path("fleet.db").display())),
+            ("workspaces-database/url", postgres.url()),
+            ("keys/AWS_ACCESS_KEY_ID", s3::KEY.into()),
+            ("keys/AWS_SECRET_ACCESS_KEY", s3::SECRET.into()),
         ] {
             fs::create_dir_all(world.path(path).parent().unwrap()).unwrap();
             fs::write(world.path(path), secret).unwrap();
