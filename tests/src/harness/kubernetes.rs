@@ -34,8 +34,8 @@ pub fn texts(array: &Value) -> impl Iterator<Item = &str> {
 
 /// Asks as a kubelet does, which accepts any certificate.
 pub fn passes(probe: &Value, address: SocketAddr) -> bool {
-    // This chooses the process's TLS provider.
-    ws_sidecar::lfs::api::client().unwrap();
+    #[allow(deprecated, reason = "its successor can need cmake to build")]
+    rustls::crypto::ring::default_provider().install_default().ok();
     let client = reqwest::Client::builder().no_proxy().tls_danger_accept_invalid_certs(true).build().unwrap();
     let (scheme, path) = (&probe["httpGet"]["scheme"], probe["httpGet"]["path"].as_str().unwrap());
     let url = format!("{}://{address}{path}", scheme.as_str().unwrap_or("HTTP"));

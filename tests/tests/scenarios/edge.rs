@@ -37,8 +37,11 @@ fn a_protocol_that_the_server_does_not_speak_says_what_to_upgrade() {
     let call =
         |version| http_send(world.address, "POST /workspaces.v1.Control/Locate", &[("ws-protocol", version)], "");
     let hint = |response: String| {
-        let details =
-            response.lines().find_map(|line| line.strip_prefix("grpc-status-details-bin: ")).unwrap_or_default().to_owned();
+        let details = response
+            .lines()
+            .find_map(|line| line.strip_prefix("grpc-status-details-bin: "))
+            .unwrap_or_default()
+            .to_owned();
         String::from_utf8(base64::Engine::decode(&base64::engine::general_purpose::STANDARD_NO_PAD, details).unwrap())
             .unwrap()
     };

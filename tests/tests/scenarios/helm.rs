@@ -257,7 +257,7 @@ fn the_charts_settings_give_a_server_that_saves_and_parses_over_tls() {
         return;
     };
     let fleet = Values::production().with("blobs.url=s3://test/fleet,aws.region=us-east-1,aws.keysSecret.name=keys");
-    let fleet = fleet.with(&format!("aws.endpoint={}", store.endpoint()));
+    let fleet = fleet.with(&format!("drain.delaySeconds=0,aws.endpoint={}", store.endpoint()));
     let single = Values::default().with("adminTokenSecret.name=workspaces-admin,tlsSecret.name=workspaces-tls");
     for (values, placing) in [(single, &[][..]), (fleet, &["--cell", "b"])] {
         let (world, token) = (World::stopped(), "an-admin-token-of-over-32-characters");

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -119,6 +120,7 @@ fn the_scratch_image_keeps_a_sandbox_in_step_without_privileges_or_git() {
     let image = Image::build(&world);
     let files: Vec<_> = tree(&image.root).into_keys().collect();
     assert_eq!(files, ["etc/ssl/certs/ca-certificates.crt", "usr/local/bin/ws-sidecar", "usr/local/bin/wsctl"]);
+    assert_eq!(["workspace", "tmp"].map(|folder| image.root.join(folder).metadata().unwrap().uid()), [USER; 2]);
 
     let port = world.address.port();
     let objects = helm.render(&Values::default().with_sandbox().with(&format!("service.port={port}")));
