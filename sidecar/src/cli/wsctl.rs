@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use ws_shared::problem::Problem;
 use ws_shared::proto::MAX_MESSAGE_BYTES;
 
@@ -144,6 +144,8 @@ enum Command {
     Explore(find::Explore),
     /// Offer this folder's commands to a coding agent, as an MCP server on standard input and output
     Mcp,
+    /// Print a shell's completions, as in: source <(wsctl completions bash)
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(clap::Args)]
@@ -219,6 +221,12 @@ fn run(Cli { folder, json, server, command }: Cli) -> Outcome {
         Command::Search(search) => find::search(&context, search),
         Command::Explore(explore) => find::explore(&context, explore),
         Command::Mcp => block_on(mcp::serve(context.here)).map(done),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "wsctl", &mut script);
+            super::output::print(script);
+            Ok(ExitCode::SUCCESS)
+        }
         Command::Diff(diff) => inspect::diff(&context, diff),
         Command::Show(show) => inspect::show(&context, show),
         Command::Revert(revert) => undo::revert(&context, revert),

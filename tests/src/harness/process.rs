@@ -2,14 +2,24 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::OnceLock;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 use super::wait_until;
 
-/// One of ours, from the same build as the caller.
+static PROGRAMS: OnceLock<PathBuf> = OnceLock::new();
+
+pub fn use_programs_in(folder: PathBuf) {
+    PROGRAMS.set(folder).unwrap();
+}
+
+/// One of ours, from the same build as the caller unless another was chosen.
 pub fn program(name: &str) -> PathBuf {
+    if let Some(folder) = PROGRAMS.get() {
+        return folder.join(name);
+    }
     let own = std::env::current_exe().unwrap();
     let found = own.ancestors().skip(1).take(2).map(|folder| folder.join(name)).find(|program| program.is_file());
     found.unwrap_or_else(|| panic!("{name} is not built: run scripts/test"))

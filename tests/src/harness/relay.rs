@@ -1,15 +1,20 @@
 use std::io::{Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, mpsc};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-/// A link to the server that can be made to fail.
+/// Of up to 64 KiB each, one way: enough that a delay does not also limit the rate.
+const PIECES_IN_FLIGHT: usize = 256;
+
+/// A link to the server that can be made slow, or to fail.
 #[derive(Clone)]
 pub struct Relay {
     pub url: String,
+    pub address: SocketAddr,
     pub faults: Arc<Faults>,
 }
 
@@ -22,6 +27,7 @@ pub struct Faults {
     pub cuts_after: AtomicU64,
     /// If not 0, a connection that has carried this many bytes one way stands still.
     pub stalls_after: AtomicU64,
+    round_trip: Mutex<Duration>,
     bytes_up: AtomicU64,
     bytes_down: AtomicU64,
     open: Mutex<Vec<TcpStream>>,
@@ -30,7 +36,8 @@ pub struct Faults {
 impl Relay {
     pub fn to(server: SocketAddr) -> Self {
         let (listener, faults) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Faults>::default());
-        let relay = Self { url: format!("http://{}", listener.local_addr().unwrap()), faults: faults.clone() };
+        let address = listener.local_addr().unwrap();
+        let relay = Self { url: format!("http://{address}"), address, faults: faults.clone() };
         thread::spawn(move || {
             for client in listener.incoming().flatten().filter(|_| !faults.is_down.load(SeqCst)) {
                 let Ok(server) = TcpStream::connect(server) else { continue };
@@ -49,6 +56,11 @@ impl Relay {
         (self.faults.bytes_up.load(SeqCst), self.faults.bytes_down.load(SeqCst))
     }
 
+    /// Half of it is added each way, and a new connection pays it once more, for TCP's handshake.
+    pub fn set_round_trip(&self, time: Duration) {
+        *self.faults.round_trip.lock() = time;
+    }
+
     pub fn set_down(&self, is_down: bool) {
         self.faults.is_down.store(is_down, SeqCst);
         if is_down {
@@ -58,22 +70,37 @@ impl Relay {
 }
 
 impl Faults {
-    fn carry(&self, mut from: TcpStream, mut to: TcpStream, is_answer: bool) {
+    fn carry(&self, mut from: TcpStream, to: TcpStream, is_answer: bool) {
         let (mut buffer, mut carried) = (vec![0; 64 * 1024], 0);
-        to.set_nodelay(true).ok();
+        let connected = Instant::now() + *self.round_trip.lock();
+        let (line, pieces) = mpsc::sync_channel(PIECES_IN_FLIGHT);
+        let ends = (from.try_clone().unwrap(), to);
+        thread::spawn(move || deliver(pieces, ends));
         while let Ok(length @ 1..) = from.read(&mut buffer) {
             carried += length as u64;
             (if is_answer { &self.bytes_down } else { &self.bytes_up }).fetch_add(length as u64, SeqCst);
             while (1..carried).contains(&self.stalls_after.load(SeqCst)) {
-                thread::sleep(std::time::Duration::from_millis(5));
+                thread::sleep(Duration::from_millis(5));
             }
             let is_dropped = is_answer && self.drops_answers.load(SeqCst);
+            let due = Instant::now().max(connected) + *self.round_trip.lock() / 2;
             if (1..carried).contains(&self.cuts_after.load(SeqCst))
-                || !is_dropped && to.write_all(&buffer[..length]).is_err()
+                || !is_dropped && line.send((due, buffer[..length].to_vec())).is_err()
             {
                 break;
             }
         }
-        [from, to].iter().for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
     }
+}
+
+/// Writes each piece when it is due, and ends the connection after the last.
+fn deliver(pieces: mpsc::Receiver<(Instant, Vec<u8>)>, (from, mut to): (TcpStream, TcpStream)) {
+    to.set_nodelay(true).ok();
+    for (due, piece) in pieces {
+        thread::sleep(due.saturating_duration_since(Instant::now()));
+        if to.write_all(&piece).is_err() {
+            break;
+        }
+    }
+    [from, to].iter().for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
 }

@@ -5,6 +5,7 @@
 mod access;
 mod api;
 mod bad_input;
+mod benchmark;
 mod browser;
 mod busy_files;
 mod commands;

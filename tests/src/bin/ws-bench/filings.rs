@@ -11,7 +11,7 @@ use ws_shared::settings::rounded_size;
 use ws_sidecar::explore::Model;
 use ws_tests::harness::{Member, Run, World, disk_use};
 
-use super::{median, timed};
+use crate::gauges::{median, processor_time, timed};
 
 const MODEL_VARIABLES: [&str; 3] = ["WS_MODEL_URL", "WS_MODEL", "WS_MODEL_KEY"];
 const MODEL_PATIENCE: Duration = Duration::from_secs(600);
@@ -77,14 +77,6 @@ fn questions(copy: &Path, half: Half) -> Vec<Question> {
         })
     };
     fs::read_to_string(questions_file(copy)).unwrap().lines().filter_map(read).collect()
-}
-
-/// The processor time of a process and of the children that it has waited for.
-fn processor_time(process: u32) -> Duration {
-    let stat = fs::read_to_string(format!("/proc/{process}/stat")).unwrap();
-    let ticks: u64 =
-        stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(4).map(|ticks| ticks.parse::<u64>().unwrap()).sum();
-    Duration::from_millis(ticks * 10)
 }
 
 fn processor_time_of(process: u32, work: impl FnOnce()) -> Duration {

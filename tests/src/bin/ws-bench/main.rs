@@ -1,18 +1,41 @@
-//! Measures the programs of its own build.
+//! Measures Workspaces beside its peers.
 
 #![allow(clippy::unwrap_used, reason = "a measurement fails by panicking")]
 
 mod filings;
+mod folders;
+mod gauges;
+mod growth;
+mod plan;
+mod raw;
+mod report;
+mod rows;
+mod stage;
+mod trees;
 
-use std::time::{Duration, Instant};
+use std::path::PathBuf;
+use std::process::ExitCode;
 
-use clap::Parser;
-use ws_shared::settings::rounded_size;
-use ws_tests::harness::{Member, World, disk_use};
+use clap::{Parser, Subcommand};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-/// Measures Workspaces on loopback.
+/// Measures Workspaces on loopback, in turns with stock Git and with Gitea and git-lfs.
+///
+/// Each row checks its result. The exit code is 1 if a check failed, and 0 otherwise, targets met or not.
 #[derive(Parser)]
-enum Cli {
+#[command(name = "ws-bench", version, args_conflicts_with_subcommands = true)]
+struct Cli {
+    #[command(flatten)]
+    plan: plan::Plan,
+    /// Measure the wsd, wsctl and ws-sidecar in this folder [default: those of this build]
+    #[arg(long, global = true, env = "WS_PROGRAMS", value_name = "DIR", value_parser = parse_programs)]
+    programs: Option<PathBuf>,
+    #[command(subcommand)]
+    alone: Option<Alone>,
+}
+
+#[derive(Subcommand)]
+enum Alone {
     /// The time to save a one-line edit, and for an edit to cross, by the number of files
     Edit {
         #[arg(default_values_t = [10_000, 100_000])]
@@ -30,101 +53,22 @@ enum Cli {
     Filings(filings::Options),
 }
 
-fn main() {
-    match Cli::parse() {
-        Cli::Edit { files } => files.into_iter().for_each(edit),
-        Cli::History { changes, files } => history(changes, files),
-        Cli::Filings(options) => filings::run(options),
+fn parse_programs(text: &str) -> Result<PathBuf, &'static str> {
+    let has_all = |folder: &PathBuf| ["wsd", "wsctl", "ws-sidecar"].iter().all(|name| folder.join(name).is_file());
+    std::path::absolute(text).ok().filter(has_all).ok_or("give a folder that holds wsd, wsctl and ws-sidecar")
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    cli.programs.into_iter().for_each(ws_tests::harness::use_programs_in);
+    // A thousand clients need as many sockets.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
+    match cli.alone {
+        None => return rows::run(&cli.plan),
+        Some(Alone::Edit { files }) => files.into_iter().for_each(growth::edit),
+        Some(Alone::History { changes, files }) => growth::history(changes, files),
+        Some(Alone::Filings(options)) => filings::run(options),
     }
-}
-
-fn timed(work: impl FnOnce()) -> Duration {
-    let started = Instant::now();
-    work();
-    started.elapsed()
-}
-
-fn median(rounds: usize, round: impl FnMut(usize) -> Duration) -> Duration {
-    let mut times: Vec<_> = (0..rounds).map(round).collect();
-    times.sort();
-    times[rounds / 2]
-}
-
-fn path_of(number: usize) -> String {
-    format!("{}/{}/{}.txt", number / 2000, number / 50 % 40, number % 50)
-}
-
-/// About 2 KB each, fifty to a folder.
-fn write_tree(member: &Member, files: usize) {
-    let mut rng = fastrand::Rng::with_seed(1);
-    for number in 0..files {
-        let line = |_| format!("{:016x} {:016x} {:016x}\n", rng.u64(..), rng.u64(..), rng.u64(..));
-        member.write(&path_of(number), (0..40).map(line).collect::<String>());
-    }
-}
-
-fn edit(files: usize) {
-    let world = World::start();
-    let (ana, ben) = (world.member("ana"), world.member("ben"));
-    write_tree(&ana, files);
-    let import = timed(|| {
-        ana.start(&[]);
-        ana.ctl(&["sync", "--timeout", "10m"]).ok();
-    });
-    let sync = median(101, |round| {
-        ana.append(&path_of(round * 97 % files), "one more line\n");
-        timed(|| ana.sync())
-    });
-    let attach = timed(|| ben.start(&[]));
-    let crossing = median(11, |round| {
-        ana.write("note.md", round.to_string());
-        timed(|| ben.wait_for("note.md", round.to_string()))
-    });
-    println!(
-        "{files} files: sync {sync:.1?}, crossing with no command {crossing:.0?}, import {import:.1?}, first attach {attach:.1?}"
-    );
-}
-
-/// Two servers, a young and an old one, are measured in turns, so that the machine's moods hit both alike.
-fn history(changes: u64, files: usize) {
-    let edit = |member: &Member, round: usize| member.append(&path_of(round * 97 % files), "one more line\n");
-    let servers = [100, changes].map(|changes| {
-        let world = World::start();
-        let ana = world.join_manual("ana");
-        write_tree(&ana, files);
-        for round in 0..changes as usize {
-            edit(&ana, round);
-            ana.sync();
-        }
-        (world, ana)
-    });
-    let mut times = [(); 2].map(|()| (Vec::new(), Vec::new()));
-    for round in 0..11 {
-        for ((world, ana), (saves, clones)) in servers.iter().zip(&mut times) {
-            saves.extend((0..9).map(|step| {
-                edit(ana, round * 9 + step);
-                timed(|| ana.sync())
-            }));
-            let cat = world.git_user("cat");
-            clones.push(timed(|| drop(cat.git(&["clone", "--depth=1", "--bare", &cat.url, "."]).ok())));
-        }
-    }
-    for ((world, ana), (saves, clones)) in servers.iter().zip(times) {
-        let [save, clone] = [saves, clones].map(|times| median(times.len(), |at| times[at]));
-        let log = median(11, |round| timed(|| drop(ana.ctl(&["log", &path_of(round * 97 % files)]).ok())));
-        let disk = || {
-            format!(
-                "{} ({} in Git)",
-                rounded_size(disk_use(&world.data())),
-                rounded_size(disk_use(&world.repository()))
-            )
-        };
-        let before = disk();
-        world.operate(&["gc"]);
-        println!(
-            "at change {}: sync {save:.1?}, clone --depth 1 {clone:.2?}, a path's log {log:.0?}, disk {before}, after gc {}",
-            world.change(),
-            disk()
-        );
-    }
+    ExitCode::SUCCESS
 }

@@ -1,0 +1,94 @@
+//! The wait before an agent can start.
+
+use crate::folders::{Folder, commit, git};
+use crate::gauges::{Pairs, in_turn, seconds};
+use crate::plan::Plan;
+use crate::raw::{self, Admin, Writer};
+use crate::report::Figure;
+use crate::stage::{Route, Servers, Stage, Twins};
+use crate::trees::digest;
+
+const CHANGES_BEHIND: usize = 10;
+
+pub fn first(plan: &Plan, stage: &mut Stage) -> Vec<Figure> {
+    let times = time_first(&stage.servers, plan.runs(3));
+    vec![Figure::faster(format!("first attach, {} files", stage.files), "shallow clone", &times).at_least(1.0)]
+}
+
+pub fn time_first(servers: &Servers, runs: usize) -> Pairs {
+    let measure = |run| {
+        let (mut ours, peer) = (Folder::new(servers.member("cat")), servers.git_user());
+        let attach = || {
+            let time = seconds(|| ours.attach());
+            // At once, so that files which came late would be missed.
+            let held = digest(&ours.member.root);
+            ours.detach();
+            (time, held)
+        };
+        let clone = || {
+            let time = seconds(|| drop(peer.git(&["clone", "--quiet", "--depth=1", &peer.url, "."]).ok()));
+            (time, digest(&peer.folder.root))
+        };
+        let (attached, cloned) = in_turn(run, attach, clone);
+        assert_eq!(attached.1, cloned.1, "the folder and the clone differ");
+        (attached.0, cloned.0)
+    };
+    (0..runs).map(measure).collect()
+}
+
+/// Our server is left as its own upkeep has it.
+pub fn after_many_changes(plan: &Plan, files: usize) -> Vec<Figure> {
+    let (servers, changes) = (Servers::empty(Route::direct), plan.shrunk(50_000));
+    let fill = async {
+        let mut writer = Writer::import(Admin::of(&servers.world)?.session("demo").await?, files).await?;
+        for _ in 0..changes {
+            writer.edit().await?;
+        }
+        anyhow::Ok(())
+    };
+    raw::runtime().block_on(fill).unwrap();
+    servers.fill_git(files, changes);
+    servers.assert_same_tree();
+    let what = format!("first attach after {changes} changes, {files} files");
+    vec![Figure::faster(what, "shallow clone", &time_first(&servers, plan.runs(5))).at_least(1.0)]
+}
+
+pub fn catch_up(plan: &Plan, stage: &mut Stage) -> Vec<Figure> {
+    let what = format!("attach {CHANGES_BEHIND} changes behind, {} files", stage.files);
+    vec![Figure::faster(what, "status, pull", &time_catch_up(stage, plan.runs(7))).at_least(1.0)]
+}
+
+/// A known folder may attach before it has the head, so our time includes a `sync`.
+pub fn time_catch_up(stage: &mut Stage, runs: usize) -> Pairs {
+    stage.bring_readers();
+    let Twins { mut ours, peer } = stage.readers.take().unwrap();
+    let measure = |run| {
+        ours.detach();
+        let edits: Vec<_> = (0..CHANGES_BEHIND).map(|_| stage.next_edit()).collect();
+        let writers = &stage.writers;
+        for (path, line) in &edits {
+            writers.ours.member.append(path, line);
+            writers.ours.sync();
+            writers.peer.folder.append(path, line);
+            commit(&writers.peer);
+        }
+        git(&writers.peer, "push --quiet");
+        let attach = || {
+            ours.attach();
+            ours.sync();
+        };
+        let pull = || {
+            git(&peer, "status");
+            git(&peer, "pull --quiet");
+        };
+        let times = in_turn(run, || seconds(attach), || seconds(pull));
+        for (path, line) in &edits {
+            assert!(ours.member.read(path).contains(line) && peer.folder.read(path).contains(line));
+        }
+        times
+    };
+    let times = (0..runs).map(measure).collect();
+    assert_eq!(digest(&ours.member.root), digest(&peer.folder.root), "the folder and the clone differ");
+    stage.readers = Some(Twins { ours, peer });
+    times
+}
