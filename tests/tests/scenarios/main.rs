@@ -25,6 +25,7 @@ mod history;
 mod hostile_packs;
 mod ignoring;
 mod images;
+mod install;
 mod knowledge;
 mod mcp;
 mod merging;
