@@ -14,6 +14,7 @@ mod databases;
 mod documents;
 mod edge;
 mod events;
+mod examples;
 mod explore;
 mod faults;
 mod fleet;
