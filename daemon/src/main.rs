@@ -3,7 +3,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand, ValueEnum};
 use tracing_subscriber::EnvFilter;
-use ws_daemon::operate::{backup, check, gc, rotate_key};
+use ws_daemon::operate::{backup, check, copy_database, gc, rotate_key};
 use ws_daemon::{parser, roles, serve};
 use ws_shared::problem::Problem;
 
@@ -49,6 +49,8 @@ enum Command {
     Check(check::Options),
     /// Copy a server, running or not, into a folder that `wsd serve --data` can start from
     Backup(backup::Options),
+    /// Copy a stopped server's records from SQLite into an empty Postgres or DynamoDB
+    CopyDatabase(copy_database::Options),
     /// Sign tickets, links and sign-ins with a new key. Running servers take it up by themselves
     RotateKey(rotate_key::Options),
 }
@@ -68,6 +70,7 @@ fn main() -> ExitCode {
         Command::Gc(options) => block_on(gc::run(options)),
         Command::Check(options) => block_on(check::run(options)),
         Command::Backup(options) => block_on(backup::run(options)),
+        Command::CopyDatabase(options) => block_on(copy_database::run(options)),
         Command::RotateKey(options) => block_on(rotate_key::run(options)),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };

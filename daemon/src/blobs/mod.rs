@@ -16,7 +16,7 @@ use ws_shared::lfs::batch::Link;
 use ws_shared::lfs::pointer::{ContentHash, ContentHasher, Pointer};
 
 pub use disk::DiskBlobs;
-pub use s3::S3Blobs;
+pub use s3::{S3Blobs, require_credentials};
 
 pub type Pieces = BoxStream<'static, io::Result<Bytes>>;
 

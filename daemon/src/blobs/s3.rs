@@ -50,7 +50,7 @@ impl S3Blobs {
 
     async fn connect(location: &str, settings: AmazonS3Builder, public_endpoint: Option<&str>) -> Result<Self> {
         let (name, prefix) = location.split_once('/').unwrap_or((location, ""));
-        require_credentials(&settings)?;
+        require_credentials("S3", &settings)?;
         let region = settings.get_config_value(&Setting::Region).unwrap_or("us-east-1".into());
         let endpoint = [Setting::S3Endpoint, Setting::Endpoint].iter().find_map(|key| settings.get_config_value(key));
         let endpoint = endpoint.unwrap_or_else(|| format!("https://s3.{region}.amazonaws.com"));
@@ -138,7 +138,7 @@ fn link<'a>(action: &impl S3Action<'a>, ttl: Duration, header: BTreeMap<String, 
 }
 
 /// The library would ask the instance's metadata service, whatever the variable says.
-fn require_credentials(settings: &AmazonS3Builder) -> Result<(), Problem> {
+pub fn require_credentials(service: &str, settings: &AmazonS3Builder) -> Result<(), Problem> {
     let has = |key| settings.get_config_value(&key).is_some();
     let has_source = has(Setting::AccessKeyId)
         || has(Setting::ContainerCredentialsRelativeUri)
@@ -148,7 +148,7 @@ fn require_credentials(settings: &AmazonS3Builder) -> Result<(), Problem> {
         return Ok(());
     }
     Err(Problem::failed(
-        "there are no credentials for S3",
+        format!("there are no credentials for {service}"),
         "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or give the process a role",
     ))
 }

@@ -7,7 +7,9 @@ use ws_shared::problem::Problem;
 use ws_shared::proto::{
     Actor, Change, Head, MAX_EDIT_RANGES, MAX_LABEL_BYTES, MAX_MESSAGE_BYTES, MAX_NOTES, SubmitHeader,
 };
-use ws_shared::{moves, time};
+use ws_shared::{moves, text, time};
+
+use crate::store::limits::MAX_VALUE_BYTES;
 
 const MAX_PATHS: usize = 1000;
 const MAX_PATHS_BYTES: usize = 64 * 1024;
@@ -39,7 +41,7 @@ pub fn change(before: &Head, after: &Head, actor: &Actor, header: &SubmitHeader,
         bytes <= MAX_PATHS_BYTES
     });
     let trailers: Vec<_> = overwrote_trailers(&header.notes).collect();
-    Change {
+    fit(Change {
         number: after.change,
         commit: after.commit.clone(),
         tree_before: before.tree.clone(),
@@ -54,5 +56,63 @@ pub fn change(before: &Head, after: &Head, actor: &Actor, header: &SubmitHeader,
         paths: paths.collect(),
         path_count,
         notes: header.notes.clone(),
+    })
+}
+
+fn stored_bytes(value: &impl serde::Serialize) -> usize {
+    serde_json::to_vec(value).map_or(0, |json| json.len())
+}
+
+/// The limits above count bytes, and JSON makes six of a control character. What is known elsewhere goes first:
+/// the trees tell the paths, and the notes tell the trailers.
+fn fit(mut change: Change) -> Change {
+    let mut bytes = stored_bytes(&change);
+    while bytes > MAX_VALUE_BYTES && change.paths.len() > 1 {
+        bytes -= stored_bytes(&change.paths.pop());
+    }
+    if bytes > MAX_VALUE_BYTES {
+        change.message = text::truncate(&change.message, MAX_MESSAGE_BYTES).to_owned();
+        while stored_bytes(&change) > MAX_VALUE_BYTES && change.notes.pop().is_some() {}
+    }
+    change
+}
+
+#[cfg(test)]
+mod tests {
+    use ws_shared::proto::{EditRange, Note, PathChange};
+
+    use super::*;
+
+    fn largest(letter: &str) -> Change {
+        let (label, path) = (letter.repeat(MAX_LABEL_BYTES), letter.repeat(MAX_PATH_BYTES));
+        let note = Note {
+            kind: "overwrote".into(),
+            path: path.clone(),
+            copy: path,
+            other_change: u64::MAX,
+            other_user: label.clone(),
+        };
+        let header = SubmitHeader {
+            message: letter.repeat(MAX_MESSAGE_BYTES),
+            session: label.clone(),
+            unit: label.clone(),
+            unit_edits: vec![EditRange { start: u32::MAX, end: u32::MAX }; MAX_EDIT_RANGES],
+            notes: vec![note; MAX_NOTES],
+            ..SubmitHeader::default()
+        };
+        check_header(&header).unwrap();
+        let (head, actor) = (Head::default(), Actor { user: label.clone(), agent: label });
+        let path =
+            PathChange { path: letter.repeat(MAX_PATHS_BYTES / MAX_PATHS), op: "modify".into(), from: "".into() };
+        fit(Change { paths: vec![path; MAX_PATHS], ..change(&head, &head, &actor, &header, &[]) })
+    }
+
+    #[test]
+    fn every_change_fits_and_plain_text_loses_nothing() {
+        for letter in ["a", "\"", "\u{1}"] {
+            assert!(stored_bytes(&largest(letter)) <= MAX_VALUE_BYTES);
+            assert_eq!(largest(letter).unit_edits.len(), MAX_EDIT_RANGES);
+        }
+        assert_eq!((largest("a").paths.len(), largest("a").notes.len()), (MAX_PATHS, MAX_NOTES));
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod backup;
 pub mod check;
+pub mod copy_database;
 pub mod gc;
 pub mod rotate_key;
 

@@ -114,7 +114,17 @@ impl Records {
     /// One page of the changes in `after + 1..=through`, oldest first.
     pub async fn changes_after(&self, project_id: &str, after: u64, through: u64) -> Result<Vec<Change>> {
         let wanted = usize::try_from(through.saturating_sub(after)).unwrap_or(PAGE);
-        self.page(&partition(project_id), Some(&key(after)), Order::Ascending, wanted).await
+        let mut page: Vec<Change> =
+            self.page(&partition(project_id), Some(&key(after)), Order::Ascending, wanted).await?;
+        // RACE: a scan can miss a change whose head was already seen. A look at its key cannot.
+        for (index, number) in (after.saturating_add(1)..=through).take(PAGE).enumerate() {
+            if page.get(index).is_none_or(|change| change.number != number) {
+                let Some(late) = self.change(project_id, number).await? else { break };
+                page.insert(index, late);
+            }
+        }
+        page.truncate(wanted.min(PAGE));
+        Ok(page)
     }
 
     /// For a project that is not visible yet.

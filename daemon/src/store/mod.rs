@@ -2,7 +2,10 @@
 
 mod access;
 mod content;
+mod copy;
+pub mod dynamodb;
 mod history;
+pub mod limits;
 mod outage;
 mod parsed;
 mod postgres;
@@ -33,9 +36,10 @@ pub use visits::Visitor;
 #[async_trait]
 pub trait Database: Send + Sync {
     /// The items that exist among `keys`, in any order.
+    /// Up to `READ_TOGETHER` are read at one moment, and show every transaction of which anything was seen before.
     async fn get(&self, partition: &str, keys: &[String]) -> Result<Vec<Item>>;
 
-    /// At most `limit` items in key order, starting beyond `after`.
+    /// At most `limit` items in key order, starting beyond `after`. It may show a part of a transaction.
     async fn scan(&self, partition: &str, after: Option<&str>, order: Order, limit: usize) -> Result<Vec<Item>>;
 
     /// Makes all the writes durably, or none if an expectation fails. Returns which.
@@ -51,7 +55,8 @@ pub trait Database: Send + Sync {
 
     /// Writes a consistent copy as an SQLite file, if the database is embedded.
     async fn snapshot(&self, _file: &Path) -> Result<()> {
-        Err(Problem::invalid("wsd backs up only its embedded database", "use the database's own tools").into())
+        let hint = "use pg_dump or DynamoDB's backups first, then copy the data folder and the large files";
+        Err(Problem::invalid("wsd backs up only its embedded database", hint).into())
     }
 }
 
@@ -125,19 +130,29 @@ impl<T> std::ops::Deref for Stored<T> {
 #[derive(Clone)]
 pub struct Records(pub Arc<dyn Database>);
 
+const READ_TOGETHER: usize = 8;
 const PAGE: usize = 200;
 /// Items that one bulk transaction changes. Some databases allow only 100 writes.
 pub const BATCH: usize = 48;
 
 impl Records {
     pub async fn connect(url: &str) -> Result<Self> {
-        Ok(Self(match url.split_once(':') {
-            Some(("sqlite", path)) => {
-                Arc::new(sqlite::Sqlite::open(path.strip_prefix("//").unwrap_or(path).as_ref()).await?)
-            }
+        match sqlite::path_in(url) {
+            Some(path) => Ok(Self(Arc::new(sqlite::Sqlite::open(path).await?))),
+            None => Self::open_outside(url).await?.require_whole().await,
+        }
+    }
+
+    async fn open_outside(url: &str) -> Result<Self> {
+        Ok(Self(match url.split_once("://") {
             Some(("postgres" | "postgresql", _)) => Arc::new(postgres::Postgres::open(url).await?),
+            Some(("dynamodb", table)) => {
+                let variables = std::env::vars_os()
+                    .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+                Arc::new(dynamodb::DynamoDb::open(table, &Vec::from_iter(variables)).await?)
+            }
             _ => {
-                let hint = "give sqlite:PATH or postgres://USER:PASSWORD@HOST/DATABASE";
+                let hint = "give sqlite:PATH, postgres://USER:PASSWORD@HOST/DATABASE or dynamodb://TABLE";
                 return Err(Problem::invalid("that is not the URL of a database that wsd can use", hint).into());
             }
         }))
@@ -180,8 +195,8 @@ impl Records {
 
     /// For writes without conditions, which need not happen together.
     async fn write_all(&self, writes: Vec<Write>) -> Result<()> {
-        for some in writes.chunks(2 * BATCH) {
-            self.0.transact(some.to_vec()).await?;
+        for some in limits::split(writes) {
+            self.0.transact(some).await?;
         }
         Ok(())
     }

@@ -16,6 +16,7 @@ pub(super) const LFS_BYTES: &str = "lfs-bytes";
 pub(super) const FENCE: &str = "fence";
 pub(super) const HISTORY: &str = "history";
 const SMALL_RECORDS: [&str; 6] = [PROJECT, HEAD, GIT_BYTES, LFS_BYTES, FENCE, HISTORY];
+const _: () = assert!(SMALL_RECORDS.len() <= super::READ_TOGETHER);
 
 pub(super) fn partition(project_id: &str) -> String {
     format!("project/{project_id}")

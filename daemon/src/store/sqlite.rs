@@ -3,13 +3,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use sqlx::SqlitePool;
-use sqlx::sqlite::{SqliteAutoVacuum, SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
+use sqlx::sqlite::{
+    SqliteAutoVacuum, SqliteConnectOptions, SqliteJournalMode, SqliteLockingMode, SqlitePoolOptions, SqliteSynchronous,
+};
+use sqlx::{Connection, SqliteConnection, SqlitePool};
 use ws_shared::problem::Problem;
 
-use super::{Database, Item, Order, Write};
+use super::{Database, Item, Order, Write, limits, outage};
 
 const FORMAT: i64 = 1;
+const BUSY: &str = "5";
 const SCHEMA: &str = "
     BEGIN IMMEDIATE;
     CREATE TABLE IF NOT EXISTS items (
@@ -17,6 +20,14 @@ const SCHEMA: &str = "
     );
     PRAGMA user_version = 1;
     COMMIT;";
+
+pub fn path_in(url: &str) -> Option<&Path> {
+    url.strip_prefix("sqlite:").map(|path| path.strip_prefix("//").unwrap_or(path).as_ref())
+}
+
+fn require_format(path: &Path, found: i64) -> Result<(), Problem> {
+    outage::require_format(&path.display().to_string(), &found.to_string(), &FORMAT.to_string())
+}
 
 pub struct Sqlite {
     /// One connection, so that writers queue here and never meet SQLite's sleeping busy handler.
@@ -48,11 +59,7 @@ impl Sqlite {
             .with_context(|| format!("cannot open {}", path.display()))?;
         match sqlx::query_scalar("PRAGMA user_version").fetch_one(&writer).await? {
             0 => sqlx::raw_sql(SCHEMA).execute(&writer).await.map(|_| ())?,
-            FORMAT => {}
-            newer => {
-                let message = format!("{} has format {newer}, and this wsd reads format {FORMAT}", path.display());
-                return Err(Problem::failed(message, "upgrade wsd").into());
-            }
+            format => require_format(path, format)?,
         }
         Ok(Self { writer, readers: pool(4).connect_lazy_with(options) })
     }
@@ -85,6 +92,10 @@ impl Database for Sqlite {
     }
 
     async fn transact(&self, writes: Vec<Write>) -> Result<bool> {
+        // So that every test finds what another database would refuse.
+        if cfg!(debug_assertions) {
+            limits::check(&writes)?;
+        }
         let mut transaction = self.writer.begin_with("BEGIN IMMEDIATE").await?;
         for Write { partition, key, value, expected } in &writes {
             if let Some(expected) = expected {
@@ -119,5 +130,41 @@ impl Database for Sqlite {
     async fn snapshot(&self, file: &Path) -> Result<()> {
         let file = file.to_str().context("the path is not UTF-8")?;
         Ok(sqlx::query("VACUUM INTO ?").bind(file).execute(&self.readers).await.map(drop)?)
+    }
+}
+
+/// A database that no other process has open, or can open while this lasts.
+pub struct Stopped(SqliteConnection);
+
+impl Stopped {
+    pub async fn open(path: &Path) -> Result<Self> {
+        if !path.is_file() {
+            let message = format!("there is no database at {}", path.display());
+            return Err(Problem::invalid(message, "give the same --data and --database as to `wsd serve`").into());
+        }
+        let options = SqliteConnectOptions::new().filename(path).locking_mode(SqliteLockingMode::Exclusive);
+        let locked = async {
+            let mut connection = SqliteConnection::connect_with(&options.busy_timeout(Duration::ZERO)).await?;
+            sqlx::raw_sql("BEGIN EXCLUSIVE; COMMIT;").execute(&mut connection).await.map(|_| connection)
+        };
+        let mut connection = match locked.await {
+            Err(sqlx::Error::Database(error)) if error.code().as_deref() == Some(BUSY) => {
+                let message = format!("{} is in use", path.display());
+                return Err(Problem::failed(message, "stop the server and its parsers first").into());
+            }
+            other => other.with_context(|| format!("cannot open {}", path.display()))?,
+        };
+        require_format(path, sqlx::query_scalar("PRAGMA user_version").fetch_one(&mut connection).await?)?;
+        Ok(Self(connection))
+    }
+
+    /// One page of all partitions, as the writes that would make it.
+    pub(super) async fn items_after(&mut self, last: Option<&Write>) -> Result<Vec<Write>> {
+        let (partition, key) = last.map_or(("", ""), |last| (&last.partition, &last.key));
+        let query = sqlx::query_as(
+            "SELECT partition, key, value FROM items WHERE (partition, key) > (?, ?) ORDER BY partition, key LIMIT 500",
+        );
+        let rows = query.bind(partition).bind(key).fetch_all(&mut self.0).await?;
+        Ok(rows.into_iter().map(|(partition, key, value)| Write { partition, key, value, expected: None }).collect())
     }
 }

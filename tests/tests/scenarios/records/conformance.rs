@@ -1,7 +1,9 @@
 //! What every database must do.
 
 use futures_util::future::join_all;
-use ws_daemon::store::{Order, Records, Write};
+use ws_daemon::store::limits::MAX_VALUE_BYTES;
+use ws_daemon::store::{Order, Records, StoredToken, Write};
+use ws_shared::proto::{Change, Grant, Token};
 use ws_tests::harness::*;
 
 use super::{add_project, keys, put, swap};
@@ -23,6 +25,12 @@ async fn postgres_conforms() {
     conforms(async || Records::connect(&postgres.url()).await.unwrap(), 150).await;
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn dynamodb_conforms() {
+    let Some(dynamodb) = DynamoDb::start() else { return };
+    conforms(async || dynamodb.connect().await.unwrap(), 10).await;
+}
+
 /// Each writer has connections of its own, and all set the database up at once.
 async fn conforms(connect: impl AsyncFn() -> Records, rounds: u64) {
     let all = join_all((0..WRITERS).map(|_| connect())).await;
@@ -32,6 +40,7 @@ async fn conforms(connect: impl AsyncFn() -> Records, rounds: u64) {
     each_swap_has_one_winner_and_readers_see_no_gap(&all, rounds).await;
     of_two_that_guard_against_each_other_one_wins(&all, rounds).await;
     writes_in_any_order_all_succeed(&all, rounds / 5).await;
+    the_largest_records_fit_in_bulk(&all[0]).await;
 }
 
 fn expecting(write: Write, value: u64) -> Write {
@@ -156,4 +165,18 @@ async fn writes_in_any_order_all_succeed(all: &[Records], rounds: u64) {
         let items = all[0].0.scan("shuffled", None, Order::Ascending, 9).await.unwrap();
         assert!(items.len() == 8 && items.iter().all(|item| item.value == items[0].value), "{items:?}");
     }
+}
+
+async fn the_largest_records_fit_in_bulk(records: &Records) {
+    let grant = Grant { project: "p".repeat(100), role: "write".into(), project_id: "0".repeat(24) };
+    let token = Token { id: "id".into(), grants: vec![grant; 1000], ..Token::default() };
+    records.add_token(&StoredToken { token: token.clone(), hash: String::new() }).await.unwrap();
+    assert!(records.token("id").await.unwrap().unwrap().token == token);
+
+    // As a fork does: more than one transaction or one page holds, in bytes and in number.
+    let message = |number| "m".repeat(if number > 110 { MAX_VALUE_BYTES - 300 } else { 1 });
+    let changes =
+        Vec::from_iter((1..=122).map(|number| Change { number, message: message(number), ..Change::default() }));
+    records.add_changes("fork", &[&changes[..1], &changes].concat()).await.unwrap();
+    assert!(records.changes_after("fork", 0, 122).await.unwrap() == changes);
 }

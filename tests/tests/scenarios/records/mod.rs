@@ -1,7 +1,9 @@
 //! The server's records, on each database.
 
 mod conformance;
+mod dynamodb;
 mod postgres;
+mod programs;
 
 use ws_daemon::store::{Database, Order, Records, Swap, Write};
 use ws_shared::problem::{Code, Problem};
