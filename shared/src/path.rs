@@ -136,6 +136,10 @@ fn check_name(name: &str) -> Result<(), PathError> {
 
 /// Whether HFS+ or NTFS would take `name` for `special`, as Git's fsck judges it.
 pub(crate) fn is_alias(name: &str, special: &str, short_names: &[&str]) -> bool {
+    let starts_like = |alias: &&str| name.get(..1).is_none_or(|first| first.eq_ignore_ascii_case(&alias[..1]));
+    if !short_names.iter().chain([&special]).any(starts_like) && !name.contains('\\') {
+        return false;
+    }
     let hfs_skips = |c: &char| matches!(c, '\u{200c}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{206a}'..='\u{206f}' | '\u{feff}');
     let on_hfs = name.chars().filter(|c| !hfs_skips(c)).map(|c| c.to_ascii_lowercase()).eq(special.chars());
     on_hfs

@@ -38,6 +38,7 @@ pub enum Outcome {
 
 /// So that each is a metric before it first happens.
 pub fn announce_outcomes() {
+    metrics::counter!("ws_packs_indexed_by_git_total").increment(0);
     for outcome in ["accepted", "stale", "refused"] {
         metrics::counter!("ws_submits_total", "outcome" => outcome).increment(0);
     }

@@ -3,12 +3,12 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{self, BufWriter, Seek};
+use std::io::{self, BufWriter, Seek, Write};
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 use ws_shared::git::Memory;
 
 use super::command;
@@ -51,9 +51,23 @@ impl Repository {
 
     /// Adds objects that the server made. Returns the bytes that they take.
     pub fn add_objects(&self, objects: &Memory) -> Result<u64> {
-        let bench = Workbench::beside(self)?;
-        bench.add_objects(self, objects)?;
-        Ok(bench.admit(self)?)
+        let (pack, index) = objects.indexed_pack()?;
+        let draft = |bytes| {
+            NamedTempFile::new_in(self.scratch.path()?).and_then(|mut file| file.write_all(bytes).map(|()| file))
+        };
+        let (mut pack_file, mut index_file) = (draft(&pack)?, draft(&index)?);
+        self.take_pack(pack_file.path(), index_file.path())?;
+        [&mut pack_file, &mut index_file].into_iter().for_each(|moved| moved.disable_cleanup(true));
+        durable::sync(&self.pack_folder())?;
+        Ok(pack.len() as u64)
+    }
+
+    /// The caller flushes the folder.
+    fn take_pack(&self, pack: &Path, index: &Path) -> io::Result<()> {
+        let name = self.pack_folder().join(format!("pack-{}", ws_shared::random::hex::<20>()?));
+        [pack, index].into_iter().try_for_each(durable::sync)?;
+        fs::rename(pack, name.with_extension("pack"))?;
+        fs::rename(index, name.with_extension("idx"))
     }
 }
 
@@ -82,7 +96,7 @@ impl Workbench {
         git
     }
 
-    pub fn add_objects(&self, repository: &Repository, objects: &Memory) -> Result<()> {
+        pub fn add_objects(&self, repository: &Repository, objects: &Memory) -> Result<()> {
         let mut pack = objects.write_pack(BufWriter::new(repository.scratch.file()?))?;
         pack.rewind()?;
         let output = self.git(repository).args(["index-pack", "--stdin"]).stdin(pack.into_inner()?).output()?;
@@ -112,12 +126,9 @@ impl Workbench {
             .iter()
             .filter(|entry| is_index(&entry.path()))
         {
-            let (index, name) = (entry.path(), format!("pack-{}", ws_shared::random::hex::<20>()?));
-            let pack = index.with_extension("pack");
+            let pack = entry.path().with_extension("pack");
             bytes += pack.metadata()?.len();
-            [&pack, &index].into_iter().try_for_each(|file| durable::sync(file))?;
-            fs::rename(pack, repository.pack_folder().join(format!("{name}.pack")))?;
-            fs::rename(index, repository.pack_folder().join(format!("{name}.idx")))?;
+            repository.take_pack(&pack, &entry.path())?;
         }
         durable::sync(&repository.pack_folder()).map(|()| bytes)
     }

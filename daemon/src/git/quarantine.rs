@@ -2,8 +2,9 @@
 
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
 
-use ws_shared::git::{self, Error, Kind, Memory, ObjectId, Objects};
+use ws_shared::git::{self, Error, Kind, Memory, ObjectId, Objects, plain};
 
 use super::pack_limits;
 use super::packs::Workbench;
@@ -12,9 +13,14 @@ use crate::failure;
 
 const BORROWED_BYTES_AT_ONCE: usize = 32 << 20;
 
+enum New {
+    Plain(Memory),
+    /// By Git.
+    Indexed(ObjectReader, Workbench),
+}
+
 pub struct Quarantine {
-    new: ObjectReader,
-    bench: Workbench,
+    new: New,
     stored: ObjectReader,
     pub bytes: u64,
     pub largest_object: u64,
@@ -26,6 +32,16 @@ impl Quarantine {
     /// The pack is in `file` from `start` on. `Malformed` and `TooLarge` are its fault, `Io` the server's.
     pub fn take(repository: &Repository, mut file: &File, start: u64) -> git::Result<Self> {
         let bytes = file.metadata()?.len() - file.seek(SeekFrom::Start(start))?;
+        let stored = repository.objects().map_err(io::Error::other)?;
+        if bytes <= plain::MAX_BYTES {
+            let mut pack = vec![0; bytes as usize];
+            file.read_exact_at(&mut pack, start)?;
+            if let Some(objects) = plain::read(&pack) {
+                let largest_object = objects.0.values().map(|(_, data)| data.len() as u64).max().unwrap_or(0);
+                return Ok(Self { new: New::Plain(objects), stored, bytes, largest_object, complaint: None });
+            }
+        }
+        metrics::counter!("ws_packs_indexed_by_git_total").increment(1);
         let measures = pack_limits::measure(file, bytes)?;
         let index = |options| index(repository, file, start, measures.largest_allocation, options);
         let (bench, complaint) = match index(&["--strict"]) {
@@ -36,41 +52,44 @@ impl Quarantine {
             indexed => (indexed?, None),
         };
         let new = ObjectReader::open(bench.objects_folder()).map_err(io::Error::other)?;
-        Ok(Self {
-            new,
-            bench,
-            stored: repository.objects().map_err(io::Error::other)?,
-            bytes,
-            largest_object: measures.largest_object,
-            complaint,
-        })
+        Ok(Self { new: New::Indexed(new, bench), stored, bytes, largest_object: measures.largest_object, complaint })
     }
 
     pub fn brings(&self, id: ObjectId) -> bool {
-        self.new.has(id)
+        match &self.new {
+            New::Plain(objects) => objects.0.contains_key(&id),
+            New::Indexed(reader, _) => reader.has(id),
+        }
     }
 
     /// Moves the objects into the repository, durably, and returns their size.
     /// `borrowed` are stored already, but perhaps as garbage that a collection is about to delete, so they go along.
     pub fn admit(self, repository: &Repository, borrowed: impl IntoIterator<Item = ObjectId>) -> anyhow::Result<u64> {
-        let (mut borrowed, mut copies, mut bytes) = (borrowed.into_iter().peekable(), Memory::default(), 0);
-        while let Some(id) = borrowed.next() {
+        anyhow::ensure!(self.complaint.is_none(), "a pack that Git refuses was about to be admitted");
+        let (mut objects, mut added) = match self.new {
+            New::Plain(objects) => (objects, 0),
+            New::Indexed(_, bench) => (Memory::default(), bench.admit(repository)?),
+        };
+        let mut bytes = 0;
+        for id in borrowed {
             let empty = (id == ObjectId::EMPTY_TREE).then_some((Kind::Tree, Vec::new()));
             let (kind, data) = self.stored.find(id)?.or(empty).ok_or(Error::Missing(id))?;
             bytes += data.len();
-            copies.0.insert(id, (kind, data));
-            if bytes > BORROWED_BYTES_AT_ONCE || borrowed.peek().is_none() {
-                self.bench.add_objects(repository, &std::mem::take(&mut copies))?;
+            objects.0.insert(id, (kind, data));
+            if bytes > BORROWED_BYTES_AT_ONCE {
+                added += repository.add_objects(&std::mem::take(&mut objects))?;
                 bytes = 0;
             }
         }
-        anyhow::ensure!(self.complaint.is_none(), "a pack that Git refuses was about to be admitted");
-        drop(self.new);
-        Ok(self.bench.admit(repository)?)
+        Ok(added + if objects.0.is_empty() { 0 } else { repository.add_objects(&objects)? })
     }
 
-    fn holder(&self, id: ObjectId) -> &ObjectReader {
-        if self.brings(id) { &self.new } else { &self.stored }
+    fn holder(&self, id: ObjectId) -> &dyn Objects {
+        match &self.new {
+            _ if !self.brings(id) => &self.stored,
+            New::Plain(objects) => objects,
+            New::Indexed(reader, _) => reader,
+        }
     }
 }
 

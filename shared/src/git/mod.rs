@@ -4,6 +4,8 @@ pub mod commit;
 pub mod diff;
 mod object;
 pub mod pack;
+pub mod pack_index;
+pub mod plain;
 pub mod tree;
 pub mod update;
 

@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use sha1::{Digest, Sha1};
 
 use super::{Error, Result, malformed};
 use crate::lfs::pointer::{MAX_POINTER_BYTES, Pointer};
@@ -16,6 +17,16 @@ impl ObjectId {
         Self(*b"\xe6\x9d\xe2\x9b\xb2\xd1\xd6\x43\x4b\x8b\x29\xae\x77\x5a\xd8\xc2\xe4\x8c\x53\x91");
 
     pub fn of(kind: Kind, data: &[u8]) -> Result<Self> {
+        let name = match kind {
+            Kind::Commit => "commit",
+            Kind::Tree => "tree",
+            Kind::Blob => "blob",
+        };
+        Ok(Self(Sha1::new_with_prefix(format!("{name} {}\0", data.len())).chain_update(data).finalize().into()))
+    }
+
+    /// The same, several times slower. As in Git, it fails for data that was crafted to collide.
+    pub fn of_untrusted(kind: Kind, data: &[u8]) -> Result<Self> {
         let kind = match kind {
             Kind::Commit => git2::ObjectType::Commit,
             Kind::Tree => git2::ObjectType::Tree,

@@ -98,6 +98,10 @@ impl<W: Write> PackWriter<W> {
         self.write(deflated)
     }
 
+    pub(super) fn output(&self) -> &W {
+        &self.output
+    }
+
     pub fn finish(mut self) -> io::Result<W> {
         self.output.write_all(&self.checksum.finalize())?;
         self.output.flush()?;
