@@ -10,7 +10,7 @@ use std::os::unix::net::{SocketAddr, UnixStream};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
-use rustix::fs::{AtFlags, Mode, OFlags, RenameFlags, renameat_with};
+use rustix::fs::{AtFlags, Mode, OFlags, RenameFlags, ResolveFlags, renameat_with};
 use rustix::io::Errno;
 use ws_shared::lfs::pointer::Pointer;
 
@@ -47,6 +47,12 @@ pub fn probe(swap: &OwnedFd, allowed: Abilities) -> io::Result<(Abilities, u32)>
     };
     names.iter().try_for_each(|name| rustix::fs::unlinkat(swap, *name, AtFlags::empty()))?;
     Ok((abilities, rustix::fs::fstat(&file)?.st_mode & 0o777))
+}
+
+/// A folder to pass through, in one call. None for any failure, as old kernels and some sandboxes lack the call.
+pub fn open_without_links(top: impl AsFd, folder: &str) -> Option<OwnedFd> {
+    let flags = PATH_ONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    rustix::fs::openat2(top, folder, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS | ResolveFlags::BENEATH).ok()
 }
 
 pub fn exchange(from: impl AsFd, from_name: &str, to: impl AsFd, to_name: &str) -> Result<(), Errno> {

@@ -3,6 +3,7 @@
 pub mod database;
 pub mod ignore;
 mod linux;
+mod nursery;
 mod reads;
 mod reserved;
 pub mod sample;
@@ -17,7 +18,9 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
@@ -26,6 +29,7 @@ use rustix::io::Errno;
 use ws_shared::path::{STATE_FOLDER, WsPath};
 
 pub use linux::{Abilities, abstract_socket, peer_user, short_path};
+pub use nursery::Nursery;
 use reads::Reads;
 pub use sharing::Sharing;
 pub use stat::{FileKind, Stamp, Stat};
@@ -34,6 +38,9 @@ pub use swap::Staged;
 const FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 pub const STATE_FILE: &str = "state.db";
 pub const SWAP: &str = "swap";
+
+/// For work on a whole tree.
+pub static THREADS: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from).min(4));
 
 /// A name in `.ws/swap`, where files wait on their way in and out.
 pub type Slot = u64;
@@ -126,7 +133,14 @@ impl Folder {
 
     /// The empty path is the root. With `create`, makes what is missing.
     fn walk(&self, folder: &str, create: bool) -> io::Result<Parent<'_>> {
-        let mut parent = Parent::Known(self.root.as_fd());
+        self.walk_from(self.root.as_fd(), folder, create)
+    }
+
+    fn walk_from<'a>(&self, top: BorrowedFd<'a>, folder: &str, create: bool) -> io::Result<Parent<'a>> {
+        if let Some(opened) = folder.contains('/').then(|| linux::open_without_links(top, folder)).flatten() {
+            return Ok(Parent::Opened(opened));
+        }
+        let mut parent = Parent::Known(top);
         for name in folder.split_terminator('/') {
             let open = |parent: &Parent| rustix::fs::openat(parent, name, FOLDER | linux::PATH_ONLY, Mode::empty());
             parent = Parent::Opened(match open(&parent) {
@@ -167,6 +181,19 @@ impl Folder {
             }
         }
         Ok(entries)
+    }
+
+    /// In the same order. Many are listed on several threads.
+    pub fn list_all(&self, folders: &[&str]) -> Vec<io::Result<Vec<(Vec<u8>, Stat)>>> {
+        const FOLDERS_FOR_A_THREAD: usize = 16;
+        let list = |some: &[&str]| some.iter().map(|folder| self.list(folder)).collect::<Vec<_>>();
+        let mut shares = folders.chunks(folders.len().div_ceil(*THREADS).max(FOLDERS_FOR_A_THREAD));
+        let own = shares.next().unwrap_or_default();
+        std::thread::scope(|scope| {
+            let others: Vec<_> = shares.map(|some| scope.spawn(move || list(some))).collect();
+            let joined = others.into_iter().flat_map(|other| other.join().unwrap_or_else(|panic| resume_unwind(panic)));
+            list(own).into_iter().chain(joined).collect()
+        })
     }
 
     pub fn read_link(&self, place: Place) -> io::Result<Vec<u8>> {
@@ -252,6 +279,7 @@ fn names_in(folder: &OwnedFd) -> io::Result<Vec<Vec<u8>>> {
         .collect::<io::Result<Vec<_>>>()?;
     names.retain(|name| name != b"." && name != b"..");
     names.sort_unstable();
+    names.dedup();
     Ok(names)
 }
 

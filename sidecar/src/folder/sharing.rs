@@ -15,7 +15,8 @@ pub struct Sharing {
     permissions: u32,
     /// The classes of user that may write the folder, with every bit set.
     writers: u32,
-    is_plain: bool,
+    /// What a new file gets by itself is right.
+    pub(super) is_plain: bool,
 }
 
 impl Sharing {

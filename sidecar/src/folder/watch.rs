@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use notify::event::{AccessKind, CreateKind, EventKind, EventKindMask, ModifyKind};
-use notify::{Config, RecommendedWatcher, RecursiveMode, Watcher as _};
+use notify::{Config, PathOp, RecommendedWatcher, RecursiveMode, Watcher as _};
 use parking_lot::{Condvar, Mutex};
 use ws_shared::path::inside;
 
@@ -94,6 +94,17 @@ impl Watcher {
             // It is gone or unreadable, which the scan sees too.
             Err(_) => {}
         }
+    }
+
+    /// Each call waits for the thread that reads events, so one for many folders is far quicker.
+    pub fn watch_all(&self, folders: &[&str]) {
+        let all = folders.iter().map(|folder| PathOp::watch_non_recursive(self.root.join(folder))).collect();
+        let mut inner = self.inner.lock();
+        if inner.notify.as_mut().is_some_and(|notify| notify.update_paths(all).is_ok()) {
+            return inner.watched.extend(folders.iter().map(|folder| (folder.to_string(), ())));
+        }
+        drop(inner);
+        folders.iter().for_each(|folder| self.watch(folder));
     }
 
     /// Also those inside it.

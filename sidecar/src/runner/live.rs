@@ -56,6 +56,10 @@ impl Host for Machine {
         self.watcher.watch(folder);
     }
 
+    fn watch_all(&self, folders: &[&str]) {
+        self.watcher.watch_all(folders);
+    }
+
     fn unwatch(&self, folder: &str) {
         self.watcher.unwatch(folder);
     }

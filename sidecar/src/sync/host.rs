@@ -22,6 +22,10 @@ pub trait Host {
     fn watch(&self, folder: &str);
     fn unwatch(&self, folder: &str);
 
+    fn watch_all(&self, folders: &[&str]) {
+        folders.iter().for_each(|folder| self.watch(folder));
+    }
+
     /// A simulation crashes the sidecar here, or races it with a write.
     fn reached(&self, _point: Point) -> io::Result<()> {
         Ok(())

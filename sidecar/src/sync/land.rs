@@ -241,7 +241,7 @@ impl Engine {
         })))
     }
 
-    fn form_for(&mut self, path: &WsPath, version: Version, pointer: Option<Pointer>) -> Form {
+    pub(super) fn form_for(&mut self, path: &WsPath, version: Version, pointer: Option<Pointer>) -> Form {
         let old = self.state.index.get(path).copied();
         let same = old.filter(|old| old.version.id == version.id).map(|old| old.form);
         let Some(pointer) = pointer else { return same.unwrap_or(Form::Content) };

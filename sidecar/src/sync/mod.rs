@@ -7,6 +7,7 @@ mod barrier;
 mod capture;
 mod discard;
 mod displaced;
+mod fill;
 mod guard;
 mod holds;
 mod host;
@@ -21,6 +22,7 @@ mod same_file;
 mod scan;
 pub mod status;
 mod submit;
+mod survey;
 mod swap;
 mod tidy;
 mod transfers;
@@ -114,6 +116,7 @@ impl Engine {
             state,
         };
         engine.cache.sweep_drafts()?;
+        engine.folder.clear_nursery();
         engine.read_settings()?;
         engine.recover_swaps()?;
         engine.watch_arrivals_again()?;

@@ -157,6 +157,9 @@ impl Engine {
         let (tree, old) = (head.tree_id()?, self.state.meta.head.replace(head.clone()));
         let diff = Diff::between(&self.state.objects, self.head.root(), tree)?;
         diff.refused.iter().for_each(|one| tracing::warn!("not landing {:?}: {}", one.path, one.reason));
+        if self.head.root() == ObjectId::EMPTY_TREE {
+            self.count_objects_as_live();
+        }
         self.head = Snapshot::new(tree);
         self.take_differences(&diff.files);
         self.list_large_files(&diff.files)?;
@@ -201,7 +204,7 @@ impl Engine {
         Ok(())
     }
 
-    fn take_differences(&mut self, files: &[Difference]) {
+    pub(super) fn take_differences(&mut self, files: &[Difference]) {
         for file in files.iter().filter(|file| conflict::original_of(file.path.as_str()).is_some()) {
             if file.after.is_some() {
                 self.copies.insert(file.path.clone())
@@ -214,18 +217,5 @@ impl Engine {
         self.land_soon();
     }
 
-    /// After a start, finds every path that has yet to land.
-    pub(super) fn compare_with_head(&mut self) -> Result<()> {
-        let mut files = Diff::between(&self.state.objects, ObjectId::EMPTY_TREE, self.head.root())?.files;
-        files.sort_unstable_by(|left, right| left.path.cmp(&right.path));
-        let index = &self.state.index;
-        let gone = index.keys().filter(|path| files.binary_search_by(|file| file.path.cmp(path)).is_err());
-        self.landing.fall_behind(gone.chain(self.state.diverted.keys()).cloned());
-        files.retain(|file| {
-            index.get(&file.path).map(|entry| entry.version) != file.after
-                || conflict::original_of(file.path.as_str()).is_some()
-        });
-        self.take_differences(&files);
-        Ok(())
-    }
+    
 }

@@ -1,4 +1,4 @@
-//! Finding the paths that differ from the index, from events or by looking at every one.
+//! Judging whether a path differs from the index, when an event or a survey points at it.
 
 use std::collections::HashSet;
 
@@ -18,7 +18,7 @@ use crate::state::Source;
 const REPLACED: Touch = Touch { closed: true, open: false, other: true };
 const WRITTEN: Touch = Touch { closed: false, open: true, other: false };
 
-fn shown(folder: Option<&WsPath>, name: &[u8]) -> String {
+pub(super) fn shown(folder: Option<&WsPath>, name: &[u8]) -> String {
     folder.map(|folder| format!("{folder}/")).unwrap_or_default() + &String::from_utf8_lossy(name)
 }
 
@@ -57,7 +57,7 @@ impl Engine {
         }
         self.check_in_place()?;
         self.rules.forget("");
-        self.scan(None)?;
+        self.survey(None)?;
         self.hard_links.need_scan = false;
         Ok(())
     }
@@ -70,6 +70,7 @@ impl Engine {
     pub(super) fn first_scan(&mut self) -> Result<()> {
         // Landing first spares a new folder an event for each file. What is in the way stays, and is found next.
         if self.state.index.is_empty() {
+            self.fill()?;
             self.land()?;
         }
         self.has_scanned = true;
@@ -103,39 +104,16 @@ impl Engine {
         self.ignored.remove(&shown);
         let entered = self.consider(folder, name, stat, Some(touch))?;
         match (entered, WsPath::child(folder, name)) {
-            (Some(path), _) => self.scan(Some(&path)),
+            (Some(path), _) => self.survey(Some(&path)),
             (None, Ok(path)) if touch.other => self.close_scan(Some(&path), &HashSet::new(), &[], true),
             _ => Ok(()),
         }
     }
 
-    fn scan(&mut self, top: Option<&WsPath>) -> Result<()> {
-        self.forget_ignored_inside(top);
-        let (mut seen, mut closed, mut folders) = (HashSet::new(), Vec::new(), vec![top.cloned()]);
-        while let Some(folder) = folders.pop() {
-            let folder_name = folder.as_ref().map_or("", WsPath::as_str);
-            // The watch comes first, so that no file falls between it and the listing.
-            self.host.watch(folder_name);
-            match self.folder.list(folder_name) {
-                Ok(entries) => {
-                    self.holds.remove(folder_name);
-                    for (name, stat) in entries {
-                        seen.insert(shown(folder.as_ref(), &name));
-                        folders.extend(self.consider(folder.as_ref(), &name, Some(stat), None)?.map(Some));
-                    }
-                }
-                Err(error) if folder.is_none() => return Err(error.into()),
-                Err(error) => {
-                    self.holds.insert(folder_name, unreadable(&error), Some(Stamp::default()), None);
-                    closed.push(format!("{folder_name}/"));
-                }
-            }
-        }
-        self.close_scan(top, &seen, &closed, false)
-    }
+    
 
     /// Considers what was known inside `top` and was not seen, but for what is in the `closed` folders.
-    fn close_scan(
+    pub(super) fn close_scan(
         &mut self,
         top: Option<&WsPath>,
         seen: &HashSet<String>,
@@ -158,14 +136,14 @@ impl Engine {
         tracked.iter().try_for_each(|path| self.consider_file(path, None, None))
     }
 
-    fn forget_ignored_inside(&mut self, top: Option<&WsPath>) {
+    pub(super) fn forget_ignored_inside(&mut self, top: Option<&WsPath>) {
         let stale: Vec<_> =
             inside(&self.ignored, top.map_or("", WsPath::as_str)).map(|(path, _)| path.clone()).collect();
         stale.iter().for_each(|path| drop(self.ignored.remove(path)));
     }
 
     /// Returns the path if it is a folder to look into.
-    fn consider(
+    pub(super) fn consider(
         &mut self,
         folder: Option<&WsPath>,
         name: &[u8],

@@ -50,6 +50,13 @@ impl Engine {
         Ok(())
     }
 
+    /// For a first head, which replaces nothing. It spares an attach or an import a collection that would free nothing.
+    pub(super) fn count_objects_as_live(&mut self) {
+        let meta = &mut self.state.meta;
+        meta.bytes_after_collection +=
+            std::mem::take(&mut meta.bytes_since_collection) + self.state.objects.take_added_bytes();
+    }
+
     /// All that a merge may yet need, apart from the head and the index.
     fn versions_in_use(&self) -> impl Iterator<Item = Version> {
         let state = &self.state;

@@ -1,0 +1,81 @@
+//! Whole folders, written inside `.ws` where nobody sees them, and then moved into place with one rename each.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::SystemTime;
+
+use rustix::fs::{Mode, OFlags};
+use ws_shared::path::WsPath;
+
+use super::{Folder, Parent, Stat, ensure_folder, linux, stat_in};
+
+const NURSERY: &str = "nursery";
+
+/// Dropping it removes what was not moved out.
+pub struct Nursery<'a> {
+    folder: &'a Folder,
+    root: OwnedFd,
+}
+
+impl Folder {
+    pub fn nursery(&self) -> io::Result<Nursery<'_>> {
+        self.clear_nursery();
+        Ok(Nursery { folder: self, root: ensure_folder(&self.state, NURSERY, 0o700)? })
+    }
+
+    pub fn clear_nursery(&self) {
+        std::fs::remove_dir_all(self.state_path().join(NURSERY)).ok();
+    }
+}
+
+impl Nursery<'_> {
+    /// Files of one folder, each with its content and whether it runs.
+    pub fn write<'a>(
+        &self,
+        files: impl Iterator<Item = io::Result<(&'a WsPath, Vec<u8>, bool)>>,
+    ) -> io::Result<Vec<Stat>> {
+        let (sharing, mut parent, mut stats) = (&self.folder.sharing, None::<Parent>, Vec::new());
+        for file in files {
+            let (path, content, runs) = file?;
+            let parent = match &parent {
+                Some(parent) => parent,
+                None => parent.insert(self.folder.walk_from(self.root.as_fd(), path.split().0, true)?),
+            };
+            let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;
+            let mut file = File::from(rustix::fs::openat(parent, path.name(), flags, Mode::from_raw_mode(0o666))?);
+            file.write_all(&content)?;
+            // The kernel stamps writes with its coarse clock, so none will repeat this exact time.
+            file.set_modified(SystemTime::now())?;
+            if runs || !sharing.is_plain {
+                sharing.apply(&file, runs, None)?;
+            }
+            stats.push(Stat::of(&file)?);
+        }
+        Ok(stats)
+    }
+
+    /// Without this, a power cut could leave a file empty, and that would pass for an edit.
+    pub fn flush(&self) -> io::Result<()> {
+        linux::sync_file_system(&self.root)
+    }
+
+    pub fn flush_moves(&self) -> io::Result<()> {
+        Ok(rustix::fs::fsync(&self.folder.root)?)
+    }
+
+    pub fn stat(&self, name: &str) -> io::Result<Stat> {
+        stat_in(&self.root, name)
+    }
+
+    /// A name at the top. It fails if anything has that name in the folder.
+    pub fn move_out(&self, name: &str) -> io::Result<()> {
+        Ok(linux::rename_new(&self.root, name, &self.folder.root, name)?)
+    }
+}
+
+impl Drop for Nursery<'_> {
+    fn drop(&mut self) {
+        self.folder.clear_nursery();
+    }
+}
