@@ -31,7 +31,8 @@ impl Objects for Counted {
 /// The objects that rebasing and checking one edit reads, and those that it sends.
 fn work_of_an_edit(files: usize) -> (usize, usize) {
     let (mut objects, nothing, settings) = (Memory::default(), Memory::default(), Settings::default());
-    let mut file = |text: String| Some(Version { mode: Mode::File, id: objects.write(Kind::Blob, text.into()).unwrap() });
+    let mut file =
+        |text: String| Some(Version { mode: Mode::File, id: objects.write(Kind::Blob, text.into()).unwrap() });
     let path = |number: usize| WsPath::new(&format!("{}/{}/{number}.txt", number / 400, number / 20)).unwrap();
     let edit = Edit { path: path(7), from: file("7".into()), to: file("edited".into()), landed: None };
     let all = (0..files).map(|number| (path(number), file(number.to_string()))).collect();

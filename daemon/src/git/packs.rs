@@ -96,7 +96,7 @@ impl Workbench {
         git
     }
 
-        pub fn add_objects(&self, repository: &Repository, objects: &Memory) -> Result<()> {
+    pub fn add_objects(&self, repository: &Repository, objects: &Memory) -> Result<()> {
         let mut pack = objects.write_pack(BufWriter::new(repository.scratch.file()?))?;
         pack.rewind()?;
         let output = self.git(repository).args(["index-pack", "--stdin"]).stdin(pack.into_inner()?).output()?;

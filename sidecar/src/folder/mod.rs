@@ -40,7 +40,8 @@ pub const STATE_FILE: &str = "state.db";
 pub const SWAP: &str = "swap";
 
 /// For work on a whole tree.
-pub static THREADS: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from).min(4));
+pub static THREADS: LazyLock<usize> =
+    LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from).min(4));
 
 /// A name in `.ws/swap`, where files wait on their way in and out.
 pub type Slot = u64;

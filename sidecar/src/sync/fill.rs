@@ -103,7 +103,6 @@ impl Engine {
             outcome
         };
         std::thread::scope(|scope| {
-            
             let writers: Vec<_> = (0..*THREADS).map(|_| scope.spawn(write)).collect();
             let read = self.read_batches(move |batch| drop(sender.send(batch)));
             let written =

@@ -216,6 +216,4 @@ impl Engine {
         self.landing.fall_behind(files.iter().map(|file| file.path.clone()));
         self.land_soon();
     }
-
-    
 }

@@ -110,8 +110,6 @@ impl Engine {
         }
     }
 
-    
-
     /// Considers what was known inside `top` and was not seen, but for what is in the `closed` folders.
     pub(super) fn close_scan(
         &mut self,

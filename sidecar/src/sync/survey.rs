@@ -63,13 +63,20 @@ impl Engine {
         self.close_scan(top, &seen.others, &seen.closed, false)
     }
 
-    fn take_listing(&mut self, folder: Option<&WsPath>, entries: Vec<(Vec<u8>, Stat)>, seen: &mut Sightings) -> Result<()> {
+    fn take_listing(
+        &mut self,
+        folder: Option<&WsPath>,
+        entries: Vec<(Vec<u8>, Stat)>,
+        seen: &mut Sightings,
+    ) -> Result<()> {
         let mut path = shown(folder, b"");
         let start = path.len();
         for (name, stat) in entries {
             path.replace_range(start.., str::from_utf8(&name).unwrap_or_default());
             match self.state.index.get_key_value(path.as_str()) {
-                Some((known, entry)) if entry.stamp == stat.stamp() && !entry.racy && self.unsaved.get(known).is_none() => {
+                Some((known, entry))
+                    if entry.stamp == stat.stamp() && !entry.racy && self.unsaved.get(known).is_none() =>
+                {
                     self.hard_links.note(known, Some(&stat));
                     seen.unchanged.push(known.clone());
                 }
@@ -122,7 +129,8 @@ impl Comparison<'_> {
                         self.only_indexed.push(earlier);
                     }
                     let known = self.index.next_if(|(known, _)| known.as_str() == path);
-                    if known.is_none_or(|(_, entry)| entry.version != version) || conflict::original_of(&path).is_some() {
+                    if known.is_none_or(|(_, entry)| entry.version != version) || conflict::original_of(&path).is_some()
+                    {
                         let differs = |path| Difference { path, before: None, after: Some(version) };
                         self.files.extend(WsPath::new(&path).map(differs));
                     }

@@ -37,7 +37,8 @@ fn it_brings_every_kind_of_file_and_keeps_what_was_there() {
     let copy = ana.status()["conflicts"][0]["copy"].as_str().unwrap().to_owned();
     let read = ["d0/e0/0.md", &copy, "d0/own.md", "d3/e0/3.md", "empty"].map(|path| ana.read(path));
     assert_eq!(read, ["0", "mine", "own", "3 and more", "no longer"]);
-    let paths: u64 = world.log().iter().filter(|one| one["user"] == "ben").map(|one| one["path_count"].as_u64().unwrap()).sum();
+    let paths: u64 =
+        world.log().iter().filter(|one| one["user"] == "ben").map(|one| one["path_count"].as_u64().unwrap()).sum();
     assert_eq!(paths, 4);
 }
 
@@ -52,7 +53,15 @@ fn one_that_is_killed_at_any_step_is_finished_by_the_next_and_changes_nothing() 
     for step in ["utimensat:when=40", "syncfs:when=1", "renameat2:when=4"] {
         let (ben, (call, _)) = (world.member("ben"), step.split_once(':').unwrap());
         let mut killing = ben.command("strace");
-        killing.args(["-f", "-o", "/dev/null", "-e", &format!("trace={call}"), "-e", &format!("inject={step}:signal=KILL")]);
+        killing.args([
+            "-f",
+            "-o",
+            "/dev/null",
+            "-e",
+            &format!("trace={call}"),
+            "-e",
+            &format!("inject={step}:signal=KILL"),
+        ]);
         killing.arg(program("ws-sidecar")).args(["demo=work", "--", "true"]);
         assert_ne!(killing.run().code, 0, "{step}");
         assert!(ben.names().len() < ana.names().len(), "{step}");
