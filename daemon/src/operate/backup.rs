@@ -35,6 +35,10 @@ pub async fn run(options: Options) -> Result<()> {
         )
         .into());
     }
+    if !source.records.0.is_embedded() {
+        let hint = "use pg_dump or DynamoDB's backups first, then copy the data folder and the large files";
+        return Err(Problem::invalid("wsd backs up only its embedded database", hint).into());
+    }
     durable::create_folders(&target).with_context(|| format!("cannot create {}", target.display()))?;
     let mut attempt = 1;
     let (projects, faults) = loop {

@@ -53,10 +53,13 @@ pub trait Database: Send + Sync {
 
     async fn close(&self) {}
 
+        fn is_embedded(&self) -> bool {
+        false
+    }
+
     /// Writes a consistent copy as an SQLite file, if the database is embedded.
     async fn snapshot(&self, _file: &Path) -> Result<()> {
-        let hint = "use pg_dump or DynamoDB's backups first, then copy the data folder and the large files";
-        Err(Problem::invalid("wsd backs up only its embedded database", hint).into())
+        anyhow::bail!("only the embedded database has snapshots")
     }
 }
 

@@ -127,6 +127,10 @@ impl Database for Sqlite {
         self.writer.close().await;
     }
 
+    fn is_embedded(&self) -> bool {
+        true
+    }
+
     async fn snapshot(&self, file: &Path) -> Result<()> {
         let file = file.to_str().context("the path is not UTF-8")?;
         Ok(sqlx::query("VACUUM INTO ?").bind(file).execute(&self.readers).await.map(drop)?)
