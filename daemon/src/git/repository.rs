@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use git2::{ErrorCode, ObjectType, Odb, OdbLookupFlags, Oid};
@@ -35,7 +36,8 @@ pub const BRANCH: &str = "refs/heads/main";
 pub struct Repository {
     pub path: PathBuf,
     pub scratch: Scratch,
-    reader: Mutex<Option<ObjectReader>>,
+    /// With the time that it was opened.
+    reader: Mutex<Option<(ObjectReader, Instant)>>,
 }
 
 impl Repository {
@@ -103,16 +105,23 @@ impl Repository {
     pub fn objects(&self) -> Result<ObjectReader> {
         let mut reader = self.reader.lock();
         match &*reader {
-            Some(open) => Ok(open.clone()),
+            Some((open, _)) => Ok(open.clone()),
             // A reader that finds no pack folder never looks for one again, so it is not kept.
             None if !self.pack_folder().is_dir() => ObjectReader::open(&self.path.join("objects")),
-            None => Ok(reader.insert(ObjectReader::open(&self.path.join("objects"))?).clone()),
+            None => Ok(reader.insert((ObjectReader::open(&self.path.join("objects"))?, Instant::now())).0.clone()),
         }
     }
 
     /// libgit2 holds every pack that it ever opened, deleted or not, until it is opened anew.
     pub fn close(&self) {
         self.reader.lock().take();
+    }
+
+    /// Returns whether it is still open.
+    pub fn close_after(&self, age: Duration) -> bool {
+        let mut reader = self.reader.lock();
+        reader.take_if(|(_, opened)| opened.elapsed() > age);
+        reader.is_some()
     }
 }
 

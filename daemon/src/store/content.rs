@@ -4,11 +4,15 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
 use ws_shared::lfs::pointer::{ContentHash, Pointer};
 use ws_shared::time;
 
 use super::projects::{self, LFS_BYTES};
 use super::{BATCH, ProjectRecord, Records, Stored, Write};
+
+/// A project's uploads all swap its total, so at once they would only make each other try again.
+static ADDING: [Mutex<()>; 64] = [const { Mutex::const_new(()) }; 64];
 
 pub(super) fn partition(project_id: &str) -> String {
     format!("content/{project_id}")
@@ -84,6 +88,7 @@ impl Records {
 
     /// Call it once the verified bytes are durable at `key`. False if a collection has condemned that key meanwhile.
     pub async fn add_content(&self, project_id: &str, pointer: Pointer, key: &str) -> Result<bool> {
+        let _turn = ADDING[project_id.bytes().map(usize::from).sum::<usize>() % ADDING.len()].lock().await;
         while self.contents(project_id, [pointer.oid]).await?.is_empty() {
             let record = self.project(project_id).await?;
             let content = Content { pointer, key: key.to_owned(), touched: time::now(), fence: record.fence.value };

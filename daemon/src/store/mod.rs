@@ -53,7 +53,7 @@ pub trait Database: Send + Sync {
 
     async fn close(&self) {}
 
-        fn is_embedded(&self) -> bool {
+    fn is_embedded(&self) -> bool {
         false
     }
 

@@ -6,13 +6,14 @@ use async_trait::async_trait;
 use sqlx::sqlite::{
     SqliteAutoVacuum, SqliteConnectOptions, SqliteJournalMode, SqliteLockingMode, SqlitePoolOptions, SqliteSynchronous,
 };
-use sqlx::{Connection, SqliteConnection, SqlitePool};
+use sqlx::{Connection, Executor, SqliteConnection, SqlitePool};
 use ws_shared::problem::Problem;
 
 use super::{Database, Item, Order, Write, limits, outage};
 
 const FORMAT: i64 = 1;
 const BUSY: &str = "5";
+const RAISED: &str = "1811";
 const SCHEMA: &str = "
     BEGIN IMMEDIATE;
     CREATE TABLE IF NOT EXISTS items (
@@ -20,6 +21,24 @@ const SCHEMA: &str = "
     );
     PRAGMA user_version = 1;
     COMMIT;";
+
+/// A whole transaction as one statement, as each statement is a trip to the connection's thread.
+/// A write is `[partition, key, value, has an expectation, the expected value]`.
+const TRANSACT: &str = "
+    PRAGMA temp_store = MEMORY;
+    CREATE TEMP VIEW transactions (writes) AS SELECT NULL;
+    CREATE TEMP TRIGGER transact INSTEAD OF INSERT ON transactions BEGIN
+        SELECT RAISE(ABORT, 'an expectation failed') FROM json_each(NEW.writes) AS write
+            LEFT JOIN items ON items.partition = write.value ->> 0 AND items.key = write.value ->> 1
+            WHERE write.value ->> 3 AND items.value IS NOT write.value ->> 4;
+        DELETE FROM items WHERE rowid IN (
+            SELECT items.rowid FROM json_each(NEW.writes) AS write
+            CROSS JOIN items ON items.partition = write.value ->> 0 AND items.key = write.value ->> 1
+            WHERE write.value ->> 2 IS NULL
+        );
+        INSERT INTO items SELECT value ->> 0, value ->> 1, value ->> 2 FROM json_each(NEW.writes)
+            WHERE value ->> 2 IS NOT NULL ON CONFLICT DO UPDATE SET value = excluded.value;
+    END;";
 
 pub fn path_in(url: &str) -> Option<&Path> {
     url.strip_prefix("sqlite:").map(|path| path.strip_prefix("//").unwrap_or(path).as_ref())
@@ -54,6 +73,7 @@ impl Sqlite {
         // Setting this is a write, which a full disk would refuse, and only a new file needs it.
         let first = options.clone().auto_vacuum(SqliteAutoVacuum::Incremental);
         let writer = pool(1)
+            .after_connect(|connection, _| Box::pin(async { connection.execute(TRANSACT).await.map(drop) }))
             .connect_with(if path.exists() { options.clone() } else { first })
             .await
             .with_context(|| format!("cannot open {}", path.display()))?;
@@ -96,23 +116,15 @@ impl Database for Sqlite {
         if cfg!(debug_assertions) {
             limits::check(&writes)?;
         }
-        let mut transaction = self.writer.begin_with("BEGIN IMMEDIATE").await?;
-        for Write { partition, key, value, expected } in &writes {
-            if let Some(expected) = expected {
-                let read = sqlx::query_scalar("SELECT value FROM items WHERE partition = ? AND key = ?");
-                if read.bind(partition).bind(key).fetch_optional(&mut *transaction).await? != *expected {
-                    transaction.rollback().await?;
-                    return Ok(false);
-                }
-            }
-            let write = match value {
-                Some(value) => sqlx::query("INSERT INTO items (value, partition, key) VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value").bind(value),
-                None => sqlx::query("DELETE FROM items WHERE partition = ? AND key = ?"),
-            };
-            write.bind(partition).bind(key).execute(&mut *transaction).await?;
+        let rows: Vec<_> = writes
+            .iter()
+            .map(|one| (&one.partition, &one.key, &one.value, one.expected.is_some(), &one.expected))
+            .collect();
+        let query = sqlx::query("INSERT INTO transactions VALUES (?)").bind(serde_json::to_string(&rows)?);
+        match query.execute(&self.writer).await {
+            Err(sqlx::Error::Database(error)) if error.code().as_deref() == Some(RAISED) => Ok(false),
+            outcome => Ok(outcome.map(|_| true)?),
         }
-        transaction.commit().await?;
-        Ok(true)
     }
 
     async fn shrink(&self) -> Result<()> {

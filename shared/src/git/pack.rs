@@ -14,20 +14,38 @@ const ID_DELTA: u8 = 7;
 /// Room for the two sizes that a delta opens with.
 const DELTA_HEADER_BYTES: u64 = 20;
 
+/// Of a tree that is left uncompressed.
+const SMALL_TREE_BYTES: usize = 2048;
+
+// Setting a compressor up costs more than compressing a small file.
+thread_local! {
+    static COMPRESSOR: RefCell<Compress> = RefCell::new(Compress::new(Compression::new(2), true));
+    static WRAPPER: RefCell<Compress> = RefCell::new(Compress::new(Compression::none(), true));
+}
+
 pub fn deflate(data: &[u8]) -> io::Result<Vec<u8>> {
-    // Setting a compressor up costs more than compressing a small file.
-    thread_local!(static COMPRESSOR: RefCell<Compress> = RefCell::new(Compress::new(Compression::new(2), true)));
-    COMPRESSOR.with_borrow_mut(|compressor| {
-        compressor.reset();
-        let mut output = Vec::with_capacity(data.len() / 2 + 64);
-        loop {
-            let rest = &data[compressor.total_in() as usize..];
-            if compressor.compress_vec(rest, &mut output, FlushCompress::Finish)? == Status::StreamEnd {
-                return Ok(output);
-            }
-            output.reserve(output.len());
+    COMPRESSOR.with_borrow_mut(|compressor| compress(compressor, data))
+}
+
+/// Every save writes and reads several small trees, which are mostly hashes and hardly shrink.
+pub fn deflate_object(kind: Kind, data: &[u8]) -> io::Result<Vec<u8>> {
+    if kind == Kind::Tree && data.len() <= SMALL_TREE_BYTES {
+        WRAPPER.with_borrow_mut(|wrapper| compress(wrapper, data))
+    } else {
+        deflate(data)
+    }
+}
+
+fn compress(compressor: &mut Compress, data: &[u8]) -> io::Result<Vec<u8>> {
+    compressor.reset();
+    let mut output = Vec::with_capacity(data.len().min(SMALL_TREE_BYTES).max(data.len() / 2) + 64);
+    loop {
+        let rest = &data[compressor.total_in() as usize..];
+        if compressor.compress_vec(rest, &mut output, FlushCompress::Finish)? == Status::StreamEnd {
+            return Ok(output);
         }
-    })
+        output.reserve(output.len());
+    }
 }
 
 /// Reads one zlib stream that must hold exactly `size` bytes.
@@ -83,7 +101,7 @@ impl<W: Write> PackWriter<W> {
     }
 
     pub fn add(&mut self, kind: Kind, data: &[u8]) -> io::Result<()> {
-        self.add_deflated(kind, data.len() as u64, &deflate(data)?)
+        self.add_deflated(kind, data.len() as u64, &deflate_object(kind, data)?)
     }
 
     pub fn add_deflated(&mut self, kind: Kind, size: u64, deflated: &[u8]) -> io::Result<()> {

@@ -89,20 +89,27 @@ impl IgnoreRules {
             return known.clone();
         }
         let parent = folder.map(|folder| self.level(disk, folder.parent().as_ref()));
-        let ignored = parent.as_ref().zip(folder).and_then(|(parent, folder)| {
-            let marker =
-                MARKERS.into_iter().find(|marker| matches!(disk.stat_name(path, marker.as_bytes()), Ok(Some(_))));
-            parent.judge(folder.name().as_bytes(), true, marker)
-        });
-        let load = |name: &str| {
-            let file = WsPath::child(folder, name.as_bytes()).ok().filter(|_| ignored.is_none());
+        let [has_git, has_own, marked @ ..] =
+            disk.has_names(path, [GITIGNORE, WSIGNORE, MARKERS[0], MARKERS[1], MARKERS[2]]);
+        let marker = MARKERS.into_iter().zip(marked).find_map(|(marker, is_there)| is_there.then_some(marker));
+        let ignored = parent
+            .as_ref()
+            .zip(folder)
+            .and_then(|(parent, folder)| parent.judge(folder.name().as_bytes(), true, marker));
+        let load = |name: &str, is_there: bool| {
+            let file = WsPath::child(folder, name.as_bytes()).ok().filter(|_| is_there && ignored.is_none());
             match file.and_then(|file| disk.read_start(&file, MAX_RULES_BYTES).ok()) {
                 Some(bytes) => compile(encoding_rs::UTF_8.decode(&bytes).0.lines(), false),
                 None => Gitignore::empty(),
             }
         };
-        let level =
-            Arc::new(Level { parent, path: path.to_owned(), git: load(GITIGNORE), own: load(WSIGNORE), ignored });
+        let level = Arc::new(Level {
+            parent,
+            path: path.to_owned(),
+            git: load(GITIGNORE, has_git),
+            own: load(WSIGNORE, has_own),
+            ignored,
+        });
         self.0.insert(path.to_owned(), level.clone());
         level
     }

@@ -92,6 +92,16 @@ pub fn has_writer(file: &File) -> Option<bool> {
     Some(false)
 }
 
+/// Gives the kernel the pages that a large job left free. glibc keeps them for good, and musl returns them by itself.
+#[allow(unsafe_code, reason = "no crate wraps malloc_trim, the only way to madvise the heap's free pages")]
+pub fn release_free_memory() {
+    // SAFETY: it takes an integer, and may be called from any thread at any time.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}
+
 pub enum FirstUse {
     Read(i32),
     /// Written or removed before any read.

@@ -28,7 +28,7 @@ use rustix::fs::{AtFlags, Dir, Mode, OFlags};
 use rustix::io::Errno;
 use ws_shared::path::{STATE_FOLDER, WsPath};
 
-pub use linux::{Abilities, abstract_socket, peer_user, short_path};
+pub use linux::{Abilities, abstract_socket, peer_user, release_free_memory, short_path};
 pub use nursery::Nursery;
 use reads::Reads;
 pub use sharing::Sharing;
@@ -169,6 +169,12 @@ impl Folder {
     /// For names that no `WsPath` can hold.
     pub fn stat_name(&self, folder: &str, name: &[u8]) -> io::Result<Option<Stat>> {
         or_absent(self.walk(folder, false).and_then(|parent| stat_in(parent, OsStr::from_bytes(name))))
+    }
+
+    /// Which of these names a folder has.
+    pub fn has_names<const N: usize>(&self, folder: &str, names: [&str; N]) -> [bool; N] {
+        let parent = self.walk(folder, false);
+        names.map(|name| parent.as_ref().is_ok_and(|parent| stat_in(parent, name).is_ok()))
     }
 
     pub fn list(&self, folder: &str) -> io::Result<Vec<(Vec<u8>, Stat)>> {

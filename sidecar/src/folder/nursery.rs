@@ -3,7 +3,9 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
-use std::time::SystemTime;
+use std::panic::resume_unwind;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, SystemTime};
 
 use rustix::fs::{Mode, OFlags};
 use ws_shared::path::WsPath;
@@ -11,6 +13,7 @@ use ws_shared::path::WsPath;
 use super::{Folder, Parent, Stat, ensure_folder, linux, stat_in};
 
 const NURSERY: &str = "nursery";
+const FLUSH_PAUSE: Duration = Duration::from_millis(100);
 
 /// Dropping it removes what was not moved out.
 pub struct Nursery<'a> {
@@ -55,9 +58,22 @@ impl Nursery<'_> {
         Ok(stats)
     }
 
-    /// Without this, a power cut could leave a file empty, and that would pass for an edit.
-    pub fn flush(&self) -> io::Result<()> {
-        linux::sync_file_system(&self.root)
+    /// Runs `work` while the disk keeps up with it. What it wrote is durable afterwards: without that, a power cut
+    /// could leave a file empty, which would pass for an edit.
+    pub fn flushing<T>(&self, work: impl FnOnce() -> T) -> io::Result<T> {
+        let ((working, ended), flush) = (mpsc::channel::<()>(), || linux::sync_file_system(&self.root));
+        std::thread::scope(|scope| {
+            let behind = scope.spawn(move || {
+                while ended.recv_timeout(FLUSH_PAUSE) == Err(RecvTimeoutError::Timeout) {
+                    flush()?;
+                }
+                io::Result::Ok(())
+            });
+            let outcome = work();
+            drop(working);
+            // A failed write is reported to one flush only.
+            flush().and(behind.join().unwrap_or_else(|panic| resume_unwind(panic))).map(|()| outcome)
+        })
     }
 
     pub fn flush_moves(&self) -> io::Result<()> {

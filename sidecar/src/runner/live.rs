@@ -21,6 +21,7 @@ use crate::texts::Texts;
 const NOTICES_DELAY: Duration = Duration::from_millis(100);
 /// To notice that the folder is gone, which may raise no event.
 const LONGEST_SLEEP: Duration = Duration::from_secs(2);
+const REST: Duration = Duration::from_secs(1);
 const MESSAGES_AT_ONCE: usize = 64;
 
 /// The wall clock as it was at the start, moved on by a steady one.
@@ -75,6 +76,8 @@ pub struct Live {
     noticed: Option<u64>,
     notices_due: Option<Instant>,
     logged: Option<Problem>,
+    /// The change and the scan after which free memory was last given back.
+    released_after: Option<(u64, Instant)>,
 }
 
 impl Live {
@@ -112,6 +115,7 @@ impl Live {
             noticed: None,
             notices_due: None,
             logged: None,
+            released_after: None,
         })
     }
 
@@ -152,9 +156,12 @@ impl Live {
             .into_iter()
             .flatten()
             .min();
-        let first = runner.inbox.1.recv_timeout(
-            due.map_or(LONGEST_SLEEP, |due| due.saturating_duration_since(Instant::now()).min(LONGEST_SLEEP)),
-        );
+        let sleep = due.map_or(LONGEST_SLEEP, |due| due.saturating_duration_since(Instant::now()).min(LONGEST_SLEEP));
+        let first = runner.inbox.1.recv_timeout(sleep);
+        let work = Some((runner.change, self.lookout.next_scan()));
+        if first.is_err() && sleep >= REST && std::mem::replace(&mut self.released_after, work) != work {
+            self.engine.rest()?;
+        }
         let messages: Vec<_> = first.into_iter().chain(runner.inbox.1.try_iter().take(MESSAGES_AT_ONCE)).collect();
         for message in messages {
             match message {

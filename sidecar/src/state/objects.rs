@@ -3,16 +3,39 @@
 use std::cell::Cell;
 use std::collections::HashSet;
 use std::io::{self, BufRead};
+use std::panic::resume_unwind;
+use std::sync::mpsc::sync_channel;
 
 use rusqlite::{Connection, OptionalExtension};
-use ws_shared::git::pack::{self, Encoding, PackReader};
+use ws_shared::git::pack::{self, Encoding, PackEntry, PackReader};
 use ws_shared::git::{Error, Kind, ObjectId, Objects, Result};
 use ws_shared::settings::MAX_INLINE_SIZE;
+
+const BATCH_BYTES: usize = 512 << 10;
+/// For fewer, a second thread costs more than it saves.
+const MANY_OBJECTS: u32 = 500;
 
 pub struct ObjectStore {
     db: Connection,
     /// Roughly what objects took on disk since this was last taken.
     added_bytes: Cell<u64>,
+}
+
+enum Hashed {
+    Whole { id: ObjectId, kind: Kind, size: usize, deflated: Vec<u8> },
+    Delta { base: ObjectId, delta: Vec<u8> },
+}
+
+impl Hashed {
+    fn of(PackEntry { encoding, data, deflated }: PackEntry) -> Result<Self> {
+        match encoding {
+            Encoding::Whole(kind) => {
+                Ok(Self::Whole { id: ObjectId::of(kind, &data)?, kind, size: data.len(), deflated })
+            }
+            Encoding::DeltaOn(base) => Ok(Self::Delta { base, delta: data }),
+            Encoding::DeltaAtOffset => Err(Error::Malformed("a delta does not name its base".into())),
+        }
+    }
 }
 
 fn failure(error: rusqlite::Error) -> Error {
@@ -39,7 +62,7 @@ impl ObjectStore {
     pub fn write(&self, kind: Kind, data: &[u8]) -> Result<ObjectId> {
         let id = ObjectId::of(kind, data)?;
         if self.header(id)?.is_none() {
-            self.insert(id, kind, data.len(), &pack::deflate(data)?)?;
+            self.insert(id, kind, data.len(), &pack::deflate_object(kind, data)?)?;
         }
         Ok(id)
     }
@@ -55,24 +78,51 @@ impl ObjectStore {
     }
 
     /// Each object is stored under the hash of what arrived, so a pack cannot lie.
-    pub fn take_pack(&self, mut pack: impl BufRead) -> Result<()> {
+    pub fn take_pack(&self, mut pack: impl BufRead + Send) -> Result<()> {
         if pack.fill_buf()?.is_empty() {
             return Ok(());
         }
         let mut reader = PackReader::new(pack, MAX_INLINE_SIZE)?;
+        if reader.entries_left() >= MANY_OBJECTS {
+            return self.take_many(reader);
+        }
         while let Some(entry) = reader.next_entry()? {
-            match entry.encoding {
-                Encoding::Whole(kind) => {
-                    self.insert(ObjectId::of(kind, &entry.data)?, kind, entry.data.len(), &entry.deflated)?
-                }
-                Encoding::DeltaOn(base) => {
-                    let (kind, base) = self.find(base)?.ok_or(Error::Missing(base))?;
-                    self.write(kind, &pack::apply_delta(&base, &entry.data)?)?;
-                }
-                Encoding::DeltaAtOffset => return Err(Error::Malformed("a delta does not name its base".into())),
-            }
+            self.take_entry(Hashed::of(entry)?)?;
         }
         Ok(())
+    }
+
+    /// Another thread inflates and hashes while this one stores.
+    fn take_many(&self, mut reader: PackReader<impl BufRead + Send>) -> Result<()> {
+        let (sender, batches) = sync_channel(4);
+        std::thread::scope(|scope| {
+            let hasher = scope.spawn(move || {
+                let (mut batch, mut bytes) = (Vec::new(), 0);
+                while let Some(entry) = reader.next_entry()? {
+                    bytes += entry.data.len() + 64;
+                    batch.push(Hashed::of(entry)?);
+                    if bytes > BATCH_BYTES || reader.entries_left() == 0 {
+                        bytes = 0;
+                        if sender.send(std::mem::take(&mut batch)).is_err() {
+                            break;
+                        }
+                    }
+                }
+                Ok(())
+            });
+            batches.into_iter().flatten().try_for_each(|entry| self.take_entry(entry))?;
+            hasher.join().unwrap_or_else(|panic| resume_unwind(panic))
+        })
+    }
+
+    fn take_entry(&self, entry: Hashed) -> Result<()> {
+        match entry {
+            Hashed::Whole { id, kind, size, deflated } => self.insert(id, kind, size, &deflated),
+            Hashed::Delta { base, delta } => {
+                let (kind, base) = self.find(base)?.ok_or(Error::Missing(base))?;
+                self.write(kind, &pack::apply_delta(&base, &delta)?).map(drop)
+            }
+        }
     }
 
     /// The kind, the size and the compressed bytes, as a pack wants them.
@@ -92,6 +142,10 @@ impl ObjectStore {
         Ok(found
             .map_err(failure)?
             .and_then(|(kind, size, rest)| Some((Kind::from_number(kind)?, size.unsigned_abs(), rest))))
+    }
+
+    pub fn drop_cached_pages(&self) -> rusqlite::Result<()> {
+        self.db.execute_batch("PRAGMA shrink_memory")
     }
 
     pub fn take_added_bytes(&self) -> u64 {

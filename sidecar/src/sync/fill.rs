@@ -42,12 +42,11 @@ impl Engine {
         }
         let folder = self.folder.clone();
         let Ok(nursery) = folder.nursery() else { return Ok(()) };
-        let Ok(mut written) = self.write_files(&nursery)? else { return Ok(()) };
+        let Ok(mut written) = nursery.flushing(|| self.write_files(&nursery))?? else { return Ok(()) };
         if written.is_empty() {
             return Ok(());
         }
         self.commit(Durability::Process)?;
-        nursery.flush()?;
         self.check_in_place()?;
         written.sort_unstable_by(|left, right| left.0.cmp(&right.0));
         for group in written.chunk_by(|left, right| top_of(&left.0) == top_of(&right.0)) {

@@ -107,7 +107,7 @@ impl Engine {
         }
     }
 
-    fn take_update(&mut self, update: Update, pack: impl BufRead) -> Result<()> {
+    fn take_update(&mut self, update: Update, pack: impl BufRead + Send) -> Result<()> {
         let (head, project) = update.head.zip(update.project).context("the server's update is incomplete")?;
         self.state.objects.take_pack(pack)?;
         if update.rejoin {

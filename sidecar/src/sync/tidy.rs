@@ -10,7 +10,7 @@ use ws_shared::time::millis;
 
 use super::holds::{LOCKED, UNREADABLE};
 use super::{Engine, hasten, take_due};
-use crate::folder::{Slot, Stamp};
+use crate::folder::{Slot, Stamp, release_free_memory};
 
 const SMALLEST_COLLECTION: u64 = 2 << 20;
 
@@ -47,6 +47,13 @@ impl Engine {
         if meta.bytes_since_collection > SMALLEST_COLLECTION.max(meta.bytes_after_collection / 2) {
             self.collect_objects()?;
         }
+        Ok(())
+    }
+
+    /// For when nothing has happened for a while: gives back the memory that the last work took.
+    pub fn rest(&self) -> Result<()> {
+        self.state.objects.drop_cached_pages()?;
+        release_free_memory();
         Ok(())
     }
 

@@ -21,6 +21,10 @@ pub use lease::Lease;
 
 const TICK: Duration = Duration::from_millis(500);
 const PROJECTS_AT_ONCE: usize = 8;
+/// Opening a repository looks at each of its packs, which a save that follows another is spared.
+const READER_LIFE: Duration = Duration::from_secs(5);
+/// Each holds its packs open.
+const MOST_READERS: usize = 32;
 /// After a failure.
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
@@ -59,11 +63,13 @@ impl Replica {
     /// Also lets go of idle projects, and of packs that another process may have deleted.
     fn changed_projects(&self) -> Vec<String> {
         let (mut open, mut changed) = (self.open.lock(), Vec::new());
+        let is_crowded =
+            open.values().filter(|project| project.repository.close_after(READER_LIFE)).count() > MOST_READERS;
         open.retain(|id, project| {
-            project.repository.close();
+            let is_reading = project.repository.close_after(if is_crowded { Duration::ZERO } else { READER_LIFE });
             let has_changed = project.tended.load(Ordering::Relaxed) != *project.accepted.borrow();
             changed.extend(has_changed.then(|| id.clone()));
-            has_changed || Arc::strong_count(project) > 1 || project.turns.is_reserved()
+            has_changed || is_reading || Arc::strong_count(project) > 1 || project.turns.is_reserved()
         });
         changed
     }

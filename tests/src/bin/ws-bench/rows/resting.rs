@@ -42,7 +42,7 @@ fn git_export(user: &ws_tests::harness::GitUser, to: &Path) {
 /// Both sidecars have run since they first met the tree, so memory that they kept from then counts.
 pub fn idle(plan: &Plan, stage: &mut Stage) -> Vec<Figure> {
     stage.bring_readers();
-    let (files, spell) = (stage.files, plan.spell(30));
+    let (files, spell) = (stage.files, plan.spell(60));
     let folders = [("attach", &stage.readers.as_ref().unwrap().ours), ("import", &stage.writers.ours)];
     sleep(spell / 10);
     let meters = folders.map(|(_, folder)| Meter::start(folder.sidecar_id()));
