@@ -77,6 +77,10 @@ impl Database for Measured {
         self.0.close().await;
     }
 
+    fn is_embedded(&self) -> bool {
+        self.0.is_embedded()
+    }
+
     async fn snapshot(&self, file: &Path) -> Result<()> {
         self.0.snapshot(file).await
     }

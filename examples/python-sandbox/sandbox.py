@@ -3,6 +3,8 @@
 
     WS_TOKEN=ADMIN_TOKEN sandbox.py PROJECT sh -c 'sort task.txt > result.txt' < task.txt
 
+A local server keeps its admin token in ~/.local/share/workspaces/admin.token.
+
 The sandbox here is a temporary folder. For a container or a machine, change `run_in_sandbox`: it needs only
 ws-sidecar and three variables.
 """

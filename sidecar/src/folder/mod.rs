@@ -46,6 +46,9 @@ pub static THREADS: LazyLock<usize> =
 /// A name in `.ws/swap`, where files wait on their way in and out.
 pub type Slot = u64;
 
+/// A folder's names, sorted.
+pub type Listing = Vec<(Vec<u8>, Stat)>;
+
 #[derive(Clone, Copy)]
 pub enum Place<'a> {
     Path(&'a WsPath),
@@ -177,7 +180,7 @@ impl Folder {
         names.map(|name| parent.as_ref().is_ok_and(|parent| stat_in(parent, name).is_ok()))
     }
 
-    pub fn list(&self, folder: &str) -> io::Result<Vec<(Vec<u8>, Stat)>> {
+    pub fn list(&self, folder: &str) -> io::Result<Listing> {
         let opened =
             self.walk(folder, false).and_then(|parent| Ok(rustix::fs::openat(parent, ".", FOLDER, Mode::empty())?));
         let Some(fd) = or_absent(opened)? else { return Ok(Vec::new()) };
@@ -191,7 +194,7 @@ impl Folder {
     }
 
     /// In the same order. Many are listed on several threads.
-    pub fn list_all(&self, folders: &[&str]) -> Vec<io::Result<Vec<(Vec<u8>, Stat)>>> {
+    pub fn list_all(&self, folders: &[&str]) -> Vec<io::Result<Listing>> {
         const FOLDERS_FOR_A_THREAD: usize = 16;
         let list = |some: &[&str]| some.iter().map(|folder| self.list(folder)).collect::<Vec<_>>();
         let mut shares = folders.chunks(folders.len().div_ceil(*THREADS).max(FOLDERS_FOR_A_THREAD));

@@ -41,12 +41,16 @@ impl Engine {
             return Ok(());
         }
         let folder = self.folder.clone();
-        let Ok(nursery) = folder.nursery() else { return Ok(()) };
-        let Ok(mut written) = nursery.flushing(|| self.write_files(&nursery))?? else { return Ok(()) };
-        if written.is_empty() {
-            return Ok(());
-        }
-        self.commit(Durability::Process)?;
+        let taken: BTreeSet<_> = folder.list("")?.into_iter().map(|(name, _)| name).collect();
+        let free = self.landing.behind.keys().filter(|path| !taken.contains(top_of(path).as_bytes()));
+        let paths: Vec<_> = free.cloned().collect();
+        let Some(Ok(nursery)) = (!paths.is_empty()).then(|| folder.nursery()) else { return Ok(()) };
+        let written = nursery.flushing(|| {
+            let written = self.write_files(&nursery, paths)?;
+            // The head is flushed with its files. Without it they would join anew, and undo others' deletions.
+            self.commit(Durability::Process).map(|()| written)
+        });
+        let Ok(mut written) = written?? else { return Ok(()) };
         self.check_in_place()?;
         written.sort_unstable_by(|left, right| left.0.cmp(&right.0));
         for group in written.chunk_by(|left, right| top_of(&left.0) == top_of(&right.0)) {
@@ -76,7 +80,7 @@ impl Engine {
     }
 
     /// This thread reads the objects, and others write the files. The inner error is the folder's.
-    fn write_files(&mut self, nursery: &Nursery) -> Result<io::Result<Vec<(WsPath, Entry)>>> {
+    fn write_files(&mut self, nursery: &Nursery, paths: Vec<WsPath>) -> Result<io::Result<Vec<(WsPath, Entry)>>> {
         let (sender, batches) = sync_channel::<Batch>(*THREADS * 2);
         let batches = Mutex::new(batches);
         let next = || batches.lock().recv().ok();
@@ -103,7 +107,7 @@ impl Engine {
         };
         std::thread::scope(|scope| {
             let writers: Vec<_> = (0..*THREADS).map(|_| scope.spawn(write)).collect();
-            let read = self.read_batches(move |batch| drop(sender.send(batch)));
+            let read = self.read_batches(paths, move |batch| drop(sender.send(batch)));
             let written =
                 writers.into_iter().map(|writer| writer.join().map_err(|_| io::Error::other("a writer panicked"))?);
             let written = written.collect::<io::Result<Vec<_>>>();
@@ -111,12 +115,10 @@ impl Engine {
         })
     }
 
-    fn read_batches(&mut self, send: impl Fn(Batch)) -> Result<()> {
-        let taken: BTreeSet<_> = self.folder.list("")?.into_iter().map(|(name, _)| name).collect();
+    fn read_batches(&mut self, paths: Vec<WsPath>, send: impl Fn(Batch)) -> Result<()> {
         let (mut batch, mut bytes) = (Batch::new(), 0);
-        for path in self.landing.behind.keys().cloned().collect::<Vec<_>>() {
-            let wanted = self.head_file(&path)?.filter(|version| !version.is_link());
-            let Some(version) = wanted.filter(|_| !taken.contains(top_of(&path).as_bytes())) else { continue };
+        for path in paths {
+            let Some(version) = self.head_file(&path)?.filter(|version| !version.is_link()) else { continue };
             let (_, size, deflated) =
                 self.state.objects.deflated(version.id)?.ok_or(git::Error::Missing(version.id))?;
             let small =

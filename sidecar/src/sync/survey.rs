@@ -15,7 +15,7 @@ use ws_shared::path::{MAX_PATH_BYTES, WsPath, inside};
 use super::Engine;
 use super::holds::unreadable;
 use super::scan::shown;
-use crate::folder::{Stamp, Stat};
+use crate::folder::{Listing, Stamp};
 use crate::state::Entry;
 
 const FOLDERS_AT_ONCE: usize = 256;
@@ -63,12 +63,7 @@ impl Engine {
         self.close_scan(top, &seen.others, &seen.closed, false)
     }
 
-    fn take_listing(
-        &mut self,
-        folder: Option<&WsPath>,
-        entries: Vec<(Vec<u8>, Stat)>,
-        seen: &mut Sightings,
-    ) -> Result<()> {
+    fn take_listing(&mut self, folder: Option<&WsPath>, entries: Listing, seen: &mut Sightings) -> Result<()> {
         let mut path = shown(folder, b"");
         let start = path.len();
         for (name, stat) in entries {

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use ws_tests::harness::*;
 
-const CALLS: &str = "trace=openat,openat2,newfstatat,statx,getdents64,fsync,fdatasync,syncfs,execve,renameat2";
+const CALLS: &str = "trace=openat,openat2,newfstatat,statx,getdents64,fsync,fdatasync,syncfs,execve,renameat2,pwrite64";
 const GRPC_CALLS: &str = "ws_requests_total{kind=\"grpc\",status=\"200\"}";
 
 type Counts = BTreeMap<&'static str, usize>;
@@ -107,7 +107,11 @@ fn an_attach_writes_each_file_once_and_a_later_one_opens_none() {
     let first = attach_traced(&world, &ben, "first");
     assert_eq!(ben.names().len(), FILES);
     assert!((FILES..FILES * 3 / 2).contains(&first.count(&["openat"])), "{}", first.count(&["openat"]));
-    assert!(first.count(&["renameat2"]) < 20 && first.count(&["syncfs"]) >= 1 && first.flushes() < 30);
+    assert!(first.count(&["renameat2"]) < 20 && first.count(&["fsync", "fdatasync"]) < 30);
+    // The files and the state are both durable before a file shows.
+    let calls = fs::read_to_string(&first.0).unwrap();
+    let before = &calls[..calls.find("RENAME_NOREPLACE").unwrap()];
+    assert!(before.rfind(" syncfs(") > before.rfind(" pwrite64(").max(before.rfind("O_CREAT")));
     ben.terminate();
 
     let later = attach_traced(&world, &ben, "later");
