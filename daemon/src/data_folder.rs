@@ -38,6 +38,15 @@ impl DataFolder {
         ))
     }
 
+    /// For a command that was given no --database. A new, empty one would make it report success on nothing.
+    pub fn require_database(self) -> Result<Self, Problem> {
+        if self.database().is_file() {
+            return Ok(self);
+        }
+        let hint = "give the server's own --database, or set WSD_DATABASE";
+        Err(Problem::failed(format!("{} holds no database", self.0.display()), hint))
+    }
+
     fn create(&self) -> Result<()> {
         let created = DirBuilder::new().recursive(true).mode(0o700).create(&self.0);
         created.with_context(|| format!("cannot create {}", self.0.display()))

@@ -35,6 +35,10 @@ pub struct Locations {
 }
 
 impl Locations {
+    pub fn names_database(&self) -> bool {
+        self.database.is_some()
+    }
+
     /// With everything in one folder.
     pub fn inside(data: PathBuf) -> Self {
         Self { data: Some(data), ..Self::default() }

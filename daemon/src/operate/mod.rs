@@ -15,6 +15,7 @@ use crate::storage::{Locations, Storage};
 pub(crate) async fn open(locations: &Locations) -> Result<(DataFolder, Storage)> {
     crate::git::command::check_installed()?;
     let data = DataFolder::locate(locations.data.clone())?.require_existing()?.open()?;
+    let data = if locations.names_database() { data } else { data.require_database()? };
     let storage = Storage::open(&data, locations, scratch::command_name()).await?;
     Ok((data, storage))
 }

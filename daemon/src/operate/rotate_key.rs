@@ -22,7 +22,9 @@ pub struct Options {
 pub async fn run(Options { data, database, revoke_old }: Options) -> Result<()> {
     let records = Records::connect(&match database {
         Some(url) => url,
-        None => format!("sqlite:{}", DataFolder::locate(data)?.require_existing()?.database().display()),
+        None => {
+            format!("sqlite:{}", DataFolder::locate(data)?.require_existing()?.require_database()?.database().display())
+        }
     })
     .await?;
     let new = signer::new_key()?;

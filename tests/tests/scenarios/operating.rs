@@ -34,6 +34,16 @@ fn a_backup_of_a_busy_server_restores() {
 }
 
 #[test]
+fn no_command_takes_a_missing_database_for_an_empty_one() {
+    let world = World::start();
+    world.kill_server();
+    fs::remove_file(world.data().join("workspaces.db")).unwrap();
+    for command in [&["check"][..], &["gc"], &["backup", "copy"], &["rotate-key"]] {
+        world.wsd(command).run().fails(1, &["holds no database", "WSD_DATABASE"]);
+    }
+}
+
+#[test]
 fn check_finds_each_kind_of_damage() {
     let world = World::start();
     let (ana, _) = world.pair(&[("a.bin", &noise(1, 5000)), ("a.md", b"text")]);
