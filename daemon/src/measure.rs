@@ -22,6 +22,7 @@ pub(crate) fn start() -> Result<PrometheusHandle> {
     describe_gauge!("ws_replicas_ready", "Replicas of each cell that this process finds ready.");
     describe_counter!("ws_submits_total", "Submits by outcome.");
     describe_histogram!("ws_submit_seconds", "From a submit's arrival to its outcome, the wait for a turn included.");
+    describe_counter!("ws_turns_total", "Turns that were reserved after a stale submit, and how they ended.");
     describe_counter!("ws_packs_indexed_by_git_total", "Packs that were large or unusual, and took a Git process.");
     describe_gauge!("ws_outbox_lag_seconds", "Age of the oldest change that a reader of the outbox has not handled.");
     describe_counter!("ws_parsed_total", "Large files that this process has parsed.");

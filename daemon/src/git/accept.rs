@@ -38,6 +38,7 @@ pub enum Outcome {
 
 /// So that each is a metric before it first happens.
 pub fn announce_outcomes() {
+    turns::announce_metrics();
     metrics::counter!("ws_packs_indexed_by_git_total").increment(0);
     for outcome in ["accepted", "stale", "refused"] {
         metrics::counter!("ws_submits_total", "outcome" => outcome).increment(0);
@@ -49,8 +50,8 @@ impl Replica {
         ticket.require_write()?;
         record::check_header(&submission.header)?;
         let (project, submission) = (self.project(&ticket.project_id), Arc::new(submission));
-        let (header, caller) = (&submission.header, format!("{} {}", ticket.token_id, submission.header.unit));
-        let (started, turn) = (Instant::now(), project.turns.take(&caller).await);
+        let (header, holder) = (&submission.header, turns::Holder::of(ticket, &submission.header.unit));
+        let (started, permit) = (Instant::now(), project.line.enter(holder.as_ref()).await);
         let outcome = loop {
             let base = self.readable(&project.id).await?;
             if header.base != Some(base.head.position(&project.id)) {
@@ -65,8 +66,10 @@ impl Replica {
             Outcome::Accepted(_) => "accepted",
             Outcome::Refused(_) => "refused",
             Outcome::Stale => {
-                let last_attempt = submission.transfer_time + Duration::from_millis(header.prepare_ms.into());
-                project.turns.reserve(turn, &caller, turns::length(last_attempt, header.losses));
+                if let Some(holder) = holder {
+                    let last_attempt = submission.transfer_time + Duration::from_millis(header.prepare_ms.into());
+                    project.line.reserve_turn(permit, holder, turns::length(last_attempt, header.losses));
+                }
                 "stale"
             }
         };

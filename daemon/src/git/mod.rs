@@ -35,7 +35,7 @@ use tokio::sync::watch;
 use crate::storage::Storage;
 use crate::store::Records;
 use repository::Repository;
-use turns::Turns;
+use turns::Line;
 
 pub struct Replica {
     records: Records,
@@ -49,7 +49,7 @@ pub struct Replica {
 struct OpenProject {
     id: String,
     repository: Repository,
-    turns: Turns,
+    line: Line,
     /// The last change accepted here. It wakes watchers, who also poll for those accepted elsewhere.
     accepted: watch::Sender<u64>,
     /// The last change whose commit this replica has found in the folder.
@@ -77,7 +77,7 @@ impl Replica {
         let open = || OpenProject {
             id: id.to_owned(),
             repository: Repository::of(&self.storage, id),
-            turns: Turns::default(),
+            line: Line::default(),
             accepted: watch::Sender::new(0),
             visible: AtomicU64::new(0),
             tended: AtomicU64::new(0),

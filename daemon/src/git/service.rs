@@ -13,8 +13,9 @@ use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::repository_server::{Repository, RepositoryServer, SERVICE_NAME};
 use ws_shared::proto::{
     Change, CompactRequest, Compacted, DescribeRequest, Descriptions, DiffPart, DiffRequest, Empty, EventBatch,
-    EventsRequest, FetchRequest, FilePart, ForkRequest, LogRequest, Position, ProjectState, PurgeRequest, Purged,
-    ReadRequest, Refused, Source, SubmitPart, SubmitReply, UndoRequest, Undone, Update, VisitRequest, submit_reply,
+    EventsRequest, FetchRequest, FilePart, ForkRequest, GiveBackTurnRequest, LogRequest, Position, ProjectState,
+    PurgeRequest, Purged, ReadRequest, Refused, Source, SubmitPart, SubmitReply, UndoRequest, Undone, Update,
+    VisitRequest, submit_reply,
 };
 use ws_shared::time;
 
@@ -80,6 +81,12 @@ impl Repository for Service {
         let (replica, ticket, parts) = self.open(request)?;
         ticket.require_write()?;
         Ok(reply_stream::spawn(|replies| submit(replica, ticket, parts, replies)))
+    }
+
+    async fn give_back_turn(&self, request: Request<GiveBackTurnRequest>) -> Result<Response<Empty>, Status> {
+        let (replica, ticket, GiveBackTurnRequest { unit }) = self.open(request)?;
+        replica.give_back_turn(&ticket, &unit);
+        Ok(Response::new(Empty {}))
     }
 
     async fn watch(&self, request: Request<FetchRequest>) -> Reply<Update> {
@@ -199,13 +206,17 @@ async fn submit(
     replies: Replies<SubmitReply>,
 ) -> Result<()> {
     let reply = |outcome| replies.send(SubmitReply { outcome: Some(outcome) });
-    let (base, outcome) = match receive(&replica, parts).await? {
-        Some(submission) => (submission.header.base.clone(), replica.accept(&ticket, submission).await?),
-        None => (None, Outcome::Refused(vec![bad_pack(&pack_limits::too_large())])),
+    let (header, outcome) = match receive(&replica, parts).await? {
+        Some(submission) => (submission.header.clone(), replica.accept(&ticket, submission).await?),
+        None => (Default::default(), Outcome::Refused(vec![bad_pack(&pack_limits::too_large())])),
     };
     match outcome {
         Outcome::Accepted(accepted) => reply(submit_reply::Outcome::Accepted(*accepted)).await,
-        Outcome::Stale => replica.send_update(&ticket.project_id, base.as_ref(), &replies).await,
+        Outcome::Stale => {
+            let sent = replica.send_update(&ticket.project_id, header.base.as_ref(), &replies).await;
+            // A caller that did not get the update cannot use its turn.
+            sent.inspect_err(|_| replica.give_back_turn(&ticket, &header.unit))
+        }
         Outcome::Refused(violations) => {
             for some in violations.chunks(VIOLATIONS_PER_MESSAGE) {
                 reply(submit_reply::Outcome::Refused(Refused { violations: some.to_vec() })).await?;

@@ -47,6 +47,7 @@ mod simulation;
 mod soak;
 mod stock_git;
 mod tls;
+mod turns;
 mod undo;
 mod web;
 mod work;

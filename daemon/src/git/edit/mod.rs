@@ -21,6 +21,7 @@ use ws_shared::{moves, random, summary, text, time};
 use super::Replica;
 use super::accept::{Outcome, Submission};
 use super::compare::changed_files;
+use super::turns::TurnGuard;
 use crate::store::ProjectRecord;
 use crate::ticket::Ticket;
 use draft::Draft;
@@ -66,6 +67,8 @@ impl Replica {
             ticket.require_write()?;
         }
         let (editing, unit) = (Arc::new(editing), random::hex::<16>()?);
+        // After a stale attempt there may be nothing left to submit, or a conflict, or no caller.
+        let _guard = TurnGuard { replica: self, ticket, unit: &unit };
         for losses in 0..ATTEMPTS {
             let (started, record) = (Instant::now(), self.readable(&ticket.project_id).await?);
             let rounds = self.rounds(&record, &editing.intent).await?;

@@ -24,7 +24,7 @@ pub struct Rewrite {
 }
 
 impl Replica {
-    /// `replay` has reached the head of `start`. Only what arrived since is replayed in a turn.
+    /// `replay` has reached the head of `start`. Only what arrived since is replayed while submits wait.
     /// Returns the number of the change, which has no paths unless a purge took some from the head.
     pub(super) async fn finish_rewrite(
         &self,
@@ -33,7 +33,7 @@ impl Replica {
         rewrite: Rewrite,
     ) -> Result<(u64, Replay)> {
         let (project, mut reached, rewrite) = (replay.project.clone(), start.head.change, std::sync::Arc::new(rewrite));
-        let _turn = project.turns.take("").await;
+        let _permit = project.line.enter(None).await;
         loop {
             let base = self.readable(&project.id).await?;
             if base.fence.value != start.fence.value || base.history.value != start.history.value {

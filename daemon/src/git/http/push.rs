@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::Seek;
-use std::time::Instant;
+use std::time::Duration;
 
 use anyhow::Result;
 use axum::body::Body;
@@ -45,7 +45,7 @@ pub async fn advertise(replica: &Replica, ticket: &Ticket) -> Result<Vec<u8>> {
 }
 
 pub async fn serve(State(service): State<Service>, headers: HeaderMap, body: Body) -> Result<Response, GitFailure> {
-    let (ticket, started) = (Ticket::of_request(&service.signer, &headers)?, Instant::now());
+    let ticket = Ticket::of_request(&service.signer, &headers)?;
     ticket.require_write()?;
     let answer = |body: Vec<u8>| Ok(reply(&format!("{RECEIVE_PACK}-result"), body.into()));
     let Some(mut request) = spool(&service.replica, &headers, body, MAX_PACK_BYTES).await? else {
@@ -58,7 +58,7 @@ pub async fn serve(State(service): State<Service>, headers: HeaderMap, body: Bod
         [update] if update.name == BRANCH && update.new != NO_COMMIT => {
             let (old, new) = (update.old.clone(), update.new.clone());
             // It runs to its end even if the caller goes.
-            tokio::spawn(async move { submit(&service.replica, &ticket, &old, new, request, started).await }).await?
+            tokio::spawn(async move { submit(&service.replica, &ticket, &old, new, request).await }).await?
         }
         _ => Ok(Outcome::Refused(updates.iter().filter_map(refuse_ref).collect())),
     };
@@ -113,20 +113,13 @@ fn refuse_ref(update: &RefUpdate) -> Option<Violation> {
     Some(Violation::new(&update.name, "ref", reason, hint))
 }
 
-async fn submit(
-    replica: &Replica,
-    ticket: &Ticket,
-    old: &str,
-    new: String,
-    mut request: File,
-    started: Instant,
-) -> Result<Outcome> {
+async fn submit(replica: &Replica, ticket: &Ticket, old: &str, new: String, mut request: File) -> Result<Outcome> {
     let head = replica.readable(&ticket.project_id).await?.head;
     let is_current = head.commit == old || head.commit.is_empty() && old == NO_COMMIT;
     let base = is_current.then(|| head.position(&ticket.project_id));
     let header = SubmitHeader { base, commit: new, session: "git-push".into(), ..SubmitHeader::default() };
     let pack_start = request.stream_position()?;
-    replica.accept(ticket, Submission { header, pack: request, pack_start, transfer_time: started.elapsed() }).await
+    replica.accept(ticket, Submission { header, pack: request, pack_start, transfer_time: Duration::ZERO }).await
 }
 
 fn explain(violations: &[Violation]) -> String {

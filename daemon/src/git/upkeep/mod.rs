@@ -69,7 +69,7 @@ impl Replica {
             let is_reading = project.repository.close_after(if is_crowded { Duration::ZERO } else { READER_LIFE });
             let has_changed = project.tended.load(Ordering::Relaxed) != *project.accepted.borrow();
             changed.extend(has_changed.then(|| id.clone()));
-            has_changed || is_reading || Arc::strong_count(project) > 1 || project.turns.is_reserved()
+            has_changed || is_reading || Arc::strong_count(project) > 1 || project.line.has_turn()
         });
         changed
     }
