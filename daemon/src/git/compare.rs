@@ -82,7 +82,10 @@ impl ChangedFile {
             return Ok(format!("{header}Binary files {old_name} and {new_name} differ\n").into());
         };
         let hunks = unified::format(old, new);
-        if !hunks.is_empty() {
+        if hunks == unified::NOT_SHOWN.as_bytes() {
+            // At this line `git apply` stops with an error, where it would pass over any other.
+            header += &format!("Files {old_name} and {new_name} differ\n");
+        } else if !hunks.is_empty() {
             header += &format!("--- {old_name}\n+++ {new_name}\n");
         }
         Ok([header.into(), hunks].concat())

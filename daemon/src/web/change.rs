@@ -94,7 +94,9 @@ fn compared([old, new]: &[Preview; 2]) -> Markup {
     let Some((old_text, new_text)) = old.whole_text().map(decode).zip(new.whole_text().map(decode)) else {
         return html! { p .quiet.padded { "Large or not text: " (rounded_size(old.size)) " before, " (rounded_size(new.size)) " after." } };
     };
-    let aligned = unified::align(old_text.as_bytes(), new_text.as_bytes());
+    let Some(aligned) = unified::try_align(old_text.as_bytes(), new_text.as_bytes()) else {
+        return html! { p .quiet.padded { (unified::NOT_SHOWN) } };
+    };
     let sections = unified::sections(&aligned);
     if sections.is_empty() {
         return html! { p .quiet.padded { "No line reads differently: the file is empty, or only its encoding changed. " code { "wsctl diff" } " shows the bytes." } };

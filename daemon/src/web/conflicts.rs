@@ -96,7 +96,8 @@ impl Place {
 /// The file in place, then the copy.
 struct Sides {
     paths: [WsPath; 2],
-    previews: [Option<Preview>; 2],
+    contents: [Markup; 2],
+    exists: [bool; 2],
 }
 
 pub async fn page(place: Place) -> Result<Page, Failure> {
@@ -116,7 +117,14 @@ pub async fn page(place: Place) -> Result<Page, Failure> {
             };
             pairs
                 .into_iter()
-                .map(|paths| Ok(Sides { previews: [preview(&paths[0])?, preview(&paths[1])?], paths }))
+                .map(|paths| {
+                    let previews = [preview(&paths[0])?, preview(&paths[1])?];
+                    Ok(Sides {
+                        contents: compared(&previews),
+                        exists: previews.map(|preview| preview.is_some()),
+                        paths,
+                    })
+                })
                 .collect()
         })
         .await?;
@@ -127,11 +135,25 @@ pub async fn page(place: Place) -> Result<Page, Failure> {
  }).await
 }
 
-fn side_by_side(place: &Place, Sides { paths, previews }: &Sides) -> Markup {
+/// For each side, the lines that differ and those around them.
+fn compared(previews: &[Option<Preview>; 2]) -> [Markup; 2] {
     let texts = previews.each_ref().map(|preview| preview.as_ref().and_then(Preview::whole_text).map(decode));
     let [left, right] = texts.each_ref().map(|text| text.as_deref().unwrap_or_default().as_bytes());
-    let aligned = unified::align(left, right);
-    let sections = unified::sections(&aligned);
+    let aligned = unified::try_align(left, right);
+    let sections = aligned.as_deref().map(unified::sections);
+    [0, 1].map(|side| html! { @match (&previews[side], &texts[side], &sections) {
+     (None, ..) => p .quiet.padded { "There is no such file now." },
+     (Some(preview), None, _) => p .quiet.padded { "Large or not text: " (rounded_size(preview.size)) },
+     (.., None) => p .quiet.padded { (unified::NOT_SHOWN) },
+     (.., Some(sections)) => div .scrolls tabindex="0" { table .code.wraps {
+      @for line in sections.iter().copied().flatten().filter(|line| [line.old, line.new][side].is_some()).take(MAX_LINES) {
+       tr .differs[class(line) != "same"] { td .number { ([line.old, line.new][side].unwrap_or(0)) } td { (text_of(line)) } }
+      }
+     } },
+    } })
+}
+
+fn side_by_side(place: &Place, Sides { paths, contents, exists }: &Sides) -> Markup {
     html! { section .panel.changed {
      header .row { code .grows { (one_line(paths[0].as_str())) } }
      div .sides { @for (side, label) in ["In place", "The other version"].into_iter().enumerate() {
@@ -141,20 +163,13 @@ fn side_by_side(place: &Place, Sides { paths, previews }: &Sides) -> Markup {
         @if place.may_write() {
          form method="post" action=(place.url("keep", paths[1].as_str())) {
           (place.fields(place.record.head.change))
-          button name="keeps_copy" value=(side == 1) { (if previews[side].is_some() { "Keep this one" } else { "Delete the other" }) }
+          button name="keeps_copy" value=(side == 1) { (if exists[side] { "Keep this one" } else { "Delete the other" }) }
          }
         }
        }
-       @match (&previews[side], &texts[side]) {
-        (None, _) => p .quiet.padded { "There is no such file now." },
-        _ if image_type(&paths[side]).is_some() => figure .picture { img src=(place.url("raw", paths[side].as_str())) alt=(label); },
-        (Some(preview), None) => p .quiet.padded { "Large or not text: " (rounded_size(preview.size)) },
-        _ => div .scrolls tabindex="0" { table .code.wraps {
-         @for line in sections.iter().copied().flatten().filter(|line| [line.old, line.new][side].is_some()).take(MAX_LINES) {
-          tr .differs[class(line) != "same"] { td .number { ([line.old, line.new][side].unwrap_or(0)) } td { (text_of(line)) } }
-         }
-        } },
-       }
+       @if exists[side] && image_type(&paths[side]).is_some() {
+        figure .picture { img src=(place.url("raw", paths[side].as_str())) alt=(label); }
+       } @else { (contents[side]) }
       }
      } }
     } }

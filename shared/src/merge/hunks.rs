@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::bound::{Part, cheap_parts, common_ends};
+
 #[derive(Debug, PartialEq, Eq)]
 pub struct Hunk<'a> {
     pub old: Range<usize>,
@@ -12,27 +14,44 @@ pub fn lines(text: &[u8]) -> Vec<&[u8]> {
     text.split_inclusive(|&byte| byte == b'\n').collect()
 }
 
-/// In order, with at least one unchanged line between any two.
-pub fn hunks<'a>(old: &[&[u8]], new: &'a [&'a [u8]]) -> Vec<Hunk<'a>> {
-    let prefix = old.iter().zip(new).take_while(|(old, new)| old == new).count();
-    let (old, new) = (&old[prefix..], &new[prefix..]);
-    let suffix = old.iter().rev().zip(new.iter().rev()).take_while(|(old, new)| old == new).count();
-    let (old, new) = (&old[..old.len() - suffix], &new[..new.len() - suffix]);
+/// In order, with at least one unchanged line between any two. None if finding them is past the bound on work.
+pub fn hunks<'a>(old: &[&[u8]], new: &'a [&'a [u8]]) -> Option<Vec<Hunk<'a>>> {
+    between_common_ends(old, new, |old, new| {
+        let found = cheap_parts(old, new).and_then(|parts| diff_parts(old, new, parts));
+        // Among many equal lines xdiff's shortcuts can see deletions where there are none.
+        if found.as_ref().is_none_or(|found| found.iter().any(|hunk| !hunk.old.is_empty())) {
+            return only_insertions(old, new).or(found);
+        }
+        found
+    })
+}
 
-    let whole = || vec![Hunk { old: 0..old.len(), new }];
-    let mut found = match (old, new) {
+/// Calls `diff` with what lies between, unless that is empty in one text.
+fn between_common_ends<'a>(
+    old: &[&[u8]],
+    new: &'a [&'a [u8]],
+    diff: impl FnOnce(&[&[u8]], &'a [&'a [u8]]) -> Option<Vec<Hunk<'a>>>,
+) -> Option<Vec<Hunk<'a>>> {
+    let (start, end) = common_ends(old, new);
+    let found = match (&old[start..old.len() - end], &new[start..new.len() - end]) {
         ([], []) => Vec::new(),
-        ([], _) | (_, []) => whole(),
-        _ => xdiff(old, new).unwrap_or_else(|_| whole()),
+        (old @ [], new) | (old, new @ []) => vec![Hunk { old: 0..old.len(), new }],
+        (old, new) => diff(old, new)?,
     };
-    // Among many equal lines xdiff's shortcuts can see deletions where there are none.
-    if found.iter().any(|hunk| !hunk.old.is_empty()) {
-        found = only_insertions(old, new).unwrap_or(found);
+    Some(shifted(found, start).collect())
+}
+
+fn diff_parts<'a>(old: &[&[u8]], new: &'a [&'a [u8]], parts: Vec<Part>) -> Option<Vec<Hunk<'a>>> {
+    let mut found = Vec::new();
+    for (old_part, new_part) in parts {
+        let inside = between_common_ends(&old[old_part.clone()], &new[new_part], |old, new| xdiff(old, new).ok())?;
+        found.extend(shifted(inside, old_part.start));
     }
-    for hunk in &mut found {
-        hunk.old = hunk.old.start + prefix..hunk.old.end + prefix;
-    }
-    found
+    Some(found)
+}
+
+fn shifted(hunks: Vec<Hunk<'_>>, lines: usize) -> impl Iterator<Item = Hunk<'_>> {
+    hunks.into_iter().map(move |hunk| Hunk { old: hunk.old.start + lines..hunk.old.end + lines, ..hunk })
 }
 
 fn xdiff<'a>(old: &[&[u8]], new: &'a [&'a [u8]]) -> Result<Vec<Hunk<'a>>, git2::Error> {

@@ -1,5 +1,7 @@
 //! Merging text by lines. A merge is clean or it fails: no marker is ever written.
+//! It also fails where a diff is past the bound on its work.
 
+mod bound;
 mod hunks;
 pub mod likeness;
 pub mod line_ends;
@@ -29,12 +31,13 @@ pub fn merge(kind: TextKind, base: &[u8], head: &[u8], ours: &[u8]) -> Option<Ve
 }
 
 pub fn merge_with(repeats: Repeats, kind: TextKind, base: &[u8], head: &[u8], ours: &[u8]) -> Option<Vec<u8>> {
-    let is_crlf = |text: &&[u8]| lines(text).first().is_some_and(|line| line.ends_with(b"\r\n"));
+    let is_crlf =
+        |text: &&[u8]| text.split_inclusive(|&byte| byte == b'\n').next().is_some_and(|line| line.ends_with(b"\r\n"));
     let newline: &[u8] = if [base, head, ours].iter().any(is_crlf) { b"\r\n" } else { b"\n" };
     let [base, head, ours] = [base, head, ours].map(|text| Framed::new(text, newline));
     let [base_lines, head_lines, mut our_lines] = [&base, &head, &ours].map(|text| lines(&text.body));
     if repeats == Repeats::Drop {
-        our_lines = without_repeats(&base_lines, &head_lines, &our_lines);
+        our_lines = without_repeats(&base_lines, &head_lines, &our_lines)?;
     }
     let body = merge_lines(kind, &base_lines, &head_lines, &our_lines)?;
 
@@ -74,9 +77,9 @@ fn is_json(text: &[u8]) -> bool {
     serde_json::from_slice::<serde::de::IgnoredAny>(text).is_ok()
 }
 
-fn without_repeats<'a>(base: &[&'a [u8]], head: &[&'a [u8]], ours: &[&'a [u8]]) -> Vec<&'a [u8]> {
-    let (theirs, mut kept, mut done, mut next) = (hunks(base, head), Vec::new(), 0, 0);
-    for hunk in hunks(base, ours) {
+fn without_repeats<'a>(base: &[&'a [u8]], head: &[&'a [u8]], ours: &[&'a [u8]]) -> Option<Vec<&'a [u8]>> {
+    let (theirs, mut kept, mut done, mut next) = (hunks(base, head)?, Vec::new(), 0, 0);
+    for hunk in hunks(base, ours)? {
         let at = hunk.old.start;
         kept.extend(&base[done..at]);
         next += at - done;
@@ -95,11 +98,11 @@ fn without_repeats<'a>(base: &[&'a [u8]], head: &[&'a [u8]], ours: &[&'a [u8]]) 
         (done, next) = (hunk.old.end, next + hunk.new.len());
     }
     kept.extend(&base[done..]);
-    kept
+    Some(kept)
 }
 
 fn merge_lines(kind: TextKind, base: &[&[u8]], head: &[&[u8]], ours: &[&[u8]]) -> Option<Vec<u8>> {
-    let mut edits: Vec<Hunk> = hunks(base, head).into_iter().chain(hunks(base, ours)).collect();
+    let mut edits: Vec<Hunk> = hunks(base, head)?.into_iter().chain(hunks(base, ours)?).collect();
     // The sort is stable, so the head's insertion comes before ours at the same place.
     edits.sort_by_key(|hunk| (hunk.old.start, hunk.old.end));
     let mut merged = Vec::<&[u8]>::new();

@@ -5,6 +5,8 @@ use std::ops::Range;
 use super::hunks::{hunks, lines};
 
 const CONTEXT: usize = 3;
+/// What a reader is told in place of a diff that is past the bound on its work.
+pub const NOT_SHOWN: &str = "The differences are not shown: too many lines moved or changed to compare the two.\n";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Line<'a> {
@@ -14,10 +16,23 @@ pub struct Line<'a> {
     pub text: &'a [u8],
 }
 
-/// Every line of both texts, in the order of a diff.
-pub fn align<'a>(old: &'a [u8], new: &'a [u8]) -> Vec<Line<'a>> {
+/// Every line of both texts, in the order of a diff. None if the diff is past the bound on its work.
+pub fn try_align<'a>(old: &'a [u8], new: &'a [u8]) -> Option<Vec<Line<'a>>> {
     let (old, new) = (lines(old), lines(new));
-    let edits: Vec<_> = hunks(&old, &new).into_iter().map(|hunk| (hunk.old, hunk.new.len())).collect();
+    let edits = hunks(&old, &new)?.into_iter().map(|hunk| (hunk.old, hunk.new.len())).collect();
+    Some(interleave(&old, &new, edits))
+}
+
+/// The same, for a caller that needs an answer: past the bound, every line counts as replaced.
+pub fn align<'a>(old: &'a [u8], new: &'a [u8]) -> Vec<Line<'a>> {
+    try_align(old, new).unwrap_or_else(|| {
+        let (old, new) = (lines(old), lines(new));
+        interleave(&old, &new, vec![(0..old.len(), new.len())])
+    })
+}
+
+/// An edit is the lines that it removes, and how many it adds.
+fn interleave<'a>(old: &[&'a [u8]], new: &[&'a [u8]], edits: Vec<(Range<usize>, usize)>) -> Vec<Line<'a>> {
     let (mut aligned, mut old_at, mut new_at) = (Vec::new(), 0, 0);
     for (removed, added) in edits.into_iter().chain([(old.len()..old.len(), 0)]) {
         aligned.extend((old_at..removed.start).zip(new_at..).map(|(at, other)| Line {
@@ -46,10 +61,11 @@ pub fn sections<'a, 'b>(aligned: &'b [Line<'a>]) -> Vec<&'b [Line<'a>]> {
     ranges.into_iter().map(|range| &aligned[range]).collect()
 }
 
-/// The hunks of a unified diff.
+/// The hunks of a unified diff, or else `NOT_SHOWN`.
 pub fn format(old: &[u8], new: &[u8]) -> Vec<u8> {
+    let Some(aligned) = try_align(old, new) else { return NOT_SHOWN.into() };
     let mut text = Vec::new();
-    for section in sections(&align(old, new)) {
+    for section in sections(&aligned) {
         let range = |number: fn(&Line) -> Option<usize>| {
             format!("{},{}", section.iter().find_map(number).unwrap_or(0), section.iter().filter_map(number).count())
         };

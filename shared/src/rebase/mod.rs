@@ -169,12 +169,11 @@ impl Rebase<'_> {
             Some(base) if base.content() == head.content() => Some(ours),
             Some(base) if base.content() == ours.content() => Some(head),
             // Equal records from two writers are two events, so even equal files may need a merge.
-            Some(base) if !is_same || kind == TextKind::Records => match self.texts(path, [ours, base, head])? {
-                Some([ours, base, head]) => merge_with(self.repeats, kind, &base, &head, &ours)
-                    .map(|text| self.store_text(path, text))
-                    .transpose()?,
-                None => is_same.then_some(head),
-            },
+            Some(base) if !is_same || kind == TextKind::Records => {
+                let texts = self.texts(path, [ours, base, head])?;
+                let merged = texts.and_then(|[ours, base, head]| merge_with(self.repeats, kind, &base, &head, &ours));
+                merged.map(|text| self.store_text(path, text)).transpose()?.or(is_same.then_some(head))
+            }
             _ => is_same.then_some(head),
         };
         Ok(content.map(|content| with_merged_mode(content, base, head, ours)))

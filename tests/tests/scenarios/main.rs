@@ -29,6 +29,7 @@ mod ignoring;
 mod images;
 mod install;
 mod knowledge;
+mod large_diffs;
 mod mcp;
 mod merging;
 mod operating;
