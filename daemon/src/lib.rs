@@ -25,6 +25,7 @@ mod route;
 pub mod scratch;
 pub mod serve;
 pub mod signer;
+mod spool;
 pub mod storage;
 pub mod store;
 mod texts;

@@ -59,3 +59,28 @@ impl Scratch {
         tempfile::tempfile_in(self.path()?)
     }
 }
+
+/// A scratch folder that an async task owns. It is removed on a blocking thread.
+pub struct Folder(PathBuf);
+
+impl From<TempDir> for Folder {
+    fn from(folder: TempDir) -> Self {
+        Self(folder.keep())
+    }
+}
+
+impl Folder {
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        let path = std::mem::take(&mut self.0);
+        // Without a runtime the process is ending, and its successor sweeps.
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn_blocking(move || fs::remove_dir_all(path));
+        }
+    }
+}

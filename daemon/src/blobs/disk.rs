@@ -59,10 +59,10 @@ fn list_into(blobs: &mut Vec<Blob>, root: &Path, folder: &str) -> io::Result<()>
 impl Blobs for DiskBlobs {
     async fn write(&self, key: &str, expected: Pointer, mut content: Pieces) -> Result<bool> {
         let (sender, mut receiver) = tokio::sync::mpsc::channel::<Bytes>(4);
-        let (mut draft, path) = (NamedTempFile::new_in(self.scratch.path()?)?, self.root.join(key));
+        let (scratch, path) = (self.scratch.clone(), self.root.join(key));
         // Hashing and writing go on while the next piece arrives.
         let writer = spawn_blocking(move || {
-            let mut hasher = ContentHasher::default();
+            let (mut draft, mut hasher) = (NamedTempFile::new_in(scratch.path()?)?, ContentHasher::default());
             while let Some(piece) = receiver.blocking_recv() {
                 hasher.update(&piece);
                 draft.write_all(&piece)?;
@@ -81,9 +81,10 @@ impl Blobs for DiskBlobs {
     }
 
     async fn read(&self, key: &str, range: Range<u64>) -> Result<Option<Pieces>> {
-        let Some(mut file) = unless_absent(File::open(self.root.join(key)))? else { return Ok(None) };
-        file.seek(SeekFrom::Start(range.start))?;
-        Ok(Some(pieces_of(tokio::fs::File::from_std(file).take(range.end - range.start))))
+        let path = self.root.join(key);
+        let open = move || File::open(path).and_then(|mut file| file.seek(SeekFrom::Start(range.start)).map(|_| file));
+        let file = unless_absent(spawn_blocking(open).await?)?;
+        Ok(file.map(|file| pieces_of(tokio::fs::File::from_std(file).take(range.end - range.start))))
     }
 
     async fn copy(&self, from: &str, to: &str) -> Result<()> {

@@ -105,10 +105,13 @@ impl Replica {
         let brings_content = !findings.pointers.is_empty();
         self.check_against_records(&base, &mut findings).await?;
         let (Some(tip), true) = (findings.tip, findings.violations.is_empty()) else {
+            blocking(move || {
+                drop(quarantine);
+                Ok(())
+            })
+            .await?;
             return Ok(Some(Outcome::Refused(findings.violations.into_values().collect())));
         };
-        let owner = project.clone();
-        let added_bytes = blocking(move || quarantine.admit(&owner.repository, findings.borrowed)).await?;
         let mut header = submission.header.clone();
         if header.message.is_empty() {
             let earlier = if findings.commits > 1 {
@@ -124,22 +127,15 @@ impl Replica {
             tree: tip.tree.to_string(),
             usage: Some(findings.usage),
         };
-        let change = record::change(&base.head, &head, &ticket.actor, &header, &findings.diff.files);
-        if !self
-            .records
-            .swap_head(
-                &base,
-                Swap {
-                    head: &head,
-                    change: &change,
-                    added_bytes,
-                    rewrite: None,
-                    visits: header.visits,
-                    brings_content,
-                },
-            )
-            .await?
-        {
+        let (owner, before, actor) = (project.clone(), base.head.value.clone(), ticket.actor.clone());
+        let (added_bytes, change, head) = blocking(move || {
+            let added_bytes = quarantine.admit(&owner.repository, findings.borrowed)?;
+            Ok((added_bytes, record::change(&before, &head, &actor, &header, &findings.diff.files), head))
+        })
+        .await?;
+        let visits = submission.header.visits;
+        let swap = Swap { head: &head, change: &change, added_bytes, rewrite: None, visits, brings_content };
+        if !self.records.swap_head(&base, swap).await? {
             return Ok(None);
         }
         project.visible.store(head.change, Ordering::Relaxed);

@@ -1,6 +1,7 @@
 //! A project's files with their real content, inline or large, for work on a blocking thread.
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::io::{self, Cursor, Read};
 
 use std::ops::ControlFlow;
@@ -69,28 +70,23 @@ impl Storage {
         let Some(content) = self.records.content(project_id, pointer).await? else { return Ok(None) };
         self.blobs.read(&content.key, 0..pointer.size).await
     }
+
+    /// Stores content that the server has in a file, unless the project has it already.
+    pub async fn keep_content(&self, project_id: &str, pointer: Pointer, file: File) -> Result<()> {
+        if self.records.content(project_id, pointer).await?.is_none() {
+            let (key, pieces) = (new_key(project_id, pointer.oid)?, pieces_of(tokio::fs::File::from_std(file)));
+            anyhow::ensure!(self.blobs.write(&key, pointer, pieces).await?, "a file changed in scratch space");
+            self.records.add_content(project_id, pointer, &key).await?;
+        }
+        Ok(())
+    }
 }
 
 impl LargeFiles {
     /// Stores what `store` took, if a change turns out to need it.
     pub fn keep(&self, pointer: Pointer) -> Result<()> {
-        let (Some(file), Self { storage, project_id, .. }) = (self.made.get(&pointer), self) else { return Ok(()) };
-        self.runtime.block_on(async {
-            if storage.records.content(project_id, pointer).await?.is_none() {
-                let key = new_key(project_id, pointer.oid)?;
-                anyhow::ensure!(
-                    storage.blobs.write(&key, pointer, pieces_of(tokio::fs::File::from_std(file.reopen()?))).await?,
-                    "a file changed in scratch space"
-                );
-                storage.records.add_content(project_id, pointer, &key).await?;
-            }
-            Ok(())
-        })
-    }
-
-    /// For content that is hashed already.
-    pub fn adopt(&mut self, pointer: Pointer, file: NamedTempFile) {
-        self.made.insert(pointer, file);
+        let Some(file) = self.made.get(&pointer) else { return Ok(()) };
+        self.runtime.block_on(self.storage.keep_content(&self.project_id, pointer, file.reopen()?))
     }
 }
 
@@ -109,7 +105,7 @@ impl Contents for LargeFiles {
     fn store(&mut self, content: &mut dyn Read) -> io::Result<Pointer> {
         let mut file = NamedTempFile::new_in(self.storage.scratch.path()?)?;
         let pointer = Pointer::of(content, &mut file)?;
-        self.adopt(pointer, file);
+        self.made.insert(pointer, file);
         Ok(pointer)
     }
 }

@@ -1,23 +1,24 @@
 //! Taking in whole files from someone who has no sidecar, for one change.
 
-use std::io::Write;
+use std::io::{self, Seek};
 
 use anyhow::Result;
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
-use tempfile::NamedTempFile;
+
 use ws_shared::content::SNIFF_BYTES;
 use ws_shared::contract;
 use ws_shared::git::tree::Snapshot;
 use ws_shared::git::{Kind, Memory, Mode, ObjectId, Version};
-use ws_shared::lfs::pointer::ContentHasher;
+use ws_shared::lfs::pointer::Pointer;
 use ws_shared::path::WsPath;
 use ws_shared::problem::{Code, Problem};
 use ws_shared::rebase::Edit;
 use ws_shared::settings::Settings;
 
-use super::Replica;
 use super::edit::refusal;
+use super::{Replica, blocking};
+use crate::spool::Spool;
 use crate::store::ProjectRecord;
 
 const MAX_FILES: usize = 1000;
@@ -30,15 +31,15 @@ pub struct Intake<'a> {
     settings: Settings,
     room: u64,
     inline_bytes: usize,
-    blobs: Memory,
-    files: Vec<(WsPath, ObjectId)>,
+    /// With the blob of each.
+    files: Vec<(WsPath, Vec<u8>)>,
 }
 
 impl<'a> Intake<'a> {
     pub fn new(replica: &'a Replica, record: &'a ProjectRecord) -> Self {
         let settings = Settings::of(&record.project);
         let room = settings.stored_total.saturating_sub(record.stored_bytes());
-        Self { replica, record, settings, room, inline_bytes: 0, blobs: Memory::default(), files: Vec::new() }
+        Self { replica, record, settings, room, inline_bytes: 0, files: Vec::new() }
     }
 
     /// Refuses a file of this size, if it must be.
@@ -56,7 +57,7 @@ impl<'a> Intake<'a> {
     {
         let blob = self.blob_of(&path, content).await?;
         self.inline_bytes += blob.len();
-        self.files.push((path, self.blobs.write(Kind::Blob, blob)?));
+        self.files.push((path, blob));
         if self.files.len() > MAX_FILES || self.inline_bytes > MAX_INLINE_BYTES {
             let hint = format!("send at most {MAX_FILES} files at a time, or attach a folder");
             return Err(Problem::new(Code::TooLarge, "that is too much for one upload", hint).into());
@@ -69,39 +70,40 @@ impl<'a> Intake<'a> {
     where
         anyhow::Error: From<E>,
     {
-        let (mut file, mut content) =
-            (NamedTempFile::new_in(self.replica.storage.scratch.path()?)?, std::pin::pin!(content));
-        let (mut hasher, mut start) = (ContentHasher::default(), Vec::new());
+        let (storage, mut content) = (&self.replica.storage, std::pin::pin!(content));
+        let (mut received, mut start) = (Spool::new(&storage.scratch), Vec::new());
         while let Some(piece) = content.next().await.transpose()? {
             start.extend(piece.iter().take(SNIFF_BYTES - start.len()));
-            hasher.update(&piece);
-            self.check_size(path, hasher.size())?;
-            file.write_all(&piece)?;
+            self.check_size(path, received.size() + piece.len() as u64)?;
+            received.write(&piece).await?;
         }
-        let pointer = hasher.finish();
-        self.room -= pointer.size;
-        if !self.settings.wants_lfs(path, pointer.size, &start) {
-            return Ok(tokio::fs::read(file.path()).await?);
+        self.room -= received.size();
+        if !self.settings.wants_lfs(path, received.size(), &start) {
+            return received.into_bytes().await;
         }
         self.replica.expect_garbage(self.record).await?;
-        let kept = self.replica.with_files(&self.record.project.id, move |_, large| {
-            large.adopt(pointer, file);
-            large.keep(pointer).map(|()| pointer.encode())
-        });
-        kept.await
+        let mut file = received.into_file().await?;
+        let (pointer, file) = blocking(move || {
+            let pointer = Pointer::of(&mut file, &mut io::sink())?;
+            Ok((pointer, file.rewind().map(|()| file)?))
+        })
+        .await?;
+        storage.keep_content(&self.record.project.id, pointer, file).await?;
+        Ok(pointer.encode())
     }
 
     /// The edits that put the files in place of what `tree` has, and the blobs that they need.
     pub async fn finish(self, tree: ObjectId) -> Result<(Vec<Edit>, Memory)> {
         let (mut before, files) = (Snapshot::new(tree), self.files);
-        let edits = self.replica.with_files(&self.record.project.id, move |objects, _| {
-            let replacing = |(path, id): (WsPath, _)| {
-                let from = before.file(objects, path.as_str())?;
+        let finished = self.replica.with_files(&self.record.project.id, move |objects, _| {
+            let (mut edits, mut blobs) = (Vec::new(), Memory::default());
+            for (path, blob) in files {
+                let (from, id) = (before.file(objects, path.as_str())?, blobs.write(Kind::Blob, blob)?);
                 let mode = from.filter(|from| !from.is_link()).map_or(Mode::File, |from| from.mode);
-                Ok(Edit { path, from, to: Some(Version { mode, id }), landed: None })
-            };
-            files.into_iter().map(replacing).collect()
+                edits.push(Edit { path, from, to: Some(Version { mode, id }), landed: None });
+            }
+            Ok((edits, blobs))
         });
-        Ok((edits.await?, self.blobs))
+        finished.await
     }
 }

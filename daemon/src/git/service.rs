@@ -1,6 +1,5 @@
 //! The Git service over gRPC.
 
-use std::io::Write;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -27,6 +26,7 @@ use super::update::Sink;
 use crate::failure;
 use crate::reply_stream::{self, Replies, ReplyStream};
 use crate::signer::Signer;
+use crate::spool::Spool;
 use crate::store::Visitor;
 use crate::ticket::Ticket;
 
@@ -229,19 +229,18 @@ async fn submit(
 /// Takes the whole pack before any turn, so that a slow link holds up nobody. None if it is too large.
 async fn receive(replica: &Replica, mut parts: Streaming<SubmitPart>) -> Result<Option<Submission>> {
     let broken = || Problem::new(Code::Unavailable, "the submit broke off before its end", "send it again");
-    let (started, mut pack, mut header, mut bytes) = (Instant::now(), replica.storage.scratch.file()?, None, 0);
+    let (started, mut pack, mut header) = (Instant::now(), Spool::new(&replica.storage.scratch), None);
     while let Some(part) =
         tokio::time::timeout(SILENT_CALLER, parts.message()).await.map_err(|_| broken())?.map_err(|_| broken())?
     {
         header = header.or(part.header);
-        bytes += part.pack.len() as u64;
-        if bytes > MAX_PACK_BYTES {
+        if pack.size() + part.pack.len() as u64 > MAX_PACK_BYTES {
             return Ok(None);
         }
-        pack.write_all(&part.pack)?;
+        pack.write(&part.pack).await?;
     }
     let header = header.ok_or_else(|| Problem::invalid("the submit has no header", "put one in its first part"))?;
-    Ok(Some(Submission { header, pack, pack_start: 0, transfer_time: started.elapsed() }))
+    Ok(Some(Submission { header, pack: pack.into_file().await?, pack_start: 0, transfer_time: started.elapsed() }))
 }
 
 async fn watch(

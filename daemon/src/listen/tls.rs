@@ -14,6 +14,8 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 use ws_shared::problem::Problem;
 
+use crate::git::blocking;
+
 const REREAD: Duration = Duration::from_secs(2);
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 
@@ -45,7 +47,10 @@ impl Tls {
         tokio::spawn(async move {
             loop {
                 tokio::time::sleep(REREAD).await;
-                let Some(changed) = read(&files).ok().filter(|now| *now != known) else { continue };
+                let files = files.clone();
+                let Some(changed) = blocking(move || read(&files)).await.ok().filter(|now| *now != known) else {
+                    continue;
+                };
                 known = changed;
                 match acceptor(&known) {
                     Ok(renewed) => drop(sender.send_replace(renewed)),

@@ -27,6 +27,7 @@ impl Drop for Group {
 }
 
 pub async fn run(limits: &Limits, folder: &Path) -> Result<Finding> {
+    let errors = tokio::fs::File::create(folder.join("errors")).await?.into_std().await;
     let kept = ["PATH", "TESSDATA_PREFIX"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
     // This is our own program even after an upgrade has replaced the file. It gets none of our secrets.
     let mut child = Command::new("/proc/self/exe")
@@ -38,7 +39,7 @@ pub async fn run(limits: &Limits, folder: &Path) -> Result<Finding> {
         .current_dir(folder)
         .stdin(Stdio::null())
         .stdout(Stdio::null())
-        .stderr(std::fs::File::create(folder.join("errors"))?)
+        .stderr(errors)
         .process_group(0)
         .spawn()?;
     let mut group = Group(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));

@@ -13,13 +13,15 @@ use super::extract::{self, Finding, PREVIEW_BYTES, SOURCE_FILE, TEXT_FILE};
 use super::{Parser, child};
 use crate::blobs::{new_text_key, pieces_of};
 use crate::git::blocking;
+use crate::scratch::Folder;
 use crate::store::{Content, Parsed};
 
 impl Parser {
     pub(super) async fn parse(&self, project_id: &str, source: Pointer) -> Result<()> {
         let (_turn, storage) = (self.turns.acquire().await?, &self.storage);
         let Some(content) = storage.records.content(project_id, source).await? else { return Ok(()) };
-        let folder = storage.scratch.folder()?;
+        let scratch = storage.scratch.clone();
+        let folder = blocking(move || Ok(Folder::from(scratch.folder()?))).await?;
         let Finding { mut description, has_unread_scans, met_limit } = self.examine(&content, folder.path()).await?;
         let mut key = None;
         if description.status == status::OK {
@@ -46,7 +48,8 @@ impl Parser {
         };
         tokio::io::copy_buf(&mut read(size.min(PREVIEW_BYTES)).await?, &mut start).await?;
         if !extract::seems_document(&start) {
-            return Ok(extract::preview(&start, size, folder)?);
+            let folder = folder.to_owned();
+            return blocking(move || Ok(extract::preview(&start, size, &folder)?)).await;
         }
         if size > self.limits.parse_memory / 2 {
             return Ok(self.limits.out_of_memory());

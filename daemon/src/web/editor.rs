@@ -115,17 +115,19 @@ async fn store(
     on_conflict: OnConflict,
 ) -> Result<(WsPath, Undone)> {
     let (from, old_text) = original.unzip();
-    let (mut blob, mut blobs) =
-        (line_ends::like(&old_text.unwrap_or_default(), &fields.text).into_bytes(), Memory::default());
-    if Settings::of(&place.record.project).wants_lfs(&path, blob.len() as u64, &blob) {
-        blob = place
-            .with_files(move |_, large| {
-                let pointer = large.store(&mut blob.as_slice())?;
-                large.keep(pointer).map(|()| pointer.encode())
-            })
-            .await?;
-    }
-    let to = Version { mode: from.map_or(Mode::File, |from| from.mode), id: blobs.write(Kind::Blob, blob)? };
+    let (text, settings, own_path) = (fields.text.clone(), Settings::of(&place.record.project), path.clone());
+    let stored = place.with_files(move |_, large| {
+        let (mut blob, mut blobs) =
+            (line_ends::like(&old_text.unwrap_or_default(), &text).into_bytes(), Memory::default());
+        if settings.wants_lfs(&own_path, blob.len() as u64, &blob) {
+            let pointer = large.store(&mut blob.as_slice())?;
+            large.keep(pointer)?;
+            blob = pointer.encode();
+        }
+        Ok((blobs.write(Kind::Blob, blob)?, blobs))
+    });
+    let (id, blobs) = stored.await?;
+    let to = Version { mode: from.map_or(Mode::File, |from| from.mode), id };
     let edits = (from != Some(to)).then(|| edit(path.clone(), from, Some(to)));
     Ok((path, place.write(fields, Vec::from_iter(edits), blobs, on_conflict).await?))
 }

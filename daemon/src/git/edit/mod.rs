@@ -114,7 +114,7 @@ impl Replica {
         editing: Arc<Editing>,
         rounds: Vec<Vec<Edit>>,
     ) -> Result<(Undone, Option<Submission>)> {
-        let (actor, pack) = (ticket.actor.clone(), self.storage.scratch.file()?);
+        let (actor, scratch) = (ticket.actor.clone(), self.storage.scratch.clone());
         self.with_files(&ticket.project_id, move |stored, large| {
             let (settings, objects) =
                 (Settings::of(&record.project), Overlay { new: Memory(editing.blobs.0.clone()), stored });
@@ -162,7 +162,7 @@ impl Replica {
                 notes: &notes,
             };
             let commit = sent.write(Kind::Commit, commit.encode())?.to_string();
-            let mut pack = sent.write_pack(BufWriter::new(pack))?;
+            let mut pack = sent.write_pack(BufWriter::new(scratch.file()?))?;
             pack.rewind()?;
             let base = Some(record.head.position(&record.project.id));
             let header = SubmitHeader {

@@ -74,7 +74,10 @@ impl Replica {
         let mut trees = Vec::new();
         for &number in numbers {
             trees.push(match stops.binary_search_by_key(&number, |stop| stop.number) {
-                Ok(at) => Commit::load(&project.repository.objects()?, stops[at].commit)?.tree,
+                Ok(at) => {
+                    let (project, commit) = (project.clone(), stops[at].commit);
+                    blocking(move || Ok(Commit::load(&project.repository.objects()?, commit)?.tree)).await?
+                }
                 Err(next) if is_rewritten(&number) => return Err(not_kept(number, &stops, next).into()),
                 _ if number == 0 => ObjectId::EMPTY_TREE,
                 _ if number == head => record.head.tree_id()?,

@@ -10,7 +10,7 @@ use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::Response;
 use futures_util::StreamExt;
-use tempfile::TempDir;
+
 use tokio::process::Command;
 use ws_shared::problem::{Code, Problem};
 
@@ -18,6 +18,7 @@ use super::{MAX_UNZIPPED_BYTES, Service, UPLOAD_PACK, packet, reply, spool};
 use crate::blobs::pieces_of;
 use crate::failure::GitFailure;
 use crate::git::{Replica, blocking, command};
+use crate::scratch::Folder;
 use crate::ticket::Ticket;
 
 /// A shallow fetch has one version of most files, so a search for deltas among them finds little. It would still try
@@ -36,9 +37,9 @@ async fn upload_pack(
     ticket: &Ticket,
     headers: &HeaderMap,
     settings: &[&str],
-) -> Result<(Command, TempDir)> {
+) -> Result<(Command, Folder)> {
     let (head, project) = (replica.readable(&ticket.project_id).await?.head, replica.project(&ticket.project_id));
-    let view = blocking(move || project.repository.view(&head.commit)).await?;
+    let view = blocking(move || project.repository.view(&head.commit).map(Folder::from)).await?;
     let mut git = Command::from(command::git(view.path()));
     git.envs(protocol(headers).map(|protocol| ("GIT_PROTOCOL", protocol))).kill_on_drop(true);
     git.args([
@@ -69,7 +70,8 @@ pub async fn serve(State(service): State<Service>, headers: HeaderMap, body: Bod
     let too_large =
         || Problem::new(Code::TooLarge, "the request is larger than 64MiB", "ask for fewer objects at a time");
     let request = spool(&service.replica, &headers, body, MAX_UNZIPPED_BYTES).await?.ok_or_else(too_large)?;
-    let settings = if is_shallow(&request)? { &WITHOUT_DELTA_SEARCH[..] } else { &[] };
+    let (is_shallow, request) = blocking(move || Ok((is_shallow(&request)?, request))).await?;
+    let settings = if is_shallow { &WITHOUT_DELTA_SEARCH[..] } else { &[] };
     let (mut git, view) = upload_pack(&service.replica, &ticket, &headers, settings).await?;
     // Git tells the client of its errors itself.
     let mut child = git.stdin(request).stderr(Stdio::null()).spawn()?;

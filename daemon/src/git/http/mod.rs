@@ -5,7 +5,7 @@ mod packet;
 mod push;
 
 use std::fs::File;
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Read, Seek};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -23,6 +23,7 @@ use super::{Replica, blocking};
 use crate::failure::GitFailure;
 use crate::request_body;
 use crate::signer::Signer;
+use crate::spool::Spool;
 use crate::ticket::Ticket;
 
 /// Git compresses only lists of ids, never packs.
@@ -79,20 +80,20 @@ async fn spool(replica: &Replica, headers: &HeaderMap, body: Body, limit: u64) -
     if declared > Some(limit) {
         return Ok(None);
     }
-    let (mut pieces, mut file, mut bytes) = (request_body::pieces(body), replica.storage.scratch.file()?, 0);
+    let (mut pieces, scratch) = (request_body::pieces(body), replica.storage.scratch.clone());
+    let mut received = Spool::new(&scratch);
     while let Some(piece) = pieces.try_next().await? {
-        bytes += piece.len() as u64;
-        if bytes > limit {
+        if received.size() + piece.len() as u64 > limit {
             return Ok(None);
         }
-        file.write_all(&piece)?;
+        received.write(&piece).await?;
     }
-    file.rewind()?;
+    let file = received.into_file().await?;
     if !is_gzip {
         return Ok(Some(file));
     }
-    let mut plain = replica.storage.scratch.file()?;
     blocking(move || {
+        let mut plain = scratch.file()?;
         let corrupt =
             |error| Problem::invalid(format!("the request is not gzip, as its header says: {error}"), "send it again");
         let bytes = io::copy(&mut flate2::read::GzDecoder::new(file).take(MAX_UNZIPPED_BYTES + 1), &mut plain)

@@ -15,10 +15,10 @@ use ws_shared::text::one_line;
 use super::packet::{self, Band, FLUSH};
 use super::{RECEIVE_PACK, Service, reply, spool};
 use crate::failure::{self, GitFailure};
-use crate::git::Replica;
 use crate::git::accept::{Outcome, Submission, bad_pack};
 use crate::git::pack_limits::{self, MAX_PACK_BYTES};
 use crate::git::repository::BRANCH;
+use crate::git::{Replica, blocking};
 use crate::ticket::Ticket;
 
 const NO_COMMIT: &str = "0000000000000000000000000000000000000000";
@@ -51,7 +51,7 @@ pub async fn serve(State(service): State<Service>, headers: HeaderMap, body: Bod
     let Some(mut request) = spool(&service.replica, &headers, body, MAX_PACK_BYTES).await? else {
         return answer(packet::on_band(Band::Message, explain(&[bad_pack(&pack_limits::too_large())]).as_bytes()));
     };
-    let (updates, has_bands) = read_updates(&mut request)?;
+    let ((updates, has_bands), request) = blocking(move || Ok((read_updates(&mut request)?, request))).await?;
     let outcome = match updates.as_slice() {
         // Before a large push, Git asks with an empty one whether it may.
         [] => return answer(Vec::new()),

@@ -34,7 +34,8 @@ pub async fn run(replica: Arc<Replica>) {
     let mut failed = HashMap::<String, (Instant, Duration)>::new();
     loop {
         tokio::time::sleep(TICK).await;
-        replica.storage.reserve.restore();
+        let reserve = replica.storage.reserve.clone();
+        tokio::task::spawn_blocking(move || reserve.restore()).await.ok();
         while let Some(ended) = tasks.try_join_next_with_id() {
             let (task, result) = ended.unwrap_or_else(|panic| (panic.id(), Err(panic.into())));
             let Some(project) = busy.remove(&task) else { continue };
