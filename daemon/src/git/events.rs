@@ -3,8 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use prost::Message;
+use anyhow::Result;
 use tokio::sync::watch;
 use ws_shared::proto::{EventBatch, EventsRequest};
 
@@ -16,7 +15,6 @@ use crate::reply_stream::Replies;
 const POLL: Duration = Duration::from_secs(1);
 /// Load balancers cut streams that are silent for a minute, pings or not.
 pub const HEARTBEAT: Duration = Duration::from_secs(20);
-const BATCH_BYTES: usize = 1 << 20;
 
 pub struct Follower {
     accepted: watch::Receiver<u64>,
@@ -48,16 +46,9 @@ impl Replica {
             if after > head {
                 return Err(no_such_change(after, head).into());
             }
-            while after < head || told_at.is_none_or(|time| time.elapsed() > HEARTBEAT) {
-                let (mut changes, mut bytes) = (self.records.changes_after(project_id, after, head).await?, 0);
-                changes.retain(|change| {
-                    bytes += change.encoded_len();
-                    bytes <= BATCH_BYTES
-                });
-                if after < head {
-                    after = changes.last().context("the outbox ends before the head")?.number;
-                }
-                replies.send(EventBatch { changes }).await?;
+            let mut outbox = self.records.outbox(project_id, std::mem::replace(&mut after, head), head);
+            while !outbox.is_done() || told_at.is_none_or(|time| time.elapsed() > HEARTBEAT) {
+                replies.send(EventBatch { changes: outbox.next_batch().await? }).await?;
                 told_at = Some(Instant::now());
             }
             if !follow {

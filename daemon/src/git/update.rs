@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use bytes::BytesMut;
-use prost::Message;
+
 use tokio::io::AsyncReadExt;
 use ws_shared::git::diff::Diff;
 use ws_shared::git::pack::PackWriter;
@@ -43,19 +43,11 @@ impl Replica {
     pub async fn send_update(&self, project_id: &str, since: Option<&Position>, sink: &impl Sink) -> Result<()> {
         let project = self.project(project_id);
         let span = self.span(&self.readable(project_id).await?, since).await?;
-        let mut part = Update::default();
-        let (mut sent, mut bytes) = (span.closing.since, 0);
-        while sent < span.head {
-            let page = self.records.changes_after(project_id, sent, span.head).await?;
-            sent = page.last().context("the outbox ends before the head")?.number;
-            for change in page {
-                bytes += change.encoded_len();
-                part.changes.push(change);
-                if bytes > SMALL_BYTES {
-                    sink.send(std::mem::take(&mut part)).await?;
-                    bytes = 0;
-                }
-            }
+        let mut outbox = self.records.outbox(project_id, span.closing.since, span.head);
+        let mut part = Update { changes: outbox.next_batch().await?, ..Update::default() };
+        while !outbox.is_done() {
+            sink.send(part).await?;
+            part = Update { changes: outbox.next_batch().await?, ..Update::default() };
         }
         match pack(&project, &span, usize::MAX).await?.context("the head's tree is too large to compare")? {
             Pack::Small(bytes) => part.pack = bytes.into(),
@@ -69,8 +61,9 @@ impl Replica {
         let project = self.project(&record.project.id);
         let span = self.span(record, since).await?;
         if since.is_some() && !span.closing.rejoin && span.head - span.closing.since <= SMALL_CHANGES {
-            let changes = self.records.changes_after(&project.id, span.closing.since, span.head).await?;
-            if changes.iter().map(Message::encoded_len).sum::<usize>() <= SMALL_BYTES
+            let mut outbox = self.records.outbox(&project.id, span.closing.since, span.head);
+            let changes = outbox.next_batch().await?;
+            if outbox.is_done()
                 && let Some(Pack::Small(bytes)) = pack(&project, &span, SMALL_OBJECTS).await?
             {
                 return Ok(Update { changes, pack: bytes.into(), ..span.closing });

@@ -7,6 +7,7 @@ pub mod dynamodb;
 mod history;
 pub mod limits;
 mod outage;
+mod outbox;
 mod parsed;
 mod postgres;
 mod projects;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use ws_shared::git::diff::Diff;
 use ws_shared::moves;
 use ws_shared::path::WsPath;
@@ -41,13 +41,12 @@ impl Replica {
     pub(super) async fn moves_since(
         &self,
         record: &ProjectRecord,
-        mut since: u64,
+        since: u64,
     ) -> Result<BTreeMap<u64, Vec<PathChange>>> {
         let (id, mut found) = (&record.project.id, BTreeMap::new());
-        while since < record.head.change {
-            let page = self.records.changes_after(id, since, record.head.change).await?;
-            since = page.last().context("the outbox ends before the head")?.number;
-            for mut change in page {
+        let mut outbox = self.records.outbox(id, since, record.head.change);
+        while !outbox.is_done() {
+            for mut change in outbox.next_batch().await? {
                 if change.path_count > change.paths.len() as u64
                     && let Ok(trees) = self.trees_at(record, &[change.number - 1, change.number]).await
                 {

@@ -114,11 +114,11 @@ impl Replica {
 
     /// Returns the last.
     async fn copy_changes(&self, source_id: &str, fork_id: &str, through: u64) -> Result<Change> {
-        let mut last = Change::default();
-        while last.number < through {
-            let mut page = self.records.changes_after(source_id, last.number, through).await?;
-            self.records.add_changes(fork_id, &page).await?;
-            last = page.pop().context("the outbox ends before the head")?;
+        let (mut outbox, mut last) = (self.records.outbox(source_id, 0, through), Change::default());
+        while !outbox.is_done() {
+            let mut batch = outbox.next_batch().await?;
+            self.records.add_changes(fork_id, &batch).await?;
+            last = batch.pop().unwrap_or(last);
         }
         Ok(last)
     }

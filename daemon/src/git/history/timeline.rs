@@ -54,12 +54,10 @@ impl Replica {
         Ok(stops)
     }
 
-    pub(super) async fn recorded_stops(&self, record: &ProjectRecord, mut after: u64) -> Result<Vec<Stop>> {
-        let mut stops = Vec::new();
-        while after < record.head.change {
-            let page = self.records.changes_after(&record.project.id, after, record.head.change).await?;
-            after = page.last().context("the outbox ends before the head")?.number;
-            for change in page {
+    pub(super) async fn recorded_stops(&self, record: &ProjectRecord, after: u64) -> Result<Vec<Stop>> {
+        let (mut outbox, mut stops) = (self.records.outbox(&record.project.id, after, record.head.change), Vec::new());
+        while !outbox.is_done() {
+            for change in outbox.next_batch().await? {
                 stops.push(Stop { number: change.number, time: change.time, commit: change.commit.parse()? });
             }
         }
