@@ -1,56 +1,47 @@
-//! Someone who edits files. Each write is a line with a mark of its own, so that it can be looked for at the end.
+//! Someone who edits files, and enters each line in the ledger. Nothing here is left to chance: `habits` chooses.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use ws_shared::git::Mode;
 use ws_shared::lfs::pointer::Pointer;
 use ws_sidecar::folder::watch::{Events, Touch};
 
 use super::Shared;
+use super::ignoring::is_private;
+use super::ledger::{Line, Mark, Overwrite};
+use crate::harness::Tree;
 
-/// `d` and `e` are files for some and folders for others.
-const NAMES: [&str; 10] = ["a.log", "a.log", "b.md", "c.rs", "big.log", "data.bin", "d", "d/x.md", "d/e", "d/e/y.log"];
 pub const INLINE_SIZE: usize = 300;
 pub const FILE_SIZE: usize = 4000;
 
+/// How a file that was read earlier is written back, with one new line.
 #[derive(Default)]
-pub struct Ledger {
-    pub written: u32,
-    /// By someone who had them.
-    pub removed: BTreeSet<u32>,
-    /// Marks that were written over unseen, and by whom.
-    pub overwritten: BTreeMap<u32, BTreeSet<String>>,
-    /// Moving a file over another writes its lines into that one, where a merge may bring them too.
-    pub written_again: BTreeSet<u32>,
-    /// All large content that was ever uploaded.
-    pub contents: HashMap<Pointer, Vec<u8>>,
-}
-
-impl Ledger {
-    pub fn marks_in(&self, file: &[u8]) -> Vec<u32> {
-        let stored = Pointer::parse_start(file).and_then(|(pointer, _)| self.contents.get(&pointer));
-        let lines =
-            stored.into_iter().map(Vec::as_slice).chain([file]).flat_map(|text| text.split(|&byte| byte == b'\n'));
-        lines
-            .filter_map(|line| str::from_utf8(line.strip_prefix(b"mark ")?).ok()?.split(' ').next()?.parse().ok())
-            .collect()
-    }
+pub struct Rewrite {
+    /// The numbers of the lines to leave out, from 0.
+    pub without: Vec<usize>,
+    /// How many of the remaining lines come after the new one.
+    pub lines_after: usize,
+    /// As an editor saves, and not in place.
+    pub by_rename: bool,
 }
 
 pub struct Agent {
-    shared: Rc<Shared>,
-    name: String,
+    pub shared: Rc<Shared>,
+    number: usize,
     pub user: String,
-    root: PathBuf,
+    pub root: PathBuf,
     pub events: Events,
+    /// Each path that it has changed, in order.
+    pub changed: Vec<String>,
     /// A file that it keeps open, and the name that it opened.
-    open: Option<(String, File)>,
+    pub open: Option<(String, File)>,
     /// A file that it read, and will write back whole.
-    in_mind: Option<(String, Vec<u8>)>,
+    pub in_mind: Option<(String, Vec<u8>)>,
     /// To the sidecar, a move to one of these names may be a move over the file that it had.
     deleted: BTreeSet<String>,
 }
@@ -59,84 +50,76 @@ impl Agent {
     pub fn new(shared: Rc<Shared>, number: usize, user: String, root: PathBuf) -> Self {
         Self {
             shared,
-            name: number.to_string(),
+            number,
             user,
             root,
             events: Events::default(),
+            changed: Vec::new(),
             open: None,
             in_mind: None,
             deleted: BTreeSet::new(),
         }
     }
 
-    pub fn act(&mut self) {
-        let existing: Vec<_> = names(&self.root, "").into_iter().filter(|name| name != ".gitattributes").collect();
-        let path = if !existing.is_empty() && self.shared.chance(55) {
-            existing[self.shared.below(existing.len())].clone()
-        } else {
-            self.any_name()
-        };
-        match self.shared.below(10) {
-            0 | 1 if self.open.is_some() => self.use_open_file(),
-            2 | 3 if self.in_mind.is_some() => self.write_back(),
-            _ => self.act_on(&path),
-        }
-    }
-
-    pub fn act_on(&mut self, path: &str) {
-        if self.in_mind.as_ref().is_some_and(|(remembered, _)| remembered == path) {
-            return self.write_back();
-        } else if path == ".gitattributes" || !self.make_room(path) {
-            return;
-        }
-        match self.shared.below(20) {
-            0..7 => self.append(path, 0),
-            7 => self.append(path, if self.shared.chance(25) { FILE_SIZE } else { INLINE_SIZE }),
-            8 | 9 => self.keep_open(path),
-            10..14 => self.remember(path, true),
-            14 | 15 => self.remember(path, false),
-            16 => self.delete(path),
-            17 => self.toggle_run_bit(path),
-            _ => self.rename(path),
-        }
-    }
-
-    pub fn put_everything_down(&mut self) {
-        self.write_back();
-        self.close();
-    }
-
     pub fn is_idle(&self) -> bool {
         self.open.is_none() && self.in_mind.is_none()
     }
 
-    pub fn touch(&mut self, path: &str, touch: Touch) {
+    pub fn has_in_mind(&self, path: &str) -> bool {
+        self.in_mind.as_ref().is_some_and(|(remembered, _)| remembered == path)
+    }
+
+    /// Sorted, and without reading any file.
+    pub fn names(&self) -> Vec<String> {
+        names(&self.root, "")
+    }
+
+    /// All files but the one in mind: a read of that one would turn a stale write into a deliberate one.
+    pub fn files(&self) -> Tree {
+        let read = |path: String| {
+            let file = self.root.join(&path);
+            let runs = file.metadata().unwrap().permissions().mode() & 0o100 != 0;
+            (path, (if runs { Mode::Executable } else { Mode::File }, fs::read(file).unwrap()))
+        };
+        self.names().into_iter().filter(|path| !self.has_in_mind(path)).map(read).collect()
+    }
+
+    /// The event for a name that something else gave to a file, or took from it.
+    pub fn raise_event(&mut self, path: &str) {
+        self.add_event(path, Touch { closed: true, open: false, other: true });
+    }
+
+    fn add_event(&mut self, path: &str, touch: Touch) {
         let known = self.events.touched.entry(path.into()).or_default();
         *known = Touch { closed: known.closed || touch.closed, open: touch.open, other: known.other || touch.other };
     }
 
-    pub fn touch_name(&mut self, path: &str) {
-        self.touch(path, Touch { closed: true, open: false, other: true });
+    fn touch(&mut self, path: &str, touch: Touch) {
+        self.changed.push(path.to_owned());
+        self.add_event(path, touch);
+    }
+
+    fn touch_name(&mut self, path: &str) {
+        self.changed.push(path.to_owned());
+        self.raise_event(path);
     }
 
     fn say(&self, what: String) {
-        self.shared.say(format!("{}: {what}", self.name));
+        self.shared.say(format!("{}: {what}", self.number));
     }
 
-    fn any_name(&self) -> String {
-        NAMES[self.shared.below(NAMES.len())].to_owned()
-    }
-
-    fn new_line(&self, path: &str, padding: usize) -> Vec<u8> {
-        let mark = self.shared.ledger.borrow().written;
-        self.shared.ledger.borrow_mut().written += 1;
+    fn new_line(&self, path: &str, padding: usize) -> (Mark, Vec<u8>) {
+        let mut ledger = self.shared.ledger.borrow_mut();
+        let mark = ledger.lines.len();
+        ledger.lines.push(Line { folder: self.number, only_file: Some(path.to_owned()) });
+        ledger.private.extend(is_private(path).then_some(mark));
         self.say(format!("writes mark {mark} in {path}"));
-        let padding = padding + if path == "big.log" { INLINE_SIZE / 2 } else { 0 };
-        format!("mark {mark} {}{}\n", ".".repeat(padding), if path.ends_with(".bin") { "\0" } else { "" }).into_bytes()
+        let padding = ".".repeat(padding + if path == "big.log" { INLINE_SIZE / 2 } else { 0 });
+        (mark, format!("mark {mark} {padding}{}\n", if path.ends_with(".bin") { "\0" } else { "" }).into_bytes())
     }
 
     /// Whether a file can be at `path`.
-    fn make_room(&mut self, path: &str) -> bool {
+    pub fn make_room(&mut self, path: &str) -> bool {
         let missing: Vec<_> = path
             .match_indices('/')
             .map(|(end, _)| &path[..end])
@@ -149,13 +132,21 @@ impl Agent {
                 || fs::remove_dir(self.root.join(path)).map(|()| self.touch_name(path)).is_ok())
     }
 
-    fn append(&mut self, path: &str, padding: usize) {
-        let mut file = File::options().create(true).append(true).open(self.root.join(path)).unwrap();
-        file.write_all(&self.new_line(path, padding)).unwrap();
-        self.touch(path, Touch { closed: true, ..Touch::default() });
+    /// A file without marks.
+    pub fn create(&mut self, path: &str, text: &str) {
+        self.say(format!("creates {path}"));
+        fs::write(self.root.join(path), text).unwrap();
+        self.touch_name(path);
     }
 
-    fn keep_open(&mut self, path: &str) {
+    pub fn append(&mut self, path: &str, padding: usize) -> Mark {
+        let (mark, line) = self.new_line(path, padding);
+        File::options().create(true).append(true).open(self.root.join(path)).unwrap().write_all(&line).unwrap();
+        self.touch(path, Touch { closed: true, ..Touch::default() });
+        mark
+    }
+
+    pub fn keep_open(&mut self, path: &str) {
         self.close();
         if let Ok(file) = File::options().append(true).open(self.root.join(path)) {
             self.say(format!("opens {path}"));
@@ -163,65 +154,67 @@ impl Agent {
         }
     }
 
-    fn use_open_file(&mut self) {
+    pub fn write_to_open_file(&mut self) {
         let (path, mut file) = self.open.take().unwrap();
-        file.write_all(&self.new_line(&path, 0)).unwrap();
+        file.write_all(&self.new_line(&path, 0).1).unwrap();
         self.touch(&path, Touch { open: true, ..Touch::default() });
         self.open = Some((path, file));
-        if self.shared.chance(50) {
-            self.close();
-        }
     }
 
-    fn close(&mut self) {
+    pub fn close(&mut self) {
         if let Some((path, _)) = self.open.take() {
             self.say(format!("closes {path}"));
             self.touch(&path, Touch { closed: true, ..Touch::default() });
         }
     }
 
-    fn remember(&mut self, path: &str, writes_at_once: bool) {
-        self.put_everything_down();
+    pub fn remember(&mut self, path: &str) {
         if let Some(text) = fs::read(self.root.join(path)).ok().filter(|text| !Pointer::is_claimed_by(text)) {
             self.say(format!("reads {path}: {:?}", self.shared.ledger.borrow().marks_in(&text)));
             self.in_mind = Some((path.to_owned(), text));
-            if writes_at_once {
-                self.write_back();
-            }
         }
     }
 
-    fn write_back(&mut self) {
-        let Some((path, text)) = self.in_mind.take().filter(|(path, _)| self.make_room(path)) else { return };
+    pub fn write_back(&mut self, how: &Rewrite) -> Option<Mark> {
+        let (path, text) = self.in_mind.take().filter(|(path, _)| self.make_room(path))?;
         self.close();
-        let mut lines: Vec<_> = text.split_inclusive(|&byte| byte == b'\n').map(<[u8]>::to_vec).collect();
-        if !lines.is_empty() && self.shared.chance(40) {
-            self.give_up(&lines.remove(self.shared.below(lines.len())));
+        let mut lines = Vec::new();
+        for (number, line) in text.split_inclusive(|&byte| byte == b'\n').enumerate() {
+            if how.without.contains(&number) { self.give_up(line) } else { lines.push(line) }
         }
-        lines.insert(self.shared.below(lines.len() + 1), self.new_line(&path, 0));
+        let (mark, line) = self.new_line(&path, 0);
+        lines.insert(lines.len() - how.lines_after, &line);
 
+        let written_over = self.replace(&path, &lines.concat(), how.by_rename);
+        let (mut ledger, after) = (self.shared.ledger.borrow_mut(), self.shared.history.borrow().changes.len());
+        let seen = ledger.marks_in(&text);
+        for unseen in ledger.marks_in(&written_over).into_iter().filter(|mark| !seen.contains(mark)) {
+            let overwrite = Overwrite { user: self.user.clone(), path: path.clone(), after };
+            ledger.overwritten.entry(unseen).or_default().push(overwrite);
+        }
+        Some(mark)
+    }
+
+    /// Returns what the file held. It is written to before it is read, so that the sidecar counts no read.
+    fn replace(&mut self, path: &str, content: &[u8], by_rename: bool) -> Vec<u8> {
         // Linking is no read, and shows afterwards what a rename put out of reach.
-        let (file, aside) = (self.root.join(&path), self.root.with_extension("aside"));
-        let written_over = if fs::hard_link(&file, &aside).is_err() || self.shared.chance(50) {
-            fs::write(aside.with_extension("new"), lines.concat())
+        let (file, aside) = (self.root.join(path), self.root.with_extension("aside"));
+        let written_over = if fs::hard_link(&file, &aside).is_err() || by_rename {
+            fs::write(aside.with_extension("new"), content)
                 .and_then(|()| fs::rename(aside.with_extension("new"), &file))
                 .unwrap();
-            self.touch_name(&path);
+            self.touch_name(path);
             File::options().append(true).open(&aside).and_then(|mut old| old.write_all(b"\n")).ok();
             fs::read(&aside).unwrap_or_default()
         } else {
             File::options().append(true).open(&file).unwrap().write_all(b"\n").unwrap();
             let old = fs::read(&file).unwrap();
-            fs::write(&file, lines.concat()).unwrap();
-            self.touch(&path, Touch { closed: true, ..Touch::default() });
+            fs::write(&file, content).unwrap();
+            self.touch(path, Touch { closed: true, ..Touch::default() });
             old
         };
         fs::remove_file(&aside).ok();
-        let mut ledger = self.shared.ledger.borrow_mut();
-        let seen = ledger.marks_in(&text);
-        for unseen in ledger.marks_in(&written_over).into_iter().filter(|mark| !seen.contains(mark)) {
-            ledger.overwritten.entry(unseen).or_default().insert(self.user.clone());
-        }
+        written_over
     }
 
     fn give_up(&self, text: &[u8]) {
@@ -230,8 +223,7 @@ impl Agent {
         self.shared.ledger.borrow_mut().removed.extend(marks);
     }
 
-    fn delete(&mut self, path: &str) {
-        self.put_everything_down();
+    pub fn delete(&mut self, path: &str) {
         if let Ok(text) = fs::read(self.root.join(path)) {
             self.say(format!("deletes {path}"));
             self.deleted.insert(path.to_owned());
@@ -241,7 +233,7 @@ impl Agent {
         }
     }
 
-    fn toggle_run_bit(&mut self, path: &str) {
+    pub fn toggle_run_bit(&mut self, path: &str) {
         if let Ok(metadata) = self.root.join(path).metadata() {
             self.say(format!("toggles the run bit of {path}"));
             fs::set_permissions(
@@ -253,26 +245,24 @@ impl Agent {
         }
     }
 
-    fn rename(&mut self, path: &str) {
-        self.put_everything_down();
-        let target = self.any_name();
-        if target != path && self.root.join(path).is_file() && self.make_room(&target) {
+    pub fn rename(&mut self, path: &str, target: &str) {
+        if target != path && self.root.join(path).is_file() && self.make_room(target) {
             self.say(format!("moves {path} to {target}"));
+            let marks = self.shared.ledger.borrow().marks_in(&fs::read(self.root.join(path)).unwrap());
             if let Some(replaced) =
-                fs::read(self.root.join(&target)).ok().or(self.deleted.contains(&target).then(Vec::new))
+                fs::read(self.root.join(target)).ok().or(self.deleted.contains(target).then(Vec::new))
             {
                 self.give_up(&replaced);
-                let marks = self.shared.ledger.borrow().marks_in(&fs::read(self.root.join(path)).unwrap());
-                self.shared.ledger.borrow_mut().written_again.extend(marks);
+                self.shared.ledger.borrow_mut().written_again.extend(&marks);
             }
-            fs::rename(self.root.join(path), self.root.join(&target)).unwrap();
-            [path, &target].into_iter().for_each(|path| self.touch_name(path));
+            self.shared.ledger.borrow_mut().note_spread(marks);
+            fs::rename(self.root.join(path), self.root.join(target)).unwrap();
+            [path, target].into_iter().for_each(|path| self.touch_name(path));
         }
     }
 }
 
-/// Sorted, and without reading any file.
-fn names(root: &std::path::Path, folder: &str) -> Vec<String> {
+fn names(root: &Path, folder: &str) -> Vec<String> {
     let entries = fs::read_dir(root.join(folder))
         .unwrap()
         .map(|entry| format!("{folder}{}", entry.unwrap().file_name().display()));

@@ -1,6 +1,7 @@
 //! The server's database, with a crash or another process's work at a chosen call.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Result, bail};
 use futures_util::future::BoxFuture;
@@ -19,18 +20,24 @@ pub struct Interfering {
     real: Arc<dyn Database>,
     /// After so many more steps. A transaction is two: before it, and after.
     next: Mutex<Option<(usize, Event)>>,
+    steps: AtomicUsize,
 }
 
 impl Interfering {
     pub fn with(real: Arc<dyn Database>) -> Arc<Self> {
-        Arc::new(Self { real, next: Mutex::default() })
+        Arc::new(Self { real, next: Mutex::default(), steps: AtomicUsize::new(0) })
     }
 
     pub fn plan(&self, steps: usize, event: Event) {
         *self.next.lock() = Some((steps, event));
     }
 
+    pub fn steps_so_far(&self) -> usize {
+        self.steps.load(Ordering::Relaxed)
+    }
+
     async fn step(&self) -> Result<()> {
+        self.steps.fetch_add(1, Ordering::Relaxed);
         let due = match &mut *self.next.lock() {
             Some((0, Event::Crash)) => bail!(CRASH),
             next => next.take_if(|(steps, _)| steps.checked_sub(1).map(|left| *steps = left).is_none()),

@@ -11,10 +11,15 @@ use ws_sidecar::sync::{Answer, Job, Report, Transfer};
 use super::Simulation;
 use super::server::Upkeep;
 
-pub struct Message {
-    who: usize,
+#[derive(Clone, Copy)]
+pub struct Sender {
+    pub who: usize,
     /// None if nobody waits for the answer any more.
     life: Option<u32>,
+}
+
+pub struct Message {
+    sender: Sender,
     body: Body,
 }
 
@@ -24,17 +29,16 @@ enum Body {
     Report(Box<Report>),
 }
 
-impl Message {
-    pub fn request(who: usize, life: u32, job: Job) -> Self {
-        let body = match job {
+impl Body {
+    fn of(job: Job) -> Self {
+        match job {
             Job::Submit { header, mut pack, .. } => {
                 let mut bytes = Vec::new();
                 pack.read_to_end(&mut bytes).unwrap();
-                Body::Submit(header, bytes)
+                Self::Submit(header, bytes)
             }
-            other => Body::Other(other),
-        };
-        Self { who, life: Some(life), body }
+            other => Self::Other(other),
+        }
     }
 }
 
@@ -43,27 +47,46 @@ fn outage() -> Problem {
 }
 
 impl Simulation<'_> {
+    fn sender(&self, who: usize) -> Sender {
+        Sender { who, life: Some(self.sandboxes[who].life) }
+    }
+
+    pub(super) fn send(&mut self, who: usize, jobs: Vec<Job>) {
+        let sender = self.sender(who);
+        self.in_flight.extend(jobs.into_iter().map(|job| Message { sender, body: Body::of(job) }));
+    }
+
+    fn reply(&mut self, sender: Sender, report: Report) {
+        self.in_flight.push(Message { sender, body: Body::Report(Box::new(report)) });
+    }
+
+    pub(super) fn is_submitting(&self, who: usize) -> bool {
+        let is_submit = |message: &Message| message.sender.who == who && matches!(message.body, Body::Submit(..));
+        self.in_flight.iter().any(is_submit) || self.line.has_submit_of(who)
+    }
+
     pub(super) fn deliver_one(&mut self) {
         if self.in_flight.is_empty() {
             return;
         }
-        let Message { who, life, body } = self.in_flight.remove(self.shared.below(self.in_flight.len()));
+        let Message { sender, body } = self.in_flight.remove(self.shared.next_of(self.in_flight.len()));
+        let who = sender.who;
         let (is_awaited, is_lost) =
-            (life == Some(self.sandboxes[who].life), self.is_server_down || self.shared.fault(6));
+            (sender.life == Some(self.sandboxes[who].life), self.is_server_down || self.shared.fault(6));
         let report = match body {
-            Body::Report(report) => {
-                if is_awaited {
-                    self.sandboxes[who].with_engine(|engine| engine.take_report(*report));
-                    self.work(who);
+            Body::Report(report) if is_awaited => return self.hand_over(who, *report),
+            Body::Report(_) => return,
+            Body::Submit(header, pack) => {
+                if is_lost {
+                    self.answer_submit(sender, &header, None)
+                } else {
+                    self.submit(sender, &header, &pack)
+                }
+                if self.shared.fault(if is_lost { 40 } else { 5 }) {
+                    self.in_flight
+                        .push(Message { sender: Sender { who, life: None }, body: Body::Submit(header, pack) });
                 }
                 return;
-            }
-            Body::Submit(header, pack) => {
-                let answer = (!is_lost).then(|| self.submit(who, &header, &pack)).flatten();
-                if self.shared.fault(if is_lost { 40 } else { 5 }) {
-                    self.in_flight.push(Message { who, life: None, body: Body::Submit(header, pack) });
-                }
-                Report::Answer(answer.filter(|_| !self.shared.fault(12)).ok_or_else(outage))
             }
             Body::Other(_) if !is_awaited => return,
             Body::Other(Job::Fetch(since)) => {
@@ -83,43 +106,60 @@ impl Simulation<'_> {
             }
             Body::Other(Job::Submit { .. }) => unreachable!("a submit has a body of its own"),
         };
-        self.in_flight.push(Message { who, life, body: Body::Report(Box::new(report)) });
+        self.reply(sender, report);
     }
 
-    fn submit(&mut self, who: usize, header: &SubmitHeader, pack: &[u8]) -> Option<Answer> {
-        let (actor, upkeep) =
-            (self.sandboxes[who].actor(), if self.shared.chance(50) { Upkeep::Collect } else { Upkeep::Compact });
-        if self.shared.fault(4) {
-            self.shared.say(format!("the server crashes during {who}'s submit"));
-            self.server.crash_after(self.shared.below(6));
-        } else if self.has_upkeep && self.shared.fault(15) {
-            self.shared.say(format!("{upkeep:?} runs during {who}'s submit"));
-            self.server.keep_up_after(self.shared.below(4), upkeep);
-        } else if self.has_upkeep && self.shared.fault(15) {
-            self.shared.say(format!("{who}'s submit of {} arrives during {upkeep:?}", header.unit));
-            self.server.submit_after(self.shared.below(14), actor, header, pack);
-            self.server.keep_up(upkeep);
-            return None;
+    fn hand_over(&mut self, who: usize, report: Report) {
+        if matches!(&report, Report::Answer(Ok(Answer::Update(update, _))) if update.rejoin) {
+            self.shared.say(format!("{who}: is told to join anew"));
+            self.begin_rejoin(who);
         }
-        let answer = self.server.submit(actor, header, pack)?;
+        self.sandboxes[who].take_report(report);
+        self.work(who);
+    }
+
+    fn submit(&mut self, sender: Sender, header: &SubmitHeader, pack: &[u8]) {
+        let (shared, who, replica) = (self.shared.clone(), sender.who, self.server.another_replica());
+        let (actor, any_upkeep) = (self.sandboxes[who].actor(), || *shared.pick(&[Upkeep::Collect, Upkeep::Compact]));
+        if shared.fault(4) {
+            shared.say(format!("a replica crashes during {who}'s submit"));
+            replica.crash_after(shared.below(6));
+        } else if self.theme.upkeep && shared.fault(15) {
+            let upkeep = any_upkeep();
+            shared.say(format!("{upkeep:?} runs during {who}'s submit"));
+            self.server.keep_up_during(&replica, shared.below(4), upkeep);
+        } else if self.theme.upkeep && shared.fault(15) {
+            let upkeep = any_upkeep();
+            shared.say(format!("{who}'s submit of {} arrives during {upkeep:?}", header.unit));
+            self.server.submit_during(&replica, shared.below(14), actor, header, pack);
+            self.server.keep_up(replica, upkeep);
+            return self.answer_submit(sender, header, None);
+        } else if self.theme.turns && !shared.fault(10) {
+            return self.join_line(sender, header, pack);
+        }
+        let answer = self.server.submit(&replica, actor, header, pack);
+        self.answer_submit(sender, header, answer);
+    }
+
+    pub(super) fn answer_submit(&mut self, sender: Sender, header: &SubmitHeader, answer: Option<Answer>) {
         let outcome = match &answer {
-            Answer::Accepted(accepted) => format!("change {}", accepted.head.as_ref().unwrap().change),
-            Answer::Update(..) => "stale".into(),
-            Answer::Refused(violations) => format!("{violations:?}"),
+            Some(Answer::Accepted(accepted)) => format!("change {}", accepted.head.as_ref().unwrap().change),
+            Some(Answer::Update(..)) => "stale".into(),
+            Some(Answer::Refused(violations)) => format!("{violations:?}"),
+            None => "no answer".into(),
         };
         let notes: Vec<_> =
             header.notes.iter().map(|note| format!("{} {} {}", note.kind, note.path, note.copy)).collect();
-        self.shared.say(format!("{who}: submits {} ({}) {notes:?}: {outcome}", header.unit, header.message));
-        Some(answer)
+        self.shared.say(format!("{}: submits {} ({}) {notes:?}: {outcome}", sender.who, header.unit, header.message));
+        self.read_history();
+        self.reply(sender, Report::Answer(answer.filter(|_| !self.shared.fault(12)).ok_or_else(outage)));
     }
 
     fn upload(&mut self, who: usize, pointer: Pointer, source: Option<Source>) -> Transfer {
         if self.server.has_content(pointer) {
             return Transfer::Done;
         }
-        let (engine, mut content) = (self.sandboxes[who].engine.as_ref().unwrap(), Vec::new());
-        let file = engine.cache().open_or(engine.folder(), source.as_ref().map(Source::place), pointer);
-        file.map(|file| file.take(pointer.size).read_to_end(&mut content).unwrap());
+        let content = self.sandboxes[who].read_content(pointer, source.as_ref());
         if Pointer::of_bytes(&content) != pointer {
             self.shared.say(format!("{who}: {source:?} changed before its upload"));
             return Transfer::Gone;
@@ -133,25 +173,29 @@ impl Simulation<'_> {
         if !self.server.has_content(pointer) {
             return Transfer::Gone;
         }
-        let cache = self.sandboxes[who].engine.as_ref().unwrap().cache();
-        cache.store(&mut self.shared.ledger.borrow().contents[&pointer].as_slice()).unwrap();
+        self.sandboxes[who].store_content(&self.shared.ledger.borrow().contents[&pointer]);
         Transfer::Done
     }
 
     pub(super) fn push_update(&mut self, who: usize) {
-        let sandbox = &mut self.sandboxes[who];
-        let Some(since) = sandbox.watched_from.take().or_else(|| sandbox.engine.as_ref()?.position()) else { return };
-        let life = Some(sandbox.life);
+        let (sender, sandbox) = (self.sender(who), &mut self.sandboxes[who]);
+        let Some(since) = sandbox.watched_from.take().or_else(|| sandbox.position()) else { return };
         if self.is_server_down {
-            return self.in_flight.push(Message { who, life, body: Body::Report(Box::new(Report::WatchBroke)) });
+            return self.reply(sender, Report::WatchBroke);
         }
         let update = self.server.brief_update(&since);
         sandbox.watched_from = update.head.as_ref().map(|head| head.position(&since.project_id));
         let copies = if self.shared.fault(5) { self.shared.below(3) } else { 1 };
-        self.in_flight.extend((0..copies).map(|_| Message {
-            who,
-            life,
-            body: Body::Report(Box::new(Report::Pushed(update.clone()))),
-        }));
+        (0..copies).for_each(|_| self.reply(sender, Report::Pushed(update.clone())));
+    }
+
+    /// What a watch had sent goes with its connection.
+    pub(super) fn break_watches(&mut self) {
+        self.in_flight
+            .retain(|one| !matches!(&one.body, Body::Report(report) if matches!(**report, Report::Pushed(_))));
+        for who in 0..self.sandboxes.len() {
+            self.sandboxes[who].watched_from = None;
+            self.reply(self.sender(who), Report::WatchBroke);
+        }
     }
 }

@@ -1,7 +1,7 @@
-//! A folder with its agent and its engine, which may crash at any step.
+//! A folder with its agent and its engine, which may crash at any step. Every call into the engine is here.
 
 use std::cell::RefCell;
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::mpsc::{SyncSender, sync_channel};
@@ -9,17 +9,21 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use ws_shared::lfs::pointer::Pointer;
 use ws_shared::proto::{Actor, Position};
 use ws_sidecar::folder::watch::Events;
 use ws_sidecar::folder::{Abilities, Folder};
-use ws_sidecar::state::Access;
-use ws_sidecar::sync::status::Status;
-use ws_sidecar::sync::{Engine, Host, Job, Options, Point, Report};
+use ws_sidecar::state::{Access, Form, Source};
+use ws_sidecar::sync::status::{Status, SyncReport};
+use ws_sidecar::sync::{Engine, Host, Job, Options, Point, Report, SyncRequest};
 
 use super::Shared;
 use super::agent::Agent;
+use super::syncs::Callers;
 use super::verdict::clash;
 use crate::harness::copy_tree;
+
+pub type SyncId = ws_sidecar::sync::BarrierId;
 
 const CRASH: &str = "simulated crash";
 
@@ -39,16 +43,30 @@ pub struct Sandbox {
     pub root: PathBuf,
     pub agent: Rc<RefCell<Agent>>,
     options: Options,
-    pub engine: Option<Engine>,
+    engine: Option<Engine>,
+    pub plan: Rc<RefCell<Plan>>,
+    pub callers: Callers,
     /// Counts starts. What was on its way to an earlier engine is lost.
     pub life: u32,
     /// Where the server's watch believes it to be.
     pub watched_from: Option<Position>,
+    /// Whether the head that it knows may be one that a restore took back.
+    pub may_be_ahead: bool,
+    pub has_rejoined: bool,
+}
+
+/// What is to happen inside the engine, apart from chance.
+#[derive(Default)]
+pub struct Plan {
+    pub crash_after_swap: Option<String>,
+    /// The agent waits for a command of its own, and so writes nothing.
+    is_agent_waiting: bool,
 }
 
 struct Hooks {
     shared: Rc<Shared>,
     agent: Rc<RefCell<Agent>>,
+    plan: Rc<RefCell<Plan>>,
     number: usize,
 }
 
@@ -58,7 +76,8 @@ impl Host for Hooks {
     }
 
     fn unit_id(&self) -> io::Result<String> {
-        Ok(format!("{:08x}", self.shared.rng.borrow_mut().u32(..)))
+        self.shared.units.update(|units| units + 1);
+        Ok(format!("u{}", self.shared.units.get()))
     }
 
     fn fingerprint(&self) -> String {
@@ -70,32 +89,37 @@ impl Host for Hooks {
     fn unwatch(&self, _: &str) {}
 
     fn reached(&self, point: Point) -> io::Result<()> {
+        let mut plan = self.plan.borrow_mut();
         let crash_chance = match point {
             Point::BeforeSwap(path) | Point::AfterSwap(path) => {
                 self.shared.say(format!("{}: {point:?}", self.number));
                 let mut agent = self.agent.borrow_mut();
-                agent.touch_name(path.as_str());
-                if self.shared.fault(20) {
+                agent.raise_event(path.as_str());
+                if !plan.is_agent_waiting && self.shared.fault(20) {
                     agent.act_on(path.as_str());
                 }
                 4
             }
-            Point::BeforeCommit | Point::AfterCommit => u32::from(self.shared.fault(30)),
+            Point::BeforeCommit | Point::AfterCommit => usize::from(self.shared.fault(30)),
         };
-        if self.shared.fault(crash_chance) { Err(io::Error::other(format!("{CRASH} at {point:?}"))) } else { Ok(()) }
+        let is_due = |planned: &mut String| matches!(point, Point::AfterSwap(path) if path.as_str() == planned);
+        if plan.crash_after_swap.take_if(is_due).is_some() || self.shared.fault(crash_chance) {
+            return Err(io::Error::other(format!("{CRASH} at {point:?}")));
+        }
+        Ok(())
     }
 }
 
 impl Sandbox {
-    pub fn new(shared: &Rc<Shared>, number: usize, parent: &Path) -> Self {
+    pub fn new(shared: &Rc<Shared>, number: usize, parent: &Path, hydrates: bool, abilities: Abilities) -> Self {
         let options = Options {
             project: "demo".into(),
             session: number.to_string(),
             settle: Duration::from_millis(500),
             checkpoint: Duration::from_secs(10),
             hydrate: Default::default(),
-            hydrate_under: if shared.chance(40) { u64::MAX } else { 0 },
-            abilities: Abilities { exchange: shared.chance(85), leases: shared.chance(85), events: true },
+            hydrate_under: if hydrates { u64::MAX } else { 0 },
+            abilities,
         };
         shared.say(format!("{number}: {:?}, hydrates under {}", options.abilities, options.hydrate_under));
         Self::with(shared, number, parent, options, format!("user{number}"))
@@ -105,12 +129,26 @@ impl Sandbox {
         let root = parent.join(number.to_string());
         std::fs::create_dir(&root).unwrap();
         let agent = Rc::new(RefCell::new(Agent::new(shared.clone(), number, user, root.clone())));
-        Self { shared: shared.clone(), number, root, agent, options, engine: None, life: 0, watched_from: None }
+        Self {
+            shared: shared.clone(),
+            number,
+            root,
+            agent,
+            options,
+            engine: None,
+            plan: Rc::default(),
+            callers: Callers::default(),
+            life: 0,
+            watched_from: None,
+            may_be_ahead: false,
+            has_rejoined: false,
+        }
     }
 
     pub fn twin(&self, number: usize, parent: &Path) -> Self {
         self.shared.say(format!("{number}: is a copy of {}", self.number));
-        let twin = Self::with(&self.shared, number, parent, self.options.clone(), self.actor().user);
+        let mut twin = Self::with(&self.shared, number, parent, self.options.clone(), self.actor().user);
+        (twin.may_be_ahead, twin.has_rejoined) = (self.may_be_ahead, self.has_rejoined);
         copy_tree(&self.root, &twin.root);
         twin
     }
@@ -121,8 +159,15 @@ impl Sandbox {
 
     pub fn crash(&mut self) {
         self.shared.say(format!("{}: stops", self.number));
-        (self.life, self.watched_from) = (self.life + 1, None);
+        (self.life, self.watched_from, self.callers) = (self.life + 1, None, Callers::default());
         self.close();
+    }
+
+    pub fn remove_state(&self) {
+        let state = self.root.join(".ws");
+        if state.exists() {
+            std::fs::remove_dir_all(state).unwrap();
+        }
     }
 
     fn close(&mut self) {
@@ -143,15 +188,68 @@ impl Sandbox {
         None
     }
 
-    pub fn with_engine<T>(&mut self, work: impl FnOnce(&mut Engine) -> anyhow::Result<T>) -> Option<T> {
+    fn with_engine<T>(&mut self, work: impl FnOnce(&mut Engine) -> anyhow::Result<T>) -> Option<T> {
+        if self.callers.are_waiting() && !self.status()?.held.is_empty() {
+            self.callers.note_hold();
+        }
         let result = work(self.engine.as_mut()?);
         self.survive(result)
     }
 
     /// As for `wsctl`, all earlier events arrive first.
-    pub fn command(&mut self, work: impl FnOnce(&mut Engine) -> anyhow::Result<()>) {
+    fn command<T>(&mut self, work: impl FnOnce(&mut Engine) -> anyhow::Result<T>) -> Option<T> {
         self.hand_over_events();
-        self.with_engine(work);
+        self.with_engine(work)
+    }
+
+    /// None if the sidecar is down, or dies of it.
+    pub fn begin_sync(&mut self, only_saves: bool) -> Option<SyncId> {
+        self.command(|engine| engine.begin_sync(SyncRequest { only_saves, confirms_deletes: true, message: None }))
+    }
+
+    pub fn is_sync_over(&self, id: SyncId) -> bool {
+        self.engine.as_ref().unwrap().is_sync_over(id)
+    }
+
+    pub fn end_sync(&mut self, id: SyncId) -> SyncReport {
+        self.engine.as_mut().unwrap().end_sync(id)
+    }
+
+    /// Until the next sync.
+    pub fn pause(&mut self) {
+        self.engine.as_mut().unwrap().pause();
+    }
+
+    pub fn reform(&mut self, form: Form) {
+        self.command(|engine| engine.begin_reform(&[String::new()], form).map(drop));
+    }
+
+    /// The paths that it reports as discarded, or none if the sidecar dies of it.
+    pub fn discard(&mut self, pattern: &str) -> Option<Vec<String>> {
+        self.plan.borrow_mut().is_agent_waiting = true;
+        let report = self.command(|engine| engine.discard(&[pattern.to_owned()]));
+        self.plan.borrow_mut().is_agent_waiting = false;
+        Some(report?.map(|report| report.paths).unwrap_or_default())
+    }
+
+    pub fn take_report(&mut self, report: Report) {
+        self.with_engine(|engine| engine.take_report(report));
+    }
+
+    pub fn position(&self) -> Option<Position> {
+        self.engine.as_ref()?.position()
+    }
+
+    /// What an upload would send, which may no longer be what the pointer names.
+    pub fn read_content(&self, pointer: Pointer, source: Option<&Source>) -> Vec<u8> {
+        let (engine, mut content) = (self.engine.as_ref().unwrap(), Vec::new());
+        let file = engine.cache().open_or(engine.folder(), source.map(Source::place), pointer);
+        file.map(|file| file.take(pointer.size).read_to_end(&mut content).unwrap());
+        content
+    }
+
+    pub fn store_content(&self, mut content: &[u8]) {
+        self.engine.as_ref().unwrap().cache().store(&mut content).unwrap();
     }
 
     fn hand_over_events(&mut self) {
@@ -164,11 +262,16 @@ impl Sandbox {
         if self.engine.is_none() && !self.shared.fault(40) {
             self.shared.say(format!("{}: starts", self.number));
             self.agent.borrow_mut().events = Events::default();
-            let hooks = Hooks { shared: self.shared.clone(), agent: self.agent.clone(), number: self.number };
+            let hooks = Hooks {
+                shared: self.shared.clone(),
+                agent: self.agent.clone(),
+                plan: self.plan.clone(),
+                number: self.number,
+            };
             let opened = Engine::open(&self.root, self.options.clone(), |_| Ok(Box::new(hooks)));
             self.engine = self.survive(opened);
             let access = Access { fingerprint: self.actor().user, actor: self.actor(), may_write: true };
-            self.with_engine(|engine| engine.take_report(Report::Access(access)));
+            self.take_report(Report::Access(access));
         }
         if !self.shared.fault(25) {
             self.hand_over_events();
@@ -188,7 +291,8 @@ impl Sandbox {
     }
 
     pub fn is_at_rest(&self, change: u64) -> bool {
-        self.status().is_some_and(|status| {
+        let has_caller = self.callers.are_waiting() || self.callers.has_run();
+        self.status().filter(|_| !has_caller).is_some_and(|status| {
             let is_blocked = |path: &str| status.held.iter().any(|held| clash(&held.path, path));
             let has_landed = status.behind.iter().all(|behind| is_blocked(&behind.path));
             status.change == change && status.pending.is_empty() && has_landed && status.problem.is_none()

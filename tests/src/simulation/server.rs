@@ -1,10 +1,12 @@
 //! The real Git service and database, called without a network.
 
 use std::io::{Cursor, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
@@ -23,8 +25,10 @@ use ws_sidecar::sync::Answer;
 
 use super::agent::{FILE_SIZE, INLINE_SIZE};
 use super::interference::{CRASH, Event, Interfering};
+use crate::harness::copy_tree;
 
-const PROJECTS_PER_DATABASE: u32 = 500;
+const PROJECTS_PER_DATABASE: u32 = 100;
+const HOUR: Duration = Duration::from_secs(3600);
 
 /// What another process does to the project.
 #[derive(Clone, Copy, Debug)]
@@ -34,15 +38,29 @@ pub enum Upkeep {
 }
 
 pub struct Server {
-    replica: Arc<Replica>,
-    database: Arc<Interfering>,
+    /// The replica that serves reads, and keeps turns from one submit to the next.
+    main: Process,
     storage: Storage,
-    records: Records,
     projects: u32,
     id: String,
-    sandboxes: PathBuf,
     runtime: Runtime,
-    scratch: TempDir,
+    data: TempDir,
+    sandboxes: TempDir,
+}
+
+/// A replica, with its own way to the database.
+pub struct Process {
+    replica: Arc<Replica>,
+    database: Arc<Interfering>,
+}
+
+/// A copy of the data folder.
+pub struct Backup(TempDir);
+
+/// A submit that a replica has received.
+pub struct Accepting {
+    base: Option<Position>,
+    outcome: BoxFuture<'static, anyhow::Result<Outcome>>,
 }
 
 #[derive(Default)]
@@ -55,12 +73,32 @@ impl Sink for Parts {
     }
 }
 
-fn replica(storage: &Storage) -> (Arc<Replica>, Arc<Interfering>) {
-    let database = Interfering::with(storage.records.0.clone());
-    (
-        Replica::new(Storage { records: Records(database.clone()), ..storage.clone() }, Duration::from_secs(3600)),
-        database,
-    )
+impl Process {
+    fn start(storage: &Storage) -> Self {
+        let database = Interfering::with(storage.records.0.clone());
+        Self {
+            replica: Replica::new(Storage { records: Records(database.clone()), ..storage.clone() }, HOUR),
+            database,
+        }
+    }
+
+    /// Its next request is cut short at this step.
+    pub fn crash_after(&self, steps: usize) {
+        self.database.plan(steps, Event::Crash);
+    }
+}
+
+/// In memory where possible: flushes would take most of the time.
+fn scratch() -> TempDir {
+    tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap()
+}
+
+fn layout(data: &TempDir) -> DataFolder {
+    DataFolder::locate(Some(data.path().to_owned())).unwrap()
+}
+
+async fn open(data: &TempDir) -> Storage {
+    Storage::open(&layout(data), &Locations::default(), "server".into()).await.unwrap()
 }
 
 async fn keep_up(replica: Arc<Replica>, id: String, upkeep: Upkeep) -> anyhow::Result<()> {
@@ -77,36 +115,23 @@ fn survived<T>(result: anyhow::Result<T>) -> Option<T> {
 
 impl Server {
     pub fn start() -> Self {
-        // In memory where possible: flushes would take most of the time.
-        let scratch = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let data = DataFolder::locate(Some(scratch.path().to_owned())).unwrap();
-        let storage = runtime.block_on(Storage::open(&data, &Locations::default(), "server".into())).unwrap();
-        let (replica, database) = replica(&storage);
-        Self {
-            replica,
-            database,
-            records: storage.records.clone(),
-            storage,
-            projects: 0,
-            id: String::new(),
-            sandboxes: scratch.path().join("sandboxes"),
-            runtime,
-            scratch,
-        }
+        let (data, sandboxes) = (scratch(), scratch());
+        let storage = runtime.block_on(open(&data));
+        Self { main: Process::start(&storage), storage, projects: 0, id: String::new(), runtime, data, sandboxes }
     }
 
     pub fn new_project(&mut self) {
         if self.projects == PROJECTS_PER_DATABASE {
             *self = Self::start();
         }
-        for folder in [self.sandboxes.clone(), self.storage.repositories.clone(), self.scratch.path().join("blobs")] {
-            std::fs::remove_dir_all(&folder).ok();
+        for folder in [self.sandboxes(), &self.storage.repositories, &layout(&self.data).blobs()] {
+            std::fs::remove_dir_all(folder).ok();
             std::fs::create_dir(folder).unwrap();
         }
         self.runtime.block_on(async {
-            if let Some(old) = self.records.find_project(&self.id).await.unwrap() {
-                self.records.remove_project(&old.project).await.unwrap();
+            if let Some(old) = self.storage.records.find_project(&self.id).await.unwrap() {
+                self.storage.records.remove_project(&old.project).await.unwrap();
             }
         });
         self.projects += 1;
@@ -120,41 +145,54 @@ impl Server {
             settings: settings.into(),
             ..Project::default()
         };
-        assert!(self.runtime.block_on(self.records.add_project(&project, &Default::default())).unwrap());
+        assert!(self.runtime.block_on(self.storage.records.add_project(&project, &Default::default())).unwrap());
         self.restart();
     }
 
     pub fn sandboxes(&self) -> &Path {
-        &self.sandboxes
+        self.sandboxes.path()
     }
 
     pub fn restart(&mut self) {
-        (self.replica, self.database) = replica(&self.storage);
+        self.main = self.another_replica();
     }
 
-    /// The next request is cut short at this step.
-    pub fn crash_after(&self, steps: usize) {
-        self.database.plan(steps, Event::Crash);
+    /// It knows nothing of any turn.
+    pub fn another_replica(&self) -> Process {
+        Process::start(&self.storage)
     }
 
-    /// Another replica does this in the middle of the next request.
-    pub fn keep_up_after(&self, steps: usize, upkeep: Upkeep) {
-        let work = keep_up(replica(&self.storage).0, self.id.clone(), upkeep);
-        self.database.plan(steps, Event::Meanwhile(Box::pin(async { work.await.unwrap() })));
+    /// Yet another replica does this in the middle of the next request to `process`.
+    pub fn keep_up_during(&self, process: &Process, steps: usize, upkeep: Upkeep) {
+        let work = keep_up(self.another_replica().replica, self.id.clone(), upkeep);
+        process.database.plan(steps, Event::Meanwhile(Box::pin(async { work.await.unwrap() })));
     }
 
-    /// Another replica takes this submit in the middle of the next request. Its answer is lost.
-    pub fn submit_after(&self, steps: usize, actor: Actor, header: &SubmitHeader, pack: &[u8]) {
-        let (other, (ticket, submission)) = (replica(&self.storage).0, self.submission(actor, header, pack));
-        self.database.plan(
-            steps,
-            Event::Meanwhile(Box::pin(async move { drop(other.accept(&ticket, submission).await.unwrap()) })),
-        );
+    /// Yet another replica takes this submit in the middle of the next request to `process`. Its answer is lost.
+    pub fn submit_during(&self, process: &Process, steps: usize, actor: Actor, header: &SubmitHeader, pack: &[u8]) {
+        let outcome = self.receive(&self.another_replica(), actor, header, pack).outcome;
+        process.database.plan(steps, Event::Meanwhile(Box::pin(async { drop(outcome.await.unwrap()) })));
     }
 
-    pub fn keep_up(&mut self, upkeep: Upkeep) {
-        survived(self.runtime.block_on(keep_up(self.replica.clone(), self.id.clone(), upkeep)));
+    pub fn keep_up(&self, process: Process, upkeep: Upkeep) {
+        survived(self.runtime.block_on(keep_up(process.replica, self.id.clone(), upkeep)));
+    }
+
+    pub fn back_up(&self) -> Backup {
+        let copy = scratch();
+        let (from, to) = (layout(&self.data), layout(&copy));
+        self.runtime.block_on(self.storage.records.0.snapshot(&to.database())).unwrap();
+        copy_tree(&from.repositories(), &to.repositories());
+        copy_tree(&from.blobs(), &to.blobs());
+        Backup(copy)
+    }
+
+    /// Returns where the head is now.
+    pub fn restore(&mut self, Backup(data): Backup) -> Position {
+        self.runtime.block_on(self.storage.records.0.close());
+        (self.storage, self.data) = (self.runtime.block_on(open(&data)), data);
         self.restart();
+        self.head().position(&self.id)
     }
 
     /// What `wsd check` would find.
@@ -163,16 +201,20 @@ impl Server {
     }
 
     pub fn head(&self) -> Head {
-        self.runtime.block_on(self.records.project(&self.id)).unwrap().head.value
+        self.runtime.block_on(self.storage.records.project(&self.id)).unwrap().head.value
+    }
+
+    pub fn beginning(&self) -> Position {
+        Head::default().position(&self.id)
     }
 
     pub fn changes(&self) -> Vec<Change> {
-        self.update(Some(&Head::default().position(&self.id))).0.changes
+        self.update(Some(&self.beginning())).0.changes
     }
 
     pub fn update(&self, since: Option<&Position>) -> (Update, Vec<u8>) {
         let parts = Parts::default();
-        self.runtime.block_on(self.replica.send_update(&self.id, since, &parts)).unwrap();
+        self.runtime.block_on(self.main.replica.send_update(&self.id, since, &parts)).unwrap();
         let parts = parts.0.into_inner();
         let (changes, pack) = (
             parts.iter().flat_map(|part| part.changes.clone()).collect(),
@@ -188,12 +230,14 @@ impl Server {
 
     pub fn brief_update(&self, since: &Position) -> Update {
         self.runtime
-            .block_on(async { self.replica.brief_update(&self.records.project(&self.id).await?, Some(since)).await })
+            .block_on(async {
+                self.main.replica.brief_update(&self.storage.records.project(&self.id).await?, Some(since)).await
+            })
             .unwrap()
     }
 
-    fn submission(&self, actor: Actor, header: &SubmitHeader, pack: &[u8]) -> (Ticket, Submission) {
-        let ticket = Ticket {
+    fn ticket(&self, actor: Actor) -> Ticket {
+        Ticket {
             project_id: self.id.clone(),
             project: "demo".into(),
             cell: String::new(),
@@ -203,27 +247,58 @@ impl Server {
             admin_prefix: String::new(),
             actor,
             expires: u64::MAX,
-        };
-        let mut spool = self.storage.scratch.file().unwrap();
-        spool.write_all(pack).unwrap();
-        (ticket, Submission { header: header.clone(), pack: spool, pack_start: 0, transfer_time: Duration::ZERO })
+        }
     }
 
-    /// None if the server crashed.
-    pub fn submit(&mut self, actor: Actor, header: &SubmitHeader, pack: &[u8]) -> Option<Answer> {
-        let (ticket, submission) = self.submission(actor, header, pack);
-        let outcome = survived(self.runtime.block_on(self.replica.accept(&ticket, submission)));
-        // Another replica knows nothing of a turn, so safety is tested without them.
-        self.restart();
-        Some(match outcome? {
+    fn receive(&self, process: &Process, actor: Actor, header: &SubmitHeader, pack: &[u8]) -> Accepting {
+        let (ticket, mut spool) = (self.ticket(actor), self.storage.scratch.file().unwrap());
+        spool.write_all(pack).unwrap();
+        // So slow a transfer earns a turn that outlasts any seed, so the schedule ends it and not the real clock.
+        let submission = Submission { header: header.clone(), pack: spool, pack_start: 0, transfer_time: HOUR };
+        let replica = process.replica.clone();
+        Accepting {
+            base: header.base.clone(),
+            outcome: async move { replica.accept(&ticket, submission).await }.boxed(),
+        }
+    }
+
+    fn answer(&self, base: Option<&Position>, outcome: Outcome) -> Answer {
+        match outcome {
             Outcome::Accepted(accepted) => Answer::Accepted(*accepted),
             Outcome::Refused(violations) => Answer::Refused(violations),
-            Outcome::Stale => self.fetch(header.base.as_ref()),
-        })
+            Outcome::Stale => self.fetch(base),
+        }
+    }
+
+    /// None if the replica crashed.
+    pub fn submit(&self, process: &Process, actor: Actor, header: &SubmitHeader, pack: &[u8]) -> Option<Answer> {
+        let Accepting { base, outcome } = self.receive(process, actor, header, pack);
+        Some(self.answer(base.as_ref(), survived(self.runtime.block_on(outcome))?))
+    }
+
+    /// To the main replica. Nothing happens before `go_on`.
+    pub fn begin_submit(&self, actor: Actor, header: &SubmitHeader, pack: &[u8]) -> Accepting {
+        self.receive(&self.main, actor, header, pack)
+    }
+
+    /// None while it waits in line, which shows in that it leaves the database alone.
+    pub fn go_on(&self, Accepting { base, outcome }: &mut Accepting) -> Option<Answer> {
+        let steps = self.main.database.steps_so_far();
+        let outcome = self.runtime.block_on(async {
+            match outcome.now_or_never() {
+                None if self.main.database.steps_so_far() > steps => Some(outcome.await),
+                early => early,
+            }
+        });
+        Some(self.answer(base.as_ref(), outcome?.unwrap()))
+    }
+
+    pub fn end_turn(&self, actor: Actor, unit: &str) {
+        self.main.replica.give_back_turn(&self.ticket(actor), unit);
     }
 
     pub fn has_content(&self, pointer: Pointer) -> bool {
-        self.runtime.block_on(self.records.content(&self.id, pointer)).unwrap().is_some()
+        self.runtime.block_on(self.storage.records.content(&self.id, pointer)).unwrap().is_some()
     }
 
     pub fn add_content(&self, content: Vec<u8>) {
@@ -232,6 +307,6 @@ impl Server {
         assert!(
             self.runtime.block_on(self.storage.blobs.write(&key, pointer, pieces_of(Cursor::new(content)))).unwrap()
         );
-        assert!(self.runtime.block_on(self.records.add_content(&self.id, pointer, &key)).unwrap());
+        assert!(self.runtime.block_on(self.storage.records.add_content(&self.id, pointer, &key)).unwrap());
     }
 }

@@ -1,15 +1,12 @@
 //! The promises, checked once everything is at rest.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
-use ws_shared::git::diff::Diff;
-use ws_shared::git::pack::{Encoding, PackReader};
-use ws_shared::git::{Kind, Memory, ObjectId, Objects};
 use ws_shared::lfs::pointer::Pointer;
 use ws_shared::path::is_within;
-use ws_shared::proto::note;
 
 use super::Simulation;
+use super::ignoring::{KEPT, is_private};
 use crate::harness::{Tree, tree};
 
 /// Whether two files cannot both be in one folder.
@@ -20,7 +17,7 @@ pub fn clash(left: &str, right: &str) -> bool {
 impl Simulation<'_> {
     pub(super) fn check(&self) {
         let (ledger, head, changes) = (self.shared.ledger.borrow(), self.head_files(), self.server.changes());
-        if self.has_upkeep {
+        if self.theme.upkeep {
             assert_eq!(self.server.faults(), [""; 0]);
         }
         let mut applied = HashSet::new();
@@ -30,14 +27,20 @@ impl Simulation<'_> {
             }
         }
 
-        let mut surviving: BTreeSet<_> = head.values().flat_map(|(_, content)| ledger.marks_in(content)).collect();
+        let mut surviving = ledger.marks_in_all(&head);
         for (number, sandbox) in self.sandboxes.iter().enumerate() {
             let (mut ours, mut expected) = (tree(&sandbox.root), head.clone());
+            surviving.extend(ledger.marks_in_all(&ours.extract_if(.., |path, _| is_private(path)).collect()));
             for held in sandbox.status().unwrap().held {
                 let is_on_a_pointer =
                     ours.get(&held.path).is_some_and(|(_, content)| Pointer::parse_start(content).is_some());
+                // A folder that joins anew cannot know that its ignored file once was the project's.
+                let is_ignored_now = sandbox.has_rejoined && held.path == KEPT;
                 assert!(
-                    held.reason.contains("file-size") || held.reason.contains("not text") || is_on_a_pointer,
+                    held.reason.contains("file-size")
+                        || held.reason.contains("not text")
+                        || is_on_a_pointer
+                        || is_ignored_now,
                     "{number} holds {held:?}"
                 );
                 surviving
@@ -60,16 +63,11 @@ impl Simulation<'_> {
             );
         }
 
-        let owned_up = |user: &String| {
-            changes
-                .iter()
-                .any(|change| change.user == *user && change.notes.iter().any(|one| one.kind == note::OVERWROTE))
-        };
-        for mark in (0..ledger.written).filter(|mark| !surviving.contains(mark) && !ledger.removed.contains(mark)) {
-            assert!(
-                ledger.overwritten.get(&mark).is_some_and(|users| users.iter().any(owned_up)),
-                "mark {mark} was lost"
-            );
+        let history = self.shared.history.borrow();
+        for mark in (0..ledger.lines.len()).filter(|mark| !surviving.contains(mark)) {
+            let is_reported = ledger.overwritten.get(&mark).into_iter().flatten().any(|one| history.reports(one));
+            let is_given_up = ledger.removed.contains(&mark) || ledger.forgotten.contains(&mark);
+            assert!(is_given_up || is_reported, "mark {mark} was lost");
         }
         // Two copies of a sandbox may each decide alone what to do with an edit that they share.
         let users: HashSet<_> = self.sandboxes.iter().map(|sandbox| sandbox.actor().user).collect();
@@ -86,26 +84,13 @@ impl Simulation<'_> {
 
     /// With the real content of large files.
     fn head_files(&self) -> Tree {
-        let ((update, pack), mut objects) = (self.server.update(None), Memory::default());
-        if !pack.is_empty() {
-            let mut reader = PackReader::new(pack.as_slice(), u64::MAX).unwrap();
-            while let Some(entry) = reader.next_entry().unwrap() {
-                let Encoding::Whole(kind) = entry.encoding else { panic!("a small pack holds a delta") };
-                objects.write(kind, entry.data).unwrap();
+        let (ledger, mut files) = (self.shared.ledger.borrow(), self.shared.history.borrow().head().clone());
+        for (path, (_, content)) in &mut files {
+            if let Some(pointer) = Pointer::parse(content) {
+                assert!(self.server.has_content(pointer), "{path} dangles");
+                content.clone_from(&ledger.contents[&pointer]);
             }
         }
-        let files =
-            Diff::between(&objects, ObjectId::EMPTY_TREE, update.head.unwrap().tree_id().unwrap()).unwrap().files;
-        let with_content = files.into_iter().map(|file| {
-            let version = file.after.unwrap();
-            let blob = objects.read(Kind::Blob, version.id).unwrap();
-            let stored = Pointer::parse(&blob)
-                .inspect(|pointer| assert!(self.server.has_content(*pointer), "{} dangles", file.path));
-            (
-                file.path.to_string(),
-                (version.mode, stored.map_or(blob, |pointer| self.shared.ledger.borrow().contents[&pointer].clone())),
-            )
-        });
-        with_content.collect()
+        files
     }
 }

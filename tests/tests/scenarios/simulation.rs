@@ -1,4 +1,5 @@
-use ws_tests::simulation::{replay, run};
+use ws_shared::proto::note;
+use ws_tests::simulation::{replay, run, script};
 
 #[test]
 fn three_hundred_seeds_keep_the_promises() {
@@ -16,15 +17,87 @@ fn a_seed_replays_exactly() {
 
 #[test]
 fn a_move_to_a_name_that_was_just_deleted_and_that_others_moved_loses_nothing() {
-    replay(13_296).unwrap();
+    script(2, |case| {
+        let first = case.append(0, "a.log");
+        case.run_until_quiet();
+
+        // An open file is not taken away, so the second folder comes to have it under both names.
+        case.keep_open(1, "a.log");
+        case.rename(0, "a.log", "b.log");
+        case.run_alone(0);
+        case.run_until(1, |case| case.has(1, "b.log"));
+        let second = case.append(1, "b.log");
+        case.run_until(1, |case| case.saved("b.log").contains(&second));
+        case.run_alone(0);
+        let third = case.append(0, "b.log");
+        case.run_alone(0);
+
+        // To the sidecar this is an edit of a.log, which follows the move to b.log.
+        case.close(1);
+        case.delete(1, "a.log");
+        case.rename(1, "b.log", "a.log");
+        case.run_until_quiet();
+        assert!([first, second, third].iter().all(|line| case.saved("b.log").contains(line)));
+    });
 }
 
 #[test]
 fn a_stale_write_keeps_what_landed_between_crashes() {
-    replay(17_214).unwrap();
+    script(2, |case| {
+        let mut lines = vec![case.append(0, "a.log")];
+        case.run_until_quiet();
+        case.read(1, "a.log");
+        lines.push(case.append(0, "a.log"));
+        case.run_until_quiet();
+
+        // The version that is read now must stay a possible base, however many more land on top of it.
+        case.read(1, "a.log");
+        for _ in 0..4 {
+            lines.push(case.append(0, "a.log"));
+            case.run_alone(0);
+            case.land_with_crash(1, "a.log");
+        }
+        lines.insert(0, case.write_back(1, &[]));
+        case.run_until_quiet();
+        assert_eq!(case.saved("a.log"), lines);
+        assert_eq!(case.noted(note::OVERWROTE), [""; 0]);
+    });
+}
+
+#[test]
+fn a_stale_write_whose_base_is_a_guess_reports_what_it_drops() {
+    script(2, |case| {
+        let [_, _, kept] = [(); 3].map(|()| case.append(0, "a.log"));
+        case.run_until_quiet();
+        case.read(1, "a.log");
+
+        // Both remove the same two lines, so the write looks more like a version that its writer never saw.
+        case.read(0, "a.log");
+        case.write_back(0, &[0, 1]);
+        case.run_until_quiet();
+        let last = case.append(0, "a.log");
+        case.run_until_quiet();
+        let written = case.write_back(1, &[0, 1]);
+        case.run_until_quiet();
+        assert_eq!(case.saved("a.log"), [written, kept, last]);
+        assert_eq!(case.noted(note::OVERWROTE), ["a.log"]);
+    });
 }
 
 #[test]
 fn a_write_over_a_new_file_that_landed_in_a_crash_is_reported() {
-    replay(19_840).unwrap();
+    script(2, |case| {
+        case.append(0, "a.log");
+        case.run_until_quiet();
+        case.read(1, "a.log");
+        case.delete(0, "a.log");
+        case.run_until_quiet();
+
+        case.append(0, "a.log");
+        case.run_alone(0);
+        case.land_with_crash(1, "a.log");
+        case.write_back(1, &[]);
+        case.run_until_quiet();
+        assert_eq!(case.noted(note::OVERWROTE), ["a.log"]);
+    });
 }

@@ -1,0 +1,75 @@
+//! `wsctl discard`: the folder gets the head's version, and what it gave up is never saved.
+
+use ws_shared::path::is_within;
+
+use super::Simulation;
+use super::ledger::Mark;
+use crate::harness::Tree;
+
+impl Simulation<'_> {
+    pub(super) fn discard_something(&mut self, who: usize) {
+        let sandbox = &mut self.sandboxes[who];
+        // A write that comes after a discard, from a copy that was read or opened before, has no promise.
+        sandbox.agent.borrow_mut().put_everything_down();
+        let Some(status) = sandbox.status().filter(|_| !sandbox.callers.has_run()) else { return };
+        let unsaved: Vec<_> = status.held.into_iter().map(|held| held.path).chain(status.pending).collect();
+        if unsaved.is_empty() {
+            return;
+        }
+        let (pattern, before) = (self.shared.pick(&unsaved), sandbox.agent.borrow().files());
+        self.shared.say(format!("{who}: discards {pattern}"));
+        let done = sandbox.discard(pattern);
+        let given_up = match &done {
+            Some(paths) => self.marks_given_up(who, &before, |path| paths.iter().any(|one| one == path)),
+            None => self.marks_given_up(who, &before, |path| is_within(path, pattern)),
+        };
+        self.shared.say(format!("{who}: has discarded {done:?}, with {given_up:?}"));
+        self.shared.ledger.borrow_mut().removed.extend(&given_up);
+        if let Some(paths) = done {
+            self.check_reset(who, &paths, status.change as usize);
+            self.withdraw(who, &given_up, &paths);
+        }
+    }
+
+    /// The lines that only the discarded files held here, and those that late writes were still to bring to them.
+    fn marks_given_up(&self, who: usize, before: &Tree, is_discarded: impl Fn(&str) -> bool) -> Vec<Mark> {
+        let (ledger, history) = (self.shared.ledger.borrow(), self.shared.history.borrow());
+        let mut given_up = Vec::new();
+        for (path, (_, content)) in before.iter().filter(|(path, _)| is_discarded(path)) {
+            let in_head = history.head().get(path).map(|(_, file)| ledger.marks_in(file)).unwrap_or_default();
+            given_up.extend(ledger.marks_in(content).into_iter().filter(|mark| !in_head.contains(mark)));
+        }
+        let visible = ledger.marks_in_all(before);
+        let is_late = |mark: &Mark| !visible.contains(mark) && !history.saved_by.contains_key(mark);
+        given_up.extend(ledger.marks_of(who).into_iter().filter(is_late));
+        given_up
+    }
+
+    fn check_reset(&self, who: usize, paths: &[String], change: usize) {
+        if self.sandboxes[who].may_be_ahead {
+            return;
+        }
+        let (ledger, history) = (self.shared.ledger.borrow(), self.shared.history.borrow());
+        let ours = self.sandboxes[who].agent.borrow().files();
+        let version = |files: &Tree, path| files.get(path).map(|(mode, file)| (*mode, ledger.content(file).to_vec()));
+        for path in paths {
+            assert!(
+                version(&ours, path) == version(&history.heads[change], path),
+                "{who} has discarded {path}, and it is not as in change {change}"
+            );
+        }
+    }
+
+    /// A submit that has left cannot be called back, so with one under way the lines may still be saved.
+    fn withdraw(&self, who: usize, given_up: &[Mark], paths: &[String]) {
+        if self.is_submitting(who) {
+            return;
+        }
+        let (mut ledger, history) = (self.shared.ledger.borrow_mut(), self.shared.history.borrow());
+        for mark in given_up.iter().filter(|mark| !history.saved_by.contains_key(mark)) {
+            if ledger.lines[*mark].only_file.as_ref().is_some_and(|file| paths.contains(file)) {
+                ledger.withdrawn.insert(*mark);
+            }
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! Ignore rules: files that must stay in their folder, and one that was synced before a rule covered it.
+
+use super::Simulation;
+
+const RULES: &str = ".gitignore";
+pub const KEPT: &str = "kept.tmp";
+const IGNORED_BY_DEFAULT: &str = ".env";
+const IGNORED_BY_RULE: &str = "own.tmp";
+
+pub fn is_private(path: &str) -> bool {
+    [IGNORED_BY_DEFAULT, IGNORED_BY_RULE].contains(&path)
+}
+
+/// For an agent's ordinary edits, which could move a line across the rules or change the rules themselves.
+pub fn is_off_limits(path: &str) -> bool {
+    path.starts_with('.') || path.ends_with(".tmp") && path != KEPT
+}
+
+impl Simulation<'_> {
+    /// The first folder does this alone, so that the others still attach amid faults.
+    pub(super) fn add_ignore_rule(&mut self) {
+        self.sandboxes[0].agent.borrow_mut().append(KEPT, 0);
+        self.run_until_quiet(&[0]);
+        self.sandboxes[0].agent.borrow_mut().create(RULES, "*.tmp\n");
+        self.run_until_quiet(&[0]);
+    }
+
+    pub(super) fn write_private_file(&mut self, who: usize) {
+        let mut agent = self.sandboxes[who].agent.borrow_mut();
+        let has_rule = agent.root.join(RULES).exists();
+        agent.append(if has_rule && self.shared.chance(70) { IGNORED_BY_RULE } else { IGNORED_BY_DEFAULT }, 0);
+    }
+}

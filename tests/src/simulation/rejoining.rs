@@ -1,0 +1,57 @@
+//! Joining anew: after the server was restored from a backup, or after a folder lost its `.ws`.
+
+use super::Simulation;
+
+impl Simulation<'_> {
+    pub(super) fn back_up_or_restore(&mut self) {
+        let Some(backup) = self.backup.take() else {
+            self.shared.say(format!("a backup is made at change {}", self.shared.history.borrow().last_number()));
+            self.backup = Some(self.server.back_up());
+            return;
+        };
+        self.restart_server();
+        self.break_watches();
+        let position = self.server.restore(backup);
+        let lost = self.shared.history.borrow_mut().rewind(position);
+        self.shared.say(format!("the server is restored, and forgets {lost:?}"));
+        let mut ledger = self.shared.ledger.borrow_mut();
+        // One folder may bring such a line back in its file, and another in an edit that it still has queued.
+        ledger.written_again.extend(&lost);
+        ledger.forgotten.extend(&lost);
+        ledger.note_spread(lost);
+        for sandbox in &mut self.sandboxes {
+            sandbox.callers.forget_heads();
+            sandbox.may_be_ahead = true;
+        }
+    }
+
+    pub(super) fn remove_state(&mut self, who: usize) {
+        self.shared.say(format!("{who}: loses its .ws"));
+        self.sandboxes[who].crash();
+        self.sandboxes[who].agent.borrow_mut().put_everything_down();
+        self.sandboxes[who].remove_state();
+        let (mut ledger, history) = (self.shared.ledger.borrow_mut(), self.shared.history.borrow());
+        let unsaved: Vec<_> =
+            ledger.marks_of(who).into_iter().filter(|mark| !history.saved_by.contains_key(mark)).collect();
+        // A submit of them may be under way, which the new state knows nothing of.
+        ledger.written_again.extend(&unsaved);
+        ledger.forgotten.extend(&unsaved);
+        ledger.note_spread(unsaved);
+        drop((ledger, history));
+        self.begin_rejoin(who);
+    }
+
+    /// From here on the folder answers for each forgotten line that it has.
+    pub(super) fn begin_rejoin(&mut self, who: usize) {
+        self.sandboxes[who].has_rejoined = true;
+        let mut agent = self.sandboxes[who].agent.borrow_mut();
+        // A folder that joins anew no longer knows which of its files were read.
+        agent.put_everything_down();
+        let mut ledger = self.shared.ledger.borrow_mut();
+        for mark in ledger.marks_in_all(&agent.files()) {
+            if ledger.forgotten.remove(&mark) {
+                ledger.lines[mark].folder = who;
+            }
+        }
+    }
+}

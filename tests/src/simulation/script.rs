@@ -1,0 +1,99 @@
+//! Cases that are spelled out. They draw no random number, so no change to the schedule turns them into others.
+
+use super::agent::Rewrite;
+use super::ledger::Mark;
+use super::rest::ROUNDS;
+use super::server::Server;
+use super::{Simulation, simulate};
+
+/// Folders are numbered from 0. Messages arrive in order, and only while the script lets a folder run.
+pub struct Script<'a, 'b>(&'a mut Simulation<'b>);
+
+/// Afterwards everything comes to rest, and is checked as at the end of a seed.
+pub fn script(folders: usize, play: impl FnOnce(&mut Script)) {
+    let outcome = simulate(&mut Server::start(), None, |simulation| {
+        (0..folders).for_each(|_| simulation.add_sandbox(false, [true, true]));
+        let mut script = Script(simulation);
+        script.run_until_quiet();
+        play(&mut script);
+    });
+    if let Err((cause, trace)) = outcome {
+        panic!("{}\n{cause}", trace.join("\n"));
+    }
+}
+
+impl Script<'_, '_> {
+    pub fn append(&mut self, who: usize, path: &str) -> Mark {
+        self.0.sandboxes[who].agent.borrow_mut().append(path, 0)
+    }
+
+    pub fn delete(&mut self, who: usize, path: &str) {
+        self.0.sandboxes[who].agent.borrow_mut().delete(path);
+    }
+
+    pub fn rename(&mut self, who: usize, path: &str, target: &str) {
+        self.0.sandboxes[who].agent.borrow_mut().rename(path, target);
+    }
+
+    pub fn keep_open(&mut self, who: usize, path: &str) {
+        self.0.sandboxes[who].agent.borrow_mut().keep_open(path);
+    }
+
+    pub fn close(&mut self, who: usize) {
+        self.0.sandboxes[who].agent.borrow_mut().close();
+    }
+
+    pub fn read(&mut self, who: usize, path: &str) {
+        self.0.sandboxes[who].agent.borrow_mut().remember(path);
+    }
+
+    /// Writes what was last read, with a new line at the top and without the lines of these numbers.
+    pub fn write_back(&mut self, who: usize, without: &[usize]) -> Mark {
+        let mut agent = self.0.sandboxes[who].agent.borrow_mut();
+        let lines = agent.in_mind.as_ref().unwrap().1.split_inclusive(|&byte| byte == b'\n').count();
+        let how = Rewrite { without: without.to_vec(), lines_after: lines - without.len(), by_rename: false };
+        agent.write_back(&how).unwrap()
+    }
+
+    pub fn run_until_quiet(&mut self) {
+        self.0.run_until_quiet(&Vec::from_iter(0..self.0.sandboxes.len()));
+    }
+
+    /// The others hear nothing meanwhile.
+    pub fn run_alone(&mut self, who: usize) {
+        self.0.run_until_quiet(&[who]);
+    }
+
+    /// For a folder that cannot come to rest yet. The others hear nothing meanwhile.
+    pub fn run_until(&mut self, who: usize, holds: impl Fn(&Self) -> bool) {
+        let mut round = |_| {
+            self.0.pass_time(1000);
+            self.0.catch_up(who);
+            holds(self)
+        };
+        assert!((0..ROUNDS).any(&mut round), "what the script waits for in {who} never happens");
+    }
+
+    /// Its sidecar dies just after the head's version of `path` is swapped in, and then runs again until it is quiet.
+    pub fn land_with_crash(&mut self, who: usize, path: &str) {
+        self.0.sandboxes[who].plan.borrow_mut().crash_after_swap = Some(path.to_owned());
+        self.run_alone(who);
+        assert!(self.0.sandboxes[who].plan.borrow().crash_after_swap.is_none(), "{path} did not land in {who}");
+    }
+
+    pub fn has(&self, who: usize, path: &str) -> bool {
+        self.0.sandboxes[who].root.join(path).exists()
+    }
+
+    /// In the order of the head's file.
+    pub fn saved(&self, path: &str) -> Vec<Mark> {
+        self.0.shared.ledger.borrow().marks_in(&self.0.shared.history.borrow().head()[path].1)
+    }
+
+    /// The path of each note of this kind, oldest first.
+    pub fn noted(&self, kind: &str) -> Vec<String> {
+        let history = self.0.shared.history.borrow();
+        let notes = history.changes.iter().flat_map(|change| &change.notes);
+        notes.filter(|note| note.kind == kind).map(|note| note.path.clone()).collect()
+    }
+}
