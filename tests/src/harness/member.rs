@@ -11,11 +11,13 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::world::isolated;
-use super::{Daemon, Ran, Run, Tree, program, tree, wait_until};
+use super::{Build, Daemon, Ran, Run, Tree, tree, wait_until};
 
 /// A folder, and its sidecar while one runs.
 pub struct Member {
     sidecar: Mutex<Option<Daemon>>,
+    pub sidecar_build: Build,
+    pub wsctl_build: Build,
     pub root: PathBuf,
     pub project: String,
     pub variables: BTreeMap<String, String>,
@@ -34,6 +36,8 @@ impl Member {
         fs::create_dir(home.join("work")).unwrap();
         Self {
             sidecar: Mutex::default(),
+            sidecar_build: Build::Current,
+            wsctl_build: Build::Current,
             root: home.join("work"),
             project: "demo".into(),
             variables: BTreeMap::new(),
@@ -60,7 +64,7 @@ impl Member {
     }
 
     pub fn sidecar(&self, options: &[&str]) -> Command {
-        let mut command = self.command(program("ws-sidecar"));
+        let mut command = self.command(self.sidecar_build.program("ws-sidecar"));
         command.arg(format!("{}={}", self.project, self.root.display())).args(options);
         command
     }
@@ -89,7 +93,7 @@ impl Member {
 
     /// As an agent would run it: in the folder, without a token.
     pub fn wsctl(&self, arguments: &[&str]) -> Command {
-        let mut command = isolated(program("wsctl"), &self.home);
+        let mut command = isolated(self.wsctl_build.program("wsctl"), &self.home);
         command.arg("-C").arg(&self.root).args(arguments);
         command
     }

@@ -1,6 +1,7 @@
 //! The real programs, in a temporary folder and on a loopback address of their own.
 
 mod browser;
+mod build;
 mod client;
 mod clone;
 pub mod documents;
@@ -24,6 +25,7 @@ mod world;
 use std::time::{Duration, Instant};
 
 pub use browser::Browser;
+pub use build::{Build, releases};
 pub use client::Client;
 pub use clone::{GitUser, has_git_lfs};
 pub use dynamodb::{DynamoDb, DynamoFault};

@@ -11,11 +11,13 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Daemon, Member, Ran, Run, http_get, metric_in, program};
+use super::{Build, Daemon, Member, Ran, Run, http_get, metric_in};
 
 /// A server with one project, `demo`.
 pub struct World {
     server: Mutex<Option<Daemon>>,
+    /// Of the server, and of the admin's `wsctl`.
+    pub build: Build,
     pub address: SocketAddr,
     pub variables: Vec<(String, String)>,
     pub(super) scratch: Arc<TempDir>,
@@ -45,7 +47,13 @@ impl World {
     pub fn stopped() -> Self {
         let scratch = Arc::new(tempfile::tempdir().unwrap());
         fs::set_permissions(scratch.path(), fs::Permissions::from_mode(0o755)).unwrap();
-        Self { server: Mutex::default(), address: free_address(), variables: Vec::new(), scratch }
+        Self {
+            server: Mutex::default(),
+            build: Build::Current,
+            address: free_address(),
+            variables: Vec::new(),
+            scratch,
+        }
     }
 
     /// For the server.
@@ -80,7 +88,7 @@ impl World {
     }
 
     pub fn wsd(&self, arguments: &[&str]) -> Command {
-        let mut command = self.command(program("wsd"));
+        let mut command = self.command(self.build.program("wsd"));
         command.args(arguments).env("WSD_LISTEN", self.address.to_string()).envs(self.variables.iter().cloned());
         command
     }
@@ -121,7 +129,7 @@ impl World {
     }
 
     pub fn ctl(&self, arguments: &[&str]) -> Ran {
-        self.command(program("wsctl")).args(arguments).run()
+        self.command(self.build.program("wsctl")).args(arguments).run()
     }
 
     /// The number that the head has.

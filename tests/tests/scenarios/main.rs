@@ -39,6 +39,7 @@ mod parser;
 mod pointers;
 mod purge;
 mod records;
+mod releases;
 mod replicas;
 mod s3;
 mod sandboxes;
