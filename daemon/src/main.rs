@@ -3,8 +3,9 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand, ValueEnum};
 use tracing_subscriber::EnvFilter;
-use ws_daemon::operate::{backup, check, copy_database, gc, rotate_key};
-use ws_daemon::{parser, roles, serve};
+use ws_daemon::app::operate::{backup, check, copy_database, gc, rotate_key};
+use ws_daemon::app::{roles, serve};
+use ws_daemon::workers::parser;
 use ws_shared::problem::Problem;
 
 /// The Workspaces server.
@@ -37,7 +38,7 @@ enum Command {
     /// In a fleet: be a replica, which serves any project of one cell from that cell's shared folder
     Git(roles::git::Options),
     /// Turn one cell's documents into text, in a fleet or beside a server that was started with --parsers 0
-    Parser(parser::AloneOptions),
+    Parser(roles::parser::Options),
     /// For the parser: read the document in the working folder.
     #[command(hide = true)]
     Extract(parser::extract::Limits),
@@ -65,7 +66,7 @@ fn main() -> ExitCode {
         Command::Control(options) => block_on(roles::control::run(options)),
         Command::Proxy(options) => block_on(roles::proxy::run(options)),
         Command::Git(options) => block_on(roles::git::run(options)),
-        Command::Parser(options) => block_on(parser::run_alone(options)),
+        Command::Parser(options) => block_on(roles::parser::run(options)),
         Command::Extract(limits) => parser::extract::run(&limits),
         Command::Gc(options) => block_on(gc::run(options)),
         Command::Check(options) => block_on(check::run(options)),

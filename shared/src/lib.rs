@@ -1,4 +1,6 @@
 //! What the server and the sidecar must agree on. Nothing here opens a connection.
+//!
+//! This crate is a part of the Workspaces programs. It is not offered as a library, and any release may change it.
 
 pub mod attributes;
 pub mod conflict;

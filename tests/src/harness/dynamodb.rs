@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::sync::oneshot;
-use ws_daemon::store::Records;
+use ws_daemon::storage::database::Records;
 
 use super::s3::{KEY, SECRET};
 use super::world::{free_address, isolated};
@@ -122,7 +122,7 @@ impl DynamoDb {
     }
 
     pub async fn connect(&self) -> anyhow::Result<Records> {
-        Ok(Records(Arc::new(ws_daemon::store::dynamodb::DynamoDb::open("test", &self.variables()).await?)))
+        Ok(Records(Arc::new(ws_daemon::storage::database::dynamodb::DynamoDb::open("test", &self.variables()).await?)))
     }
 
     /// Each in turn hits the next request that it can. Returns those that were still waiting, and now never will.

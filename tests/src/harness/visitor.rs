@@ -40,7 +40,7 @@ impl Reply {
 impl Visitor {
     pub fn new(world: &World) -> Self {
         // It also sets up TLS, which a client needs even to speak plain HTTP.
-        ws_daemon::http_client::new().unwrap();
+        ws_daemon::support::http_client::new().unwrap();
         let http = reqwest::Client::builder().no_proxy().redirect(redirect::Policy::none()).build().unwrap();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         Self { runtime, http, url: world.url(), cookie: String::new(), csrf: String::new() }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use anyhow::{Result, bail};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use ws_daemon::store::{Database, Item, Order, Write};
+use ws_daemon::storage::database::{Database, Item, Order, Write};
 
 pub const CRASH: &str = "simulated crash of the server";
 

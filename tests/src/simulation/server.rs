@@ -10,15 +10,15 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
-use ws_daemon::blobs::{new_key, pieces_of};
-use ws_daemon::data_folder::DataFolder;
-use ws_daemon::git::Replica;
-use ws_daemon::git::accept::{Outcome, Submission};
-use ws_daemon::git::update::Sink;
-use ws_daemon::operate::check::faults_of;
+use ws_daemon::access::ticket::Ticket;
+use ws_daemon::app::operate::check::faults_of;
+use ws_daemon::project::Replica;
+use ws_daemon::project::accept::{Decision, Submission};
+use ws_daemon::storage::blobs::{new_key, pieces_of};
+use ws_daemon::storage::data_folder::DataFolder;
+use ws_daemon::storage::database::Records;
 use ws_daemon::storage::{Locations, Storage};
-use ws_daemon::store::Records;
-use ws_daemon::ticket::Ticket;
+use ws_daemon::support::streams::Sink;
 use ws_shared::lfs::pointer::Pointer;
 use ws_shared::proto::{Actor, Change, Head, Position, Project, SubmitHeader, Update, role};
 use ws_sidecar::sync::Answer;
@@ -60,13 +60,13 @@ pub struct Backup(TempDir);
 /// A submit that a replica has received.
 pub struct Accepting {
     base: Option<Position>,
-    outcome: BoxFuture<'static, anyhow::Result<Outcome>>,
+    outcome: BoxFuture<'static, anyhow::Result<Decision>>,
 }
 
 #[derive(Default)]
 struct Parts(Mutex<Vec<Update>>);
 
-impl Sink for Parts {
+impl Sink<Update> for Parts {
     async fn send(&self, part: Update) -> anyhow::Result<()> {
         self.0.lock().push(part);
         Ok(())
@@ -262,11 +262,11 @@ impl Server {
         }
     }
 
-    fn answer(&self, base: Option<&Position>, outcome: Outcome) -> Answer {
+    fn answer(&self, base: Option<&Position>, outcome: Decision) -> Answer {
         match outcome {
-            Outcome::Accepted(accepted) => Answer::Accepted(*accepted),
-            Outcome::Refused(violations) => Answer::Refused(violations),
-            Outcome::Stale => self.fetch(base),
+            Decision::Accepted(accepted) => Answer::Accepted(*accepted),
+            Decision::Refused(violations) => Answer::Refused(violations),
+            Decision::Stale => self.fetch(base),
         }
     }
 

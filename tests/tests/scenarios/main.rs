@@ -30,6 +30,7 @@ mod images;
 mod install;
 mod knowledge;
 mod large_diffs;
+mod layers;
 mod mcp;
 mod merging;
 mod operating;

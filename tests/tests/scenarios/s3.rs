@@ -4,7 +4,7 @@ use std::io::Cursor;
 
 use futures_util::TryStreamExt;
 use object_store::aws::AmazonS3Builder;
-use ws_daemon::blobs::{Blobs, DiskBlobs, S3Blobs, holds, new_key, pieces_of};
+use ws_daemon::storage::blobs::{Blobs, DiskBlobs, S3Blobs, holds, new_key, pieces_of};
 use ws_shared::lfs::pointer::Pointer;
 use ws_tests::harness::*;
 

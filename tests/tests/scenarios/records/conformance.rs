@@ -1,8 +1,8 @@
 //! What every database must do.
 
 use futures_util::future::join_all;
-use ws_daemon::store::limits::MAX_VALUE_BYTES;
-use ws_daemon::store::{Order, Records, StoredToken, Write};
+use ws_daemon::storage::database::limits::MAX_VALUE_BYTES;
+use ws_daemon::storage::database::{Order, Records, StoredToken, Write};
 use ws_shared::proto::{Change, Grant, Token};
 use ws_tests::harness::*;
 

@@ -1,6 +1,6 @@
 //! What can go wrong with DynamoDB.
 
-use ws_daemon::store::{Order, Write};
+use ws_daemon::storage::database::{Order, Write};
 use ws_tests::harness::DynamoFault::*;
 use ws_tests::harness::*;
 

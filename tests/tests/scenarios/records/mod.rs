@@ -5,7 +5,7 @@ mod dynamodb;
 mod postgres;
 mod programs;
 
-use ws_daemon::store::{Database, Order, Records, Swap, Write};
+use ws_daemon::storage::database::{Database, HeadMove, Order, Records, Write};
 use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::{Change, Head, Project};
 use ws_tests::harness::{Daemon, Ran};
@@ -28,9 +28,9 @@ async fn swap(records: &Records, id: &str, number: u64, commit: String) -> anyho
     let base = records.project(id).await?;
     let head = Head { change: number, commit: commit.clone(), ..Head::default() };
     let change = Change { number, commit, ..Change::default() };
-    let swap =
-        Swap { head: &head, change: &change, added_bytes: 1, rewrite: None, visits: false, brings_content: false };
-    Ok(base.head.change + 1 == number && records.swap_head(&base, swap).await?)
+    let moved =
+        HeadMove { head: &head, change: &change, added_bytes: 1, rewrite: None, visits: false, brings_content: false };
+    Ok(base.head.change + 1 == number && records.move_head(&base, moved).await?)
 }
 
 #[track_caller]

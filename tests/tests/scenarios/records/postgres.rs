@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use ws_daemon::store::Records;
+use ws_daemon::storage::database::Records;
 use ws_tests::harness::*;
 
 use super::{assert_unavailable, keys, put, refusal};

@@ -1,0 +1,230 @@
+//! Letters into lines. Programs draw text in its reading order, column by column and row by row, so that order stands;
+//! places only decide what shares a line. Distances are in ems.
+
+use unicode_normalization::char::compose;
+
+use crate::text::GAP;
+
+/// Between two words, and between two cells.
+const WORD_GAP: f32 = 0.14;
+const CELL_GAP: f32 = 1.2;
+/// Off the baseline: for a footnote's number, and for cells that are centred beside two lines.
+const RAISED: f32 = 0.5;
+const CENTRED: f32 = 0.7;
+/// For what is drawn later, as italics may be. Columns are further apart.
+const SAME_HEIGHT: f32 = 0.2;
+const ADJACENT: f32 = 0.45;
+const PARAGRAPH_GAP: f32 = 1.9;
+/// Beside much smaller text, a large letter counts as only so many times its size.
+const LARGER: f32 = 1.6;
+/// How far an accent that is drawn apart lies over its letter.
+const ACCENT_OVERLAP: f32 = 0.15;
+/// How many lines back, and cells in each, a late part may look for its own.
+const REACH: usize = 200;
+
+/// Where a letter is, or a run of them.
+#[derive(Clone, Copy)]
+pub struct Glyph {
+    pub direction: [i8; 2],
+    pub start: f32,
+    pub end: f32,
+    pub height: f32,
+    pub em: f32,
+}
+
+impl Glyph {
+    fn em_with(&self, other: &Self) -> f32 {
+        self.em.max(other.em).min(LARGER * self.em.min(other.em))
+    }
+
+    fn is_level_with(&self, other: &Self, tolerance: f32) -> bool {
+        self.direction == other.direction && (self.height - other.height).abs() <= tolerance * self.em_with(other)
+    }
+
+    /// Negative where they overlap.
+    fn gap_to(&self, other: &Self) -> f32 {
+        (other.start - self.end).max(self.start - other.end) / self.em_with(other)
+    }
+}
+
+fn accented(letter: char, accent: char) -> Option<char> {
+    let marks = "\u{300}\u{301}\u{302}\u{303}\u{304}\u{306}\u{307}\u{308}\u{30a}\u{30b}\u{30c}\u{327}\u{328}";
+    let (_, mark) = "`´ˆ˜¯˘˙¨˚˝ˇ¸˛".chars().zip(marks.chars()).find(|(own, _)| *own == accent)?;
+    compose(if letter == 'ı' { 'i' } else { letter }, mark)
+}
+
+struct Cell {
+    place: Glyph,
+    text: String,
+}
+
+#[derive(Default)]
+pub struct Layout {
+    /// Each has a cell.
+    lines: Vec<Vec<Cell>>,
+    /// The line that took the last cell.
+    current: usize,
+    /// The cell being drawn, and where its last letter starts.
+    open: Option<(Cell, f32)>,
+    has_space: bool,
+}
+
+impl Layout {
+    pub fn add(&mut self, glyph: Glyph, text: &str) {
+        if text.chars().all(char::is_whitespace) {
+            self.has_space = true;
+            return;
+        }
+        let has_space = std::mem::take(&mut self.has_space);
+        if let Some((cell, last)) = self.open.as_mut().filter(|(cell, _)| cell.place.is_level_with(&glyph, RAISED)) {
+            let em = cell.place.em_with(&glyph);
+            let (gap, step) = ((glyph.start - cell.place.end) / em, (glyph.start - *last) / em);
+            // Drawn twice, to look bold.
+            if step.abs() < 0.08 && glyph.end > glyph.start && cell.text.ends_with(text) {
+                return;
+            } else if gap < -ACCENT_OVERLAP
+                && step > -1.0
+                && let Some((old, new)) = cell.text.chars().next_back().zip(text.parse().ok())
+                && let Some(whole) = accented(old, new).or(accented(new, old))
+            {
+                cell.text.pop();
+                cell.text.push(whole);
+                cell.place.end = cell.place.end.max(glyph.end);
+                return;
+            } else if step > -0.1 && gap < CELL_GAP {
+                cell.text.extend((gap > WORD_GAP || has_space && gap > 0.02).then_some(' '));
+                cell.text += text;
+                (cell.place.end, *last) = (glyph.end, glyph.start);
+                return;
+            }
+        }
+        self.close();
+        self.open = Some((Cell { place: glyph, text: text.into() }, glyph.start));
+    }
+
+    fn close(&mut self) {
+        let Some((cell, _)) = self.open.take() else { return };
+        let before = self.current;
+        self.current = self.line_for(&cell).unwrap_or(self.lines.len());
+        match self.lines.get_mut(self.current) {
+            Some(line) => line.push(cell),
+            None => self.lines.push(vec![cell]),
+        }
+        if self.current != before {
+            self.bridge();
+        }
+    }
+
+    /// A late cell between two parts of a row makes them one.
+    fn bridge(&mut self) {
+        let Some([first, .., late]) = self.lines.get(self.current).map(Vec::as_slice) else { return };
+        let (first, late) = (first.place, late.place);
+        let is_beyond = |other: &Glyph| {
+            other.is_level_with(&late, SAME_HEIGHT) && (other.start < late.start) != (first.start < late.start)
+        };
+        if let Some(earlier) = (0..self.current).rev().take(REACH).find(|at| is_beyond(&self.lines[*at][0].place)) {
+            let rest = self.lines.remove(std::mem::replace(&mut self.current, earlier));
+            self.lines[earlier].extend(rest);
+        }
+    }
+
+    fn line_for(&self, Cell { place, text }: &Cell) -> Option<usize> {
+        let last = self.lines.get(self.current)?.last()?;
+        if last.place.is_level_with(place, if place.start > last.place.end { CENTRED } else { SAME_HEIGHT }) {
+            return Some(self.current);
+        }
+        // A figure belongs to the row at its height, unless it ends the sentence above it.
+        let is_wrapped = (last.place.start - place.start).abs() < place.em && last.text.contains(char::is_alphabetic);
+        let is_figure = !is_wrapped && !text.contains(char::is_alphabetic);
+        let fits = |line: &Vec<Cell>| {
+            let gap = || line.iter().take(REACH).map(|cell| cell.place.gap_to(place)).fold(f32::MAX, f32::min);
+            line[0].place.is_level_with(place, SAME_HEIGHT)
+                && line[0].place.em <= LARGER * place.em
+                && (is_figure && gap() > 0.0 || gap() < ADJACENT)
+        };
+        (0..self.lines.len()).rev().take(REACH).find(|at| fits(&self.lines[*at]))
+    }
+
+    pub fn finish(mut self) -> String {
+        self.close();
+        let (mut text, mut above) = (String::new(), None::<Glyph>);
+        for mut line in self.lines {
+            text.extend(
+                above
+                    .replace(line[0].place)
+                    .map(|above| if above.is_level_with(&line[0].place, PARAGRAPH_GAP) { "\n" } else { "\n\n" }),
+            );
+            line.sort_by(|left, right| left.place.start.total_cmp(&right.place.start));
+            line.dedup_by(|next, cell| {
+                next.text == cell.text && next.place.start - cell.place.start < SAME_HEIGHT * cell.place.em
+            });
+            text += &line[0].text;
+            for [cell, next] in line.array_windows() {
+                let gap = cell.place.gap_to(&next.place).abs();
+                text.extend([
+                    if gap >= CELL_GAP {
+                        GAP
+                    } else if gap > WORD_GAP {
+                        " "
+                    } else {
+                        ""
+                    },
+                    &next.text,
+                ]);
+            }
+        }
+        text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each piece starts at a column and a line, and each letter is 0.4 em wide.
+    fn laid_out(pieces: &[(u8, u8, &str)]) -> String {
+        let mut layout = Layout::default();
+        for (column, line, text) in pieces {
+            for (column, letter) in (*column..).zip(text.chars()) {
+                let start = f32::from(column) * 4.0;
+                layout.add(
+                    Glyph { direction: [8, 0], start, end: start + 4.0, height: f32::from(*line) * -12.0, em: 10.0 },
+                    &letter.to_string(),
+                );
+            }
+        }
+        layout.finish()
+    }
+
+    #[test]
+    fn columns_stay_apart_and_a_row_is_one_line_however_it_was_drawn() {
+        assert_eq!(
+            laid_out(&[(0, 0, "one two"), (0, 1, "three"), (9, 0, "four in"), (9, 1, "2020.")]),
+            "one two\nthree\nfour in\n2020."
+        );
+        assert_eq!(laid_out(&[(0, 0, "Fees"), (0, 1, "Tolls"), (20, 0, "12"), (20, 1, "34")]), "Fees  12\nTolls  34");
+        assert_eq!(
+            laid_out(&[(0, 0, "Fees"), (0, 1, "Tolls"), (30, 0, "due"), (20, 1, "34"), (20, 0, "12")]),
+            "Fees  12  due\nTolls  34"
+        );
+        assert_eq!(
+            laid_out(&[(0, 0, "a      c"), (0, 1, "next"), (2, 0, "late"), (0, 4, "bold"), (0, 4, "bold")]),
+            "a late c\nnext\n\nbold"
+        );
+    }
+
+    #[test]
+    fn an_accent_joins_the_letter_under_it_and_a_large_letter_joins_no_lines() {
+        assert_eq!(laid_out(&[(0, 0, "tr`"), (2, 0, "es c"), (5, 0, "¸a ´e")]), "très ça ´e");
+        let mut layout = Layout::default();
+        for (start, height, em, text) in [
+            (0.0, -24.0, 40.0, "BIG"),
+            (24.0, 0.0, 10.0, "one"),
+            (24.0, -12.0, 10.0, "two"),
+            (24.0, -24.0, 10.0, "three"),
+        ] {
+            layout.add(Glyph { direction: [8, 0], start, end: start + 20.0, height, em }, text);
+        }
+        assert_eq!(Vec::from_iter(layout.finish().split_whitespace()), ["BIG", "one", "two", "three"]);
+    }
+}

@@ -1,0 +1,81 @@
+//! A ticket: a few minutes of access to one project, and all that a replica trusts.
+
+use serde::{Deserialize, Serialize};
+use ws_shared::problem::{Code, Problem};
+use ws_shared::proto::{Actor, role};
+
+use super::signer::{Claims, Signer};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ticket {
+    pub project_id: String,
+    pub project: String,
+    pub cell: String,
+    pub role: String,
+    pub actor: Actor,
+    pub is_admin: bool,
+    /// What the names of the projects that this admin may make start with.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub admin_prefix: String,
+    pub token_id: String,
+    pub expires: u64,
+}
+
+impl Claims for Ticket {
+    const PURPOSE: &'static str = "ticket1";
+
+    fn expires(&self) -> u64 {
+        self.expires
+    }
+}
+
+impl Ticket {
+    pub fn verify(signer: &Signer, signed: &str) -> Result<Self, Problem> {
+        signer.verify(signed).ok_or_else(|| {
+            Problem::new(Code::Unauthenticated, "the ticket is not valid or has expired", "call Locate for a new one")
+        })
+    }
+
+    /// If the request names a project, it must be this one.
+    pub fn require_project(&self, named: Option<&str>) -> Result<(), Problem> {
+        if named.is_none_or(|name| name == self.project) {
+            return Ok(());
+        }
+        Err(Problem::new(Code::Forbidden, "the ticket is for another project", "call Locate for this one"))
+    }
+
+    pub fn require_admin(&self) -> Result<(), Problem> {
+        if self.is_admin { Ok(()) } else { Err(only_for_admins()) }
+    }
+
+    pub fn require_write(&self) -> Result<(), Problem> {
+        if self.role == role::WRITE {
+            return Ok(());
+        }
+        Err(Problem::read_only(&self.project))
+    }
+}
+
+pub fn require_cell(meant: &str, own: &str) -> Result<(), Problem> {
+    if meant == own {
+        return Ok(());
+    }
+    let message = format!("the project is in cell '{meant}', and this server is of cell '{own}'");
+    Err(Problem::new(Code::Forbidden, message, "go through the proxy, and check its WSD_CELLS"))
+}
+
+pub fn require_within(prefix: &str, name: &str) -> Result<(), Problem> {
+    if name.starts_with(prefix) {
+        return Ok(());
+    }
+    let message = format!("this token is an admin only of the names that start with '{prefix}'");
+    Err(Problem::new(Code::Forbidden, message, "choose such a name, or use another token"))
+}
+
+pub fn only_for_admins() -> Problem {
+    Problem::new(
+        Code::Forbidden,
+        "only an admin token may do this",
+        "use the token in admin.token, in the server's data folder",
+    )
+}

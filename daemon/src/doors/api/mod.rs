@@ -1,0 +1,132 @@
+//! The JSON API, version 1. `openapi.json` describes it.
+
+mod files;
+mod history;
+mod projects;
+mod tokens;
+
+use std::sync::Arc;
+
+use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Path, Query, Request};
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use bytes::Bytes;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use ws_shared::problem::{Code, Problem};
+use ws_shared::proto::Token;
+
+use super::credentials::credential;
+use super::failure::HttpFailure;
+use crate::access::Control;
+use crate::project::Replica;
+
+const MAX_BODY_BYTES: usize = 16 << 20;
+const DEFAULT_PAGE: usize = 100;
+const LARGEST_PAGE: usize = 200;
+const SEE_DESCRIPTION: &str = "see /api/v1/openapi.json";
+
+type Answer<T = Json<Value>> = Result<T, HttpFailure>;
+
+pub fn control_routes(control: Arc<Control>) -> Router {
+    let description = async || ([(header::CONTENT_TYPE, "application/json")], include_str!("openapi.json"));
+    let project = get(projects::show).put(projects::create).patch(projects::set).delete(projects::delete);
+    Router::new()
+        .route("/api/v1/openapi.json", get(description))
+        .route("/api/v1/projects", get(projects::list))
+        .route("/api/v1/projects/{project}", project)
+        .route("/api/v1/tokens", get(tokens::list).post(tokens::create))
+        .route("/api/v1/tokens/{id}", get(tokens::show).delete(tokens::revoke))
+        .method_not_allowed_fallback(wrong_method)
+        .with_state(control)
+}
+
+/// They need the request's ticket among its extensions.
+pub fn project_routes(replica: Arc<Replica>) -> Router {
+    Router::new()
+        .route("/api/v1/projects/{project}/tree", get(files::list))
+        .route("/api/v1/projects/{project}/files/{*path}", get(files::read).put(files::write).delete(files::delete))
+        .route("/api/v1/projects/{project}/changes", get(history::log).post(files::change))
+        .route("/api/v1/projects/{project}/changes/{number}", get(history::show))
+        .route("/api/v1/projects/{project}/events", get(history::events))
+        .route("/api/v1/projects/{project}/diff", get(history::diff))
+        .route("/api/v1/projects/{project}/revert", post(history::revert))
+        .route("/api/v1/projects/{project}/restore", post(history::restore))
+        .route("/api/v1/projects/{project}/fork", post(history::fork))
+        .method_not_allowed_fallback(wrong_method)
+        .route_layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .with_state(replica)
+}
+
+async fn wrong_method() -> (StatusCode, Json<Problem>) {
+    (StatusCode::METHOD_NOT_ALLOWED, Json(Problem::invalid("that route does not take this method", SEE_DESCRIPTION)))
+}
+
+fn malformed(why: impl std::fmt::Display) -> HttpFailure {
+    HttpFailure(Problem::invalid(format!("the request is not valid: {why}"), SEE_DESCRIPTION))
+}
+
+fn page_size(limit: Option<usize>) -> Answer<usize> {
+    let size = Some(limit.unwrap_or(DEFAULT_PAGE)).filter(|size| (1..=LARGEST_PAGE).contains(size));
+    size.ok_or_else(|| malformed(format!("limit is from 1 to {LARGEST_PAGE}")))
+}
+
+fn page(items: impl IntoIterator<Item = Value>, next: Option<impl Serialize>) -> Json<Value> {
+    Json(json!({"items": Vec::from_iter(items), "next": next}))
+}
+
+fn created_or_found(is_new: bool) -> StatusCode {
+    if is_new { StatusCode::CREATED } else { StatusCode::OK }
+}
+
+struct Caller(Token);
+
+impl FromRequestParts<Arc<Control>> for Caller {
+    type Rejection = HttpFailure;
+
+    async fn from_request_parts(parts: &mut Parts, control: &Arc<Control>) -> Answer<Self> {
+        Ok(Self(control.authenticate(&credential(&parts.headers)?).await?))
+    }
+}
+
+/// These three are axum's own, with failures in the API's shape.
+struct InPath<T>(T);
+struct InQuery<T>(T);
+struct InBody<T>(T);
+
+impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for InPath<T> {
+    type Rejection = HttpFailure;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Answer<Self> {
+        Ok(Self(Path::from_request_parts(parts, state).await.map_err(|error| malformed(error.body_text()))?.0))
+    }
+}
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for InQuery<T> {
+    type Rejection = HttpFailure;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Answer<Self> {
+        Ok(Self(Query::try_from_uri(&parts.uri).map_err(|error| malformed(error.body_text()))?.0))
+    }
+}
+
+/// Whatever its content type says. No body is an empty object.
+impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for InBody<T> {
+    type Rejection = HttpFailure;
+
+    async fn from_request(request: Request, state: &S) -> Answer<Self> {
+        let bytes = Bytes::from_request(request, state).await.map_err(|error| match error.status() {
+            StatusCode::PAYLOAD_TOO_LARGE => HttpFailure(Problem::new(
+                Code::TooLarge,
+                "the body is too large",
+                "send a large file by itself, with PUT",
+            )),
+            _ => malformed(error.body_text()),
+        })?;
+        let json = if bytes.is_empty() { b"{}" } else { &bytes[..] };
+        Ok(Self(Json::from_bytes(json).map_err(|error| malformed(error.body_text()))?.0))
+    }
+}

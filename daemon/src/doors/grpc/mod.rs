@@ -1,0 +1,4 @@
+//! The protocol of sidecars and `wsctl`.
+
+pub mod control;
+pub mod repository;

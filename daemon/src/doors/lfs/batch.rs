@@ -1,0 +1,70 @@
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::{HeaderMap, Uri, header};
+use axum::response::IntoResponse;
+use axum::routing::post;
+use axum::{Json, Router};
+use ws_shared::lfs::batch::{Answer, MAX_BATCH_OBJECTS, MEDIA_TYPE, Object, ObjectError, Request, Response};
+use ws_shared::problem::{Code, Problem};
+
+use super::Lfs;
+use crate::doors::credentials::ticket_of;
+use crate::doors::failure::HttpFailure;
+use crate::project::transfer::Transfer;
+
+const MAX_REQUEST_BYTES: usize = 1 << 20;
+
+pub fn routes(lfs: Arc<Lfs>) -> Router {
+    Router::new().route("/git/{project}/info/lfs/objects/batch", post(batch)).with_state(lfs)
+}
+
+async fn batch(
+    State(lfs): State<Arc<Lfs>>,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<impl IntoResponse, HttpFailure> {
+    let ticket = ticket_of(&lfs.signer, &headers)?;
+    let request = parse(body).await?;
+    let is_sha256 = request.hash_algo.as_deref().is_none_or(|algo| algo == "sha256");
+    let pointer_of = |object: &Object| object.pointer().filter(|_| is_sha256);
+    let pointers = request.objects.iter().filter_map(pointer_of).collect();
+    let mut plan = lfs.replica.plan_transfers(&ticket, request.operation, pointers).await?.into_iter();
+    let (base_url, mut objects) = (lfs.base_url(&uri, &headers), Vec::new());
+    for object in request.objects {
+        let (actions, error) = match pointer_of(&object).and_then(|_| plan.next()) {
+            None if !is_sha256 => (None, refusal(409, "only sha256 is supported")),
+            None => (None, refusal(422, "the oid is not a lowercase SHA-256, or the size is negative")),
+            Some(Transfer::Download(content)) => {
+                (Some(lfs.download_actions(&base_url, &ticket, &content).await?), None)
+            }
+            Some(Transfer::Missing) => (None, refusal(404, "this project does not have that content")),
+            Some(Transfer::Upload(pointer)) => (Some(lfs.upload_actions(&base_url, &ticket, pointer).await?), None),
+            Some(Transfer::AlreadyStored) => (None, None),
+            Some(Transfer::Refused(reason)) => (None, refusal(422, &reason)),
+        };
+        objects.push(Answer { object, authenticated: true, actions, error });
+    }
+    Ok(([(header::CONTENT_TYPE, MEDIA_TYPE)], Json(Response { transfer: "basic".into(), objects })))
+}
+
+async fn parse(body: Body) -> Result<Request, Problem> {
+    let too_large = || {
+        Problem::new(
+            Code::TooLarge,
+            "the batch is too large",
+            format!("send at most {MAX_BATCH_OBJECTS} objects at a time"),
+        )
+    };
+    let bytes = axum::body::to_bytes(body, MAX_REQUEST_BYTES).await.map_err(|_| too_large())?;
+    let request: Request = serde_json::from_slice(&bytes).map_err(|error| {
+        Problem::invalid(format!("that is not an LFS batch request: {error}"), "send operation and objects as JSON")
+    })?;
+    if request.objects.len() > MAX_BATCH_OBJECTS { Err(too_large()) } else { Ok(request) }
+}
+
+fn refusal(code: u16, message: &str) -> Option<ObjectError> {
+    Some(ObjectError { code, message: message.to_owned() })
+}

@@ -1,0 +1,125 @@
+//! The head's tree with sets of edits replayed on it, and what could not be.
+
+use std::collections::{BTreeSet, HashSet};
+
+use anyhow::Result;
+use ws_shared::git::diff::Diff;
+use ws_shared::git::tree::Snapshot;
+use ws_shared::git::{ObjectId, Overlay};
+use ws_shared::merge::Repeats;
+use ws_shared::proto::{Head, Note, Violation};
+use ws_shared::rebase::{Contents, Edit, Onto, Outcome, rebase_with};
+use ws_shared::settings::Settings;
+use ws_shared::{attributes, moves};
+
+use super::{Instruction, OnConflict};
+
+pub struct Draft<'a> {
+    pub objects: Overlay<'a>,
+    pub tree: ObjectId,
+    pub conflicts: Vec<Violation>,
+    pub notes: Vec<Note>,
+    pub gone: BTreeSet<String>,
+    head: &'a Head,
+    settings: &'a Settings,
+    user: &'a str,
+    on_conflict: OnConflict,
+}
+
+impl<'a> Draft<'a> {
+    pub fn on(
+        head: &'a Head,
+        objects: Overlay<'a>,
+        settings: &'a Settings,
+        user: &'a str,
+        on_conflict: OnConflict,
+    ) -> Result<Self> {
+        Ok(Self {
+            objects,
+            tree: head.tree_id()?,
+            conflicts: Vec::new(),
+            notes: Vec::new(),
+            gone: BTreeSet::new(),
+            head,
+            settings,
+            user,
+            on_conflict,
+        })
+    }
+
+    pub fn diff(&self) -> Result<Diff> {
+        Ok(Diff::between(&self.objects, self.head.tree_id()?, self.tree)?)
+    }
+
+    pub fn replay(&mut self, large: &mut dyn Contents, mut edits: Vec<Edit>, instruction: &Instruction) -> Result<()> {
+        let mut files = Snapshot::new(self.tree);
+        let repeats = if let Instruction::Write { repeats, .. } = instruction { *repeats } else { Repeats::Drop };
+        if let Instruction::Revert(_) = instruction {
+            // A revert neither repeats what is undone already, nor brings back a file that was deleted since.
+            let mut needless = HashSet::new();
+            for (at, edit) in edits.iter().enumerate() {
+                let now = files.file(&self.objects, edit.path.as_str())?;
+                let is_gone = now.is_none() && edit.from.is_some();
+                needless.extend((is_gone || now == edit.to).then_some(at));
+                self.gone.extend((is_gone && edit.path.as_str() != attributes::FILE).then(|| edit.path.to_string()));
+            }
+            remove_with_other_halves(&mut edits, needless);
+        }
+        loop {
+            let onto = Onto {
+                objects: &self.objects,
+                settings: self.settings,
+                tree: self.tree,
+                change: self.head.change,
+                user: self.user,
+            };
+            let (rebased, mut failed) = (rebase_with(repeats, &onto, large, &edits)?, HashSet::new());
+            for (at, (edit, outcome)) in edits.iter().zip(rebased.outcomes).enumerate() {
+                let hint = match instruction {
+                    Instruction::Restore(_) => "move it away first, or restore the folder around it with --exact",
+                    _ => "edit it by hand, or bring back a whole version with `wsctl restore`",
+                };
+                let conflict = |reason| Violation::new(&edit.path, "conflict", reason, hint);
+                let is_deletion = edit.to.is_none() && edit.path.as_str() != attributes::FILE;
+                let is_kept = is_deletion && files.file(&self.objects, edit.path.as_str())?.is_some();
+                let conflict = match outcome {
+                    Outcome::Held(violation) => violation,
+                    Outcome::Settled if is_kept => conflict("it would be deleted, but was edited since"),
+                    Outcome::Settled if is_deletion && matches!(instruction, Instruction::Write { .. }) => {
+                        conflict("it was moved or deleted since")
+                    }
+                    Outcome::Applied(path) if path != edit.path && self.on_conflict != OnConflict::KeepBoth => {
+                        conflict(if edit.from.is_some() {
+                            "later work changed the same part of it"
+                        } else {
+                            "something else is in its place now"
+                        })
+                    }
+                    _ => continue,
+                };
+                failed.insert(at);
+                if self.conflicts.last().is_none_or(|last| last.path != conflict.path) {
+                    self.conflicts.push(conflict);
+                }
+            }
+            if failed.is_empty() {
+                self.tree = rebased.tree;
+                self.objects.new.0.extend(rebased.objects.0);
+                self.notes.extend(rebased.notes);
+                return Ok(());
+            }
+            remove_with_other_halves(&mut edits, failed);
+        }
+    }
+}
+
+/// Half of a move would lose the file, or double it.
+fn remove_with_other_halves(edits: &mut Vec<Edit>, mut positions: HashSet<usize>) {
+    for (from, to) in moves::find_named(edits.iter().map(|edit| (&edit.path, edit.from, edit.to))) {
+        if positions.contains(&from) || positions.contains(&to) {
+            positions.extend([from, to]);
+        }
+    }
+    let mut all = 0..;
+    edits.retain(|_| all.next().is_some_and(|at| !positions.contains(&at)));
+}

@@ -1,0 +1,195 @@
+//! Changes that the server makes for someone who has no sidecar: undo, and the web page's. They go through accept too.
+
+mod draft;
+mod files;
+pub mod intake;
+mod renames;
+mod undo;
+
+use std::io::{BufWriter, Seek};
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::Result;
+use ws_shared::git::commit::NewCommit;
+use ws_shared::git::{Kind, Memory, Objects, Overlay};
+use ws_shared::merge::Repeats;
+use ws_shared::problem::{Code, Problem};
+use ws_shared::proto::{MAX_MESSAGE_BYTES, MAX_NOTES, SubmitHeader, Undone, Violation};
+use ws_shared::rebase::Edit;
+use ws_shared::settings::Settings;
+use ws_shared::{moves, random, summary, text, time};
+
+use super::Replica;
+use super::accept::turns::TurnGuard;
+use super::accept::{Decision, Submission};
+use super::read::compare::changed_files;
+use crate::access::ticket::Ticket;
+use crate::storage::database::ProjectRecord;
+use draft::Draft;
+use renames::Renames;
+
+const MAX_LISTED: usize = 1000;
+const MAX_PATCH_BYTES: usize = 1 << 20;
+const ATTEMPTS: u32 = 12;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum OnConflict {
+    /// As in a folder.
+    KeepBoth,
+    ChangeNothing,
+    Skip,
+}
+
+pub enum Instruction {
+    /// Edits of the files as they were after a change.
+    Write {
+        at: u64,
+        edits: Vec<Edit>,
+        repeats: Repeats,
+    },
+    Revert(Vec<u64>),
+    Restore(ws_shared::proto::Restore),
+}
+
+pub struct Editing {
+    pub instruction: Instruction,
+    /// The new blobs that it needs.
+    pub blobs: Memory,
+    pub on_conflict: OnConflict,
+    pub is_dry_run: bool,
+    /// If it is empty, one is made from what changed.
+    pub message: String,
+    pub session: String,
+}
+
+impl Replica {
+    pub async fn edit(&self, ticket: &Ticket, editing: Editing) -> Result<Undone> {
+        if !editing.is_dry_run {
+            ticket.require_write()?;
+        }
+        let (editing, unit) = (Arc::new(editing), random::hex::<16>()?);
+        // After a stale attempt there may be nothing left to submit, or a conflict, or no caller.
+        let _guard = TurnGuard { replica: self, ticket, unit: &unit };
+        for losses in 0..ATTEMPTS {
+            let (started, record) = (Instant::now(), self.readable(&ticket.project_id).await?);
+            let rounds = self.rounds(&record, &editing.instruction).await?;
+            let (outcome, submission) = self.prepare(ticket, record, editing.clone(), rounds).await?;
+            let Some(mut submission) = submission else { return Ok(outcome) };
+            submission.transfer_time = started.elapsed();
+            submission.header = SubmitHeader { unit: unit.clone(), losses, ..submission.header };
+            match self.accept(ticket, submission).await? {
+                Decision::Accepted(accepted) => {
+                    return Ok(Undone { change: accepted.head.unwrap_or_default().change, ..outcome });
+                }
+                Decision::Refused(violations) => return Err(refusal(&violations).into()),
+                Decision::Stale => {}
+            }
+        }
+        Err(Problem::new(Code::Unavailable, "others kept saving first", "nothing was changed; try again").into())
+    }
+
+    /// The sets of edits to replay on the head, one after another.
+    async fn rounds(&self, record: &ProjectRecord, instruction: &Instruction) -> Result<Vec<Vec<Edit>>> {
+        match instruction {
+            Instruction::Write { at, edits, .. } => {
+                let mut renames = Renames::default();
+                self.moves_since(record, *at).await?.values().rev().for_each(|paths| renames.step_back(paths));
+                let is_edit = |edit: &Edit| edit.from.is_some() && edit.to.is_some();
+                Ok(vec![
+                    edits
+                        .iter()
+                        .map(|edit| if is_edit(edit) { renames.follow(edit.clone()) } else { edit.clone() })
+                        .collect(),
+                ])
+            }
+            Instruction::Revert(changes) => self.reverting(record, changes).await,
+            Instruction::Restore(restore) => Ok(vec![self.restoring(record, restore.clone()).await?]),
+        }
+    }
+
+    /// What the edits come to, and what to submit, if anything.
+    async fn prepare(
+        &self,
+        ticket: &Ticket,
+        record: ProjectRecord,
+        editing: Arc<Editing>,
+        rounds: Vec<Vec<Edit>>,
+    ) -> Result<(Undone, Option<Submission>)> {
+        let (actor, scratch) = (ticket.actor.clone(), self.storage.scratch.clone());
+        self.with_files(&ticket.project_id, move |stored, large| {
+            let (settings, objects) =
+                (Settings::of(&record.project), Overlay { new: Memory(editing.blobs.0.clone()), stored });
+            let mut draft = Draft::on(&record.head, objects, &settings, &actor.user, editing.on_conflict)?;
+            rounds.into_iter().try_for_each(|edits| draft.replay(large, edits, &editing.instruction))?;
+            let diff = draft.diff()?;
+            let (mut paths, Draft { mut objects, tree, mut conflicts, mut notes, gone, .. }) =
+                (moves::describe(&diff.files), draft);
+            let message = if editing.message.is_empty() { summary::summarize(&paths) } else { editing.message.clone() };
+            let path_count = paths.len() as u64;
+            paths.truncate(MAX_LISTED);
+            conflicts.truncate(MAX_LISTED);
+            notes.truncate(MAX_NOTES);
+            let mut outcome = Undone {
+                change: 0,
+                paths,
+                path_count,
+                conflicts,
+                patch: String::new(),
+                gone: gone.into_iter().take(MAX_LISTED).collect(),
+            };
+            for file in changed_files(&diff.files, "").iter().filter(|_| editing.is_dry_run) {
+                if outcome.patch.len() < MAX_PATCH_BYTES {
+                    outcome.patch += &String::from_utf8_lossy(&file.patch(&objects, large)?);
+                }
+            }
+            outcome.patch.truncate(outcome.patch.floor_char_boundary(MAX_PATCH_BYTES));
+            let is_stopped = editing.on_conflict == OnConflict::ChangeNothing && !outcome.conflicts.is_empty();
+            if editing.is_dry_run || is_stopped || diff.files.is_empty() {
+                return Ok((outcome, None));
+            }
+
+            for version in diff.files.iter().filter_map(|file| file.after) {
+                objects.pointer(version)?.map(|pointer| large.keep(pointer)).transpose()?;
+            }
+            let (message, session) = (text::truncate(&message, MAX_MESSAGE_BYTES), &editing.session);
+            let mut sent = Memory(diff.new_objects().iter().filter_map(|id| objects.new.0.remove_entry(id)).collect());
+            let commit = NewCommit {
+                tree,
+                parent: record.head.commit_id()?,
+                actor: &actor,
+                session,
+                time: time::now(),
+                message,
+                notes: &notes,
+            };
+            let commit = sent.write(Kind::Commit, commit.encode())?.to_string();
+            let mut pack = sent.write_pack(BufWriter::new(scratch.file()?))?;
+            pack.rewind()?;
+            let base = Some(record.head.position(&record.project.id));
+            let header = SubmitHeader {
+                base,
+                commit,
+                session: session.clone(),
+                message: message.to_owned(),
+                notes,
+                ..SubmitHeader::default()
+            };
+            Ok((
+                outcome,
+                Some(Submission { header, pack: pack.into_inner()?, pack_start: 0, transfer_time: Default::default() }),
+            ))
+        })
+        .await
+    }
+}
+
+pub fn refusal(violations: &[Violation]) -> Problem {
+    let Violation { path, reason, hint, .. } = violations.first().cloned().unwrap_or_default();
+    let others = if violations.len() > 1 {
+        format!(" (and {})", text::count(violations.len() - 1, "other path"))
+    } else {
+        String::new()
+    };
+    Problem::invalid(format!("nothing was changed, because of {path}{others}: {reason}"), hint)
+}

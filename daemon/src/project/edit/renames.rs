@@ -1,0 +1,65 @@
+//! Where the files of an earlier change are now.
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::Result;
+use ws_shared::git::diff::Diff;
+use ws_shared::moves;
+use ws_shared::path::WsPath;
+use ws_shared::proto::{PathChange, op};
+use ws_shared::rebase::Edit;
+
+use crate::project::Replica;
+use crate::storage::database::ProjectRecord;
+
+/// From a file's name at some change to its name at the head.
+#[derive(Default)]
+pub struct Renames(HashMap<String, String>);
+
+impl Renames {
+    /// Goes from after a change to before it.
+    pub fn step_back(&mut self, paths: &[PathChange]) {
+        let mut earlier = Vec::new();
+        for PathChange { path, op, from } in paths.iter().filter(|one| one.op == op::ADD || one.op == op::MOVE) {
+            let now = self.0.remove(path).unwrap_or_else(|| path.clone());
+            earlier.extend((op == op::MOVE).then(|| (from.clone(), now)));
+        }
+        self.0.extend(earlier);
+    }
+
+    pub fn has_moved(&self, path: &str) -> bool {
+        self.0.contains_key(path)
+    }
+
+    pub fn follow(&self, edit: Edit) -> Edit {
+        Edit { path: self.0.get(edit.path.as_str()).and_then(|now| WsPath::new(now).ok()).unwrap_or(edit.path), ..edit }
+    }
+}
+
+impl Replica {
+    /// The additions and moves of each change after `since` that has some.
+    pub(super) async fn moves_since(
+        &self,
+        record: &ProjectRecord,
+        since: u64,
+    ) -> Result<BTreeMap<u64, Vec<PathChange>>> {
+        let (id, mut found) = (&record.project.id, BTreeMap::new());
+        let mut outbox = self.records.outbox(id, since, record.head.change);
+        while !outbox.is_done() {
+            for mut change in outbox.next_batch().await? {
+                if change.path_count > change.paths.len() as u64
+                    && let Ok(trees) = self.trees_at(record, &[change.number - 1, change.number]).await
+                {
+                    change.paths = self
+                        .with_files(id, move |objects, _| {
+                            Ok(moves::describe(&Diff::between(objects, trees[0], trees[1])?.files))
+                        })
+                        .await?;
+                }
+                change.paths.retain(|one| one.op == op::ADD || one.op == op::MOVE);
+                found.extend((!change.paths.is_empty()).then_some((change.number, change.paths)));
+            }
+        }
+        Ok(found)
+    }
+}

@@ -1,0 +1,145 @@
+//! Revert and restore, as edits.
+
+use std::collections::{BTreeSet, HashMap};
+
+use anyhow::Result;
+use ws_shared::git::diff::{Diff, Difference};
+use ws_shared::git::{Memory, ObjectId};
+use ws_shared::moves;
+use ws_shared::path::is_within;
+use ws_shared::problem::{Code, Problem};
+use ws_shared::proto::{LogRequest, Restore, UndoRequest, Undone, op};
+use ws_shared::rebase::Edit;
+use ws_shared::text::{count, one_line};
+
+use super::renames::Renames;
+use super::{Editing, Instruction, OnConflict};
+use crate::access::ticket::Ticket;
+use crate::project::Replica;
+use crate::project::read::files;
+use crate::storage::database::ProjectRecord;
+use crate::support::errors::no_such_change;
+
+const MAX_REVERTED: usize = 100_000;
+
+fn towards(file: Difference) -> Edit {
+    Edit { path: file.path, from: file.before, to: file.after, landed: None }
+}
+
+impl Replica {
+    pub async fn undo(&self, ticket: &Ticket, request: UndoRequest) -> Result<Undone> {
+        let UndoRequest { changes, of_session, restore, dry_run, skip_conflicts, message, session } = request;
+        let (description, instruction) = match (changes.as_slice(), of_session.as_str(), restore) {
+            ([], "", Some(restore)) => {
+                let path = if restore.path.is_empty() { "all files".into() } else { one_line(&restore.path) };
+                (format!("Restore {path} as of change {}", restore.at), Instruction::Restore(restore))
+            }
+            ([number], "", None) => {
+                let subject =
+                    self.records.change(&ticket.project_id, *number).await?.unwrap_or_default().subject().to_owned();
+                (format!("Revert change {number}: {subject}"), Instruction::Revert(changes))
+            }
+            ([_, ..], "", None) if changes.len() <= MAX_REVERTED => (
+                format!("Revert changes {}", changes.iter().map(u64::to_string).collect::<Vec<_>>().join(", ")),
+                Instruction::Revert(changes),
+            ),
+            ([], label, None) if !label.is_empty() => {
+                let changes = self.changes_of_session(ticket, label).await?;
+                (
+                    format!("Revert session {}: {}", one_line(label), count(changes.len(), "change")),
+                    Instruction::Revert(changes),
+                )
+            }
+            _ => {
+                return Err(Problem::invalid(
+                    "it is not clear what to undo",
+                    "name either changes, or a session, or a path to restore",
+                )
+                .into());
+            }
+        };
+        let on_conflict = if skip_conflicts { OnConflict::Skip } else { OnConflict::ChangeNothing };
+        let message = if message.is_empty() { description } else { message };
+        self.edit(
+            ticket,
+            Editing { instruction, blobs: Memory::default(), on_conflict, is_dry_run: dry_run, message, session },
+        )
+        .await
+    }
+
+    async fn changes_of_session(&self, ticket: &Ticket, label: &str) -> Result<Vec<u64>> {
+        let mut log = self
+            .log(&ticket.project_id, &ticket.actor, LogRequest { session: label.to_owned(), ..LogRequest::default() })
+            .await?;
+        let mut numbers = Vec::new();
+        while let page @ [_, ..] = log.next_page().await?.as_slice() {
+            numbers.extend(page.iter().map(|change| change.number));
+        }
+        let unknown = Problem::new(
+            Code::NotFound,
+            format!("no change has the session '{label}'"),
+            "see each change's session with `wsctl log`",
+        );
+        if numbers.is_empty() { Err(unknown.into()) } else { Ok(numbers) }
+    }
+
+    /// Newest first, each with its edits sent after the files that were moved since.
+    pub(super) async fn reverting(&self, record: &ProjectRecord, changes: &[u64]) -> Result<Vec<Vec<Edit>>> {
+        let changes = BTreeSet::from_iter(changes.iter().copied());
+        if let Some(wrong) = changes.iter().find(|number| !(1..=record.head.change).contains(*number)) {
+            return Err(no_such_change(*wrong, record.head.change).into());
+        }
+        let ends: Vec<_> = changes.iter().flat_map(|number| [*number, number - 1]).collect();
+        let trees = self.trees_at(record, &ends).await.map_err(|error| match error.downcast::<Problem>() {
+            Ok(thinned) => {
+                Problem { hint: format!("only `wsctl restore` can go back that far; {}", thinned.hint), ..thinned }
+                    .into()
+            }
+            Err(other) => other,
+        })?;
+        let spans: HashMap<u64, Vec<ObjectId>> =
+            changes.iter().copied().zip(trees.chunks(2).map(<[_]>::to_vec)).collect();
+        let later = self.moves_since(record, changes.first().copied().unwrap_or(u64::MAX)).await?;
+        self.with_files(&record.project.id, move |objects, _| {
+            let (mut rounds, mut renames) = (Vec::new(), Renames::default());
+            for number in later.keys().chain(&changes).collect::<BTreeSet<_>>().into_iter().rev() {
+                let Some(span) = spans.get(number) else {
+                    renames.step_back(&later[number]);
+                    continue;
+                };
+                let mut inverse = Diff::between(objects, span[0], span[1])?.files;
+                // A file that someone moved on stays where they put it.
+                let mut overtaken = moves::describe(&inverse);
+                overtaken.retain(|back| back.op == op::MOVE && renames.has_moved(&back.from));
+                let untouched: BTreeSet<_> =
+                    overtaken.iter().flat_map(|back| [back.path.clone(), back.from.clone()]).collect();
+                inverse.retain(|file| !untouched.contains(file.path.as_str()));
+                rounds.push(
+                    inverse
+                        .into_iter()
+                        .map(towards)
+                        .map(|edit| if edit.from.is_some() { renames.follow(edit) } else { edit })
+                        .collect(),
+                );
+                overtaken.iter_mut().for_each(|back| std::mem::swap(&mut back.path, &mut back.from));
+                renames.step_back(&overtaken);
+            }
+            Ok(rounds)
+        })
+        .await
+    }
+
+    pub(super) async fn restoring(
+        &self,
+        record: &ProjectRecord,
+        Restore { path, at, exact }: Restore,
+    ) -> Result<Vec<Edit>> {
+        let (then, now) = (self.trees_at(record, &[at]).await?[0], record.head.tree_id()?);
+        self.with_files(&record.project.id, move |objects, _| {
+            files::find(objects, then, &path, at)?;
+            let wanted = |file: &Difference| is_within(file.path.as_str(), &path) && (exact || file.after.is_some());
+            Ok(Diff::between(objects, now, then)?.files.into_iter().filter(wanted).map(towards).collect())
+        })
+        .await
+    }
+}

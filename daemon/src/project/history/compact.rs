@@ -1,0 +1,118 @@
+//! Compaction: the newest changes stay as they are, and the rest become a few snapshots.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use ws_shared::git::commit::{Commit, NewCommit};
+use ws_shared::problem::Problem;
+use ws_shared::proto::{Actor, Compacted};
+use ws_shared::settings::Settings;
+use ws_shared::time;
+
+use super::replay::Replay;
+use super::rewrite::Rewrite;
+use super::timeline::Stop;
+use crate::access::ticket::Ticket;
+use crate::project::Replica;
+use crate::storage::database::ProjectRecord;
+use crate::support::blocking;
+
+const HOUR: u64 = 3600 * 1000;
+const HOURLY_FOR: u64 = 30 * 24 * HOUR;
+
+pub fn is_compaction_due(record: &ProjectRecord, head: u64) -> bool {
+    let Settings { compact_after, compact_keep, .. } = Settings::of(&record.project);
+    // Where the two settings leave no room between them, every change would be followed by a compaction.
+    let threshold = compact_after.max(compact_keep.saturating_add((compact_keep / 4).max(4)));
+    head - record.history.thinned_through >= threshold
+}
+
+/// The last of each hour for thirty days, and the last of all before.
+fn snapshots_among(stops: &[Stop], now: u64) -> Vec<Stop> {
+    let period = |stop: &Stop| (now.saturating_sub(stop.time) <= HOURLY_FOR).then_some(stop.time / HOUR);
+    stops.chunk_by(|left, right| period(left) == period(right)).filter_map(|same| same.last().copied()).collect()
+}
+
+impl Replica {
+    /// Refuses at once, so that a caller who does not wait for the work still hears of it.
+    pub fn compact_for(
+        self: Arc<Self>,
+        ticket: Ticket,
+        when_due: bool,
+    ) -> Result<impl Future<Output = Result<Compacted>> + Send, Problem> {
+        ticket.require_write()?;
+        Ok(async move { self.compact(&ticket.project_id, &ticket.actor, when_due).await })
+    }
+
+    pub async fn compact(&self, project_id: &str, actor: &Actor, when_due: bool) -> Result<Compacted> {
+        let lease = self.lease(project_id).await?;
+        let outcome = self.compact_under_lease(project_id, actor, when_due).await;
+        lease.release().await;
+        outcome
+    }
+
+    async fn compact_under_lease(&self, project_id: &str, actor: &Actor, when_due: bool) -> Result<Compacted> {
+        let start = self.readable(project_id).await?;
+        let nothing = Compacted { thinned_through: start.history.thinned_through, ..Compacted::default() };
+        let thinned_through =
+            start.head.change.saturating_sub(Settings::of(&start.project).compact_keep).max(nothing.thinned_through);
+        let is_repeat =
+            start.history.rewritten_at == start.head.change && thinned_through <= nothing.thinned_through + 1;
+        if thinned_through == nothing.thinned_through
+            || is_repeat
+            || when_due && !is_compaction_due(&start, start.head.change)
+        {
+            return Ok(nothing);
+        }
+        let mut thinned = self.stops(&start).await?;
+        let kept = thinned.split_off(thinned.partition_point(|stop| stop.number <= thinned_through));
+        let (snapshots, mut replay) =
+            (snapshots_among(&thinned, time::now()), Replay::new(self.project(project_id), None));
+        let count = snapshots.len() as u64;
+        let replay = blocking(move || {
+            let (stored, actor) =
+                (replay.project.repository.objects()?, &Actor { user: "Workspaces".into(), agent: String::new() });
+            for stop in snapshots {
+                let (tree, message) =
+                    (Commit::load(&stored, stop.commit)?.tree, &format!("Snapshot at change {}", stop.number));
+                let snapshot = NewCommit {
+                    tree,
+                    parent: replay.new_tip(),
+                    actor,
+                    session: "compaction",
+                    time: stop.time,
+                    message,
+                    notes: &[],
+                };
+                replay.thin(stop, snapshot.encode())?;
+            }
+            replay.follow(&kept)?;
+            replay.flush().map(|()| replay)
+        })
+        .await?;
+        let rewrite = Rewrite {
+            actor: actor.clone(),
+            message: format!("Compact history up to change {thinned_through}"),
+            thinned_through,
+        };
+        let (change, _) = self.finish_rewrite(&start, replay, rewrite).await?;
+        Ok(Compacted { change, thinned_through, snapshots: count })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn snapshots_are_hourly_for_thirty_days_and_one_before() {
+        let (day, now) = (24 * HOUR, 2400 * HOUR);
+        let times =
+            [now - 90 * day, now - 31 * day, now - 29 * day, now - 2 * HOUR, now - 2 * HOUR + 1, now - HOUR, now - 1];
+        let stops: Vec<_> = (1..)
+            .zip(times)
+            .map(|(number, time)| Stop { number, time, commit: ws_shared::git::ObjectId::EMPTY_TREE })
+            .collect();
+        assert_eq!(snapshots_among(&stops, now).iter().map(|stop| stop.number).collect::<Vec<_>>(), [2, 3, 5, 7]);
+    }
+}

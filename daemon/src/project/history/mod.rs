@@ -1,0 +1,10 @@
+//! Rewriting a project's commits, and finding a change's content afterwards.
+
+mod compact;
+mod fork;
+mod purge;
+mod replay;
+mod rewrite;
+mod timeline;
+
+pub use compact::is_compaction_due;

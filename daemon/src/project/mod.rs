@@ -1,0 +1,84 @@
+//! What can be done to one project. A `Replica` does it for any project of its cell, and holds no state of its own:
+//! what it keeps in memory only saves time.
+
+pub mod accept;
+pub mod edit;
+pub mod history;
+pub mod read;
+mod record;
+pub mod transfer;
+pub mod upkeep;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use crate::storage::Storage;
+use crate::storage::database::Records;
+use crate::storage::git::repository::Repository;
+use crate::support::scratch::Scratch;
+use accept::turns::Line;
+
+pub struct Replica {
+    records: Records,
+    storage: Storage,
+    /// How long what nothing refers to is kept, in milliseconds.
+    grace: u64,
+    open: Mutex<HashMap<String, Arc<OpenProject>>>,
+    known_conflicts: read::conflicts::Known,
+}
+
+/// A project that this replica is serving.
+struct OpenProject {
+    id: String,
+    repository: Repository,
+    line: Line,
+    /// The last change accepted here. It wakes watchers, who also poll for those accepted elsewhere.
+    accepted: watch::Sender<u64>,
+    /// The last change whose commit this replica has found in the folder.
+    visible: AtomicU64,
+    /// The last change that upkeep has seen.
+    tended: AtomicU64,
+    /// Held along with the project's lease.
+    upkeep: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Replica {
+    pub fn new(storage: Storage, grace: Duration) -> Arc<Self> {
+        // Objects are read once and passed on, and whoever receives them hashes them.
+        git2::opts::enable_caching(false);
+        git2::opts::strict_hash_verification(false);
+        Arc::new(Self {
+            records: storage.records.clone(),
+            storage,
+            grace: ws_shared::time::millis(grace),
+            open: Mutex::default(),
+            known_conflicts: Default::default(),
+        })
+    }
+
+    pub fn cell(&self) -> &str {
+        &self.storage.cell
+    }
+
+    pub fn scratch(&self) -> &Scratch {
+        &self.storage.scratch
+    }
+
+    fn project(&self, id: &str) -> Arc<OpenProject> {
+        let open = || OpenProject {
+            id: id.to_owned(),
+            repository: Repository::of(&self.storage, id),
+            line: Line::default(),
+            accepted: watch::Sender::new(0),
+            visible: AtomicU64::new(0),
+            tended: AtomicU64::new(0),
+            upkeep: Arc::default(),
+        };
+        self.open.lock().entry(id.to_owned()).or_insert_with(|| Arc::new(open())).clone()
+    }
+}

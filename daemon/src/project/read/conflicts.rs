@@ -1,0 +1,82 @@
+//! The conflict copies at the head, and the files that they are copies of.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use ws_shared::conflict;
+use ws_shared::git::diff::Diff;
+use ws_shared::git::{self, ObjectId};
+use ws_shared::path::{MAX_NAME_BYTES, MAX_PATH_BYTES, WsPath};
+use ws_shared::problem::Problem;
+use ws_shared::proto::LogRequest;
+
+use super::files::parse_path;
+use crate::access::ticket::Ticket;
+use crate::project::Replica;
+use crate::storage::database::ProjectRecord;
+
+const MAX_KNOWN_PROJECTS: usize = 1000;
+
+type Copies = Arc<BTreeSet<WsPath>>;
+
+/// For each project, a tree and its conflict copies. The next caller looks only at what changed since.
+pub type Known = Mutex<HashMap<String, (ObjectId, Copies)>>;
+
+fn original_of(copy: &WsPath) -> Result<WsPath, Problem> {
+    parse_path(&conflict::original_of(copy.as_str()).ok_or_else(|| {
+        Problem::invalid(format!("'{copy}' is not a conflict copy"), "load the list of conflicts again")
+    })?)
+}
+
+impl Replica {
+    /// A long name was shortened for its copy, and only the change that made the copy has all of it.
+    pub async fn original_beside(&self, ticket: &Ticket, copy: &WsPath) -> Result<WsPath> {
+        // Cutting a name at a character leaves up to three bytes unused.
+        if copy.name().len() + 3 >= MAX_NAME_BYTES || copy.as_str().len() + 3 >= MAX_PATH_BYTES {
+            let filter = LogRequest { path: copy.to_string(), ..LogRequest::default() };
+            let mut log = self.log(&ticket.project_id, &ticket.actor, filter).await?;
+            while let page @ [_, ..] = log.next_page().await?.as_slice() {
+                if let Some(note) = page.iter().flat_map(|change| &change.notes).find(|note| note.copy == copy.as_str())
+                {
+                    return Ok(parse_path(&note.path)?);
+                }
+            }
+        }
+        Ok(original_of(copy)?)
+    }
+
+    pub async fn conflict_copies(&self, record: &ProjectRecord) -> Result<Copies> {
+        let (id, tree) = (&record.project.id, record.head.tree_id()?);
+        let (known_tree, known) =
+            self.known_conflicts.lock().get(id).cloned().unwrap_or((ObjectId::EMPTY_TREE, Copies::default()));
+        if known_tree == tree {
+            return Ok(known);
+        }
+        let copies = self
+            .with_files(id, move |objects, _| {
+                let (mut copies, diff) = match Diff::between(objects, known_tree, tree) {
+                    Err(git::Error::Missing(_)) => {
+                        (BTreeSet::new(), Diff::between(objects, ObjectId::EMPTY_TREE, tree)?)
+                    }
+                    diff => ((*known).clone(), diff?),
+                };
+                for file in diff.files.into_iter().filter(|file| original_of(&file.path).is_ok()) {
+                    if file.after.is_some() {
+                        copies.insert(file.path)
+                    } else {
+                        copies.remove(&file.path)
+                    };
+                }
+                Ok(Arc::new(copies))
+            })
+            .await?;
+        let mut all = self.known_conflicts.lock();
+        if all.len() >= MAX_KNOWN_PROJECTS {
+            all.clear();
+        }
+        all.insert(id.clone(), (tree, copies.clone()));
+        Ok(copies)
+    }
+}

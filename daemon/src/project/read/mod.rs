@@ -1,0 +1,58 @@
+//! Reading a project: its files at any change, its log, and what a caller lacks.
+
+pub mod compare;
+pub(super) mod conflicts;
+pub mod events;
+pub mod files;
+pub mod log;
+mod streams;
+mod update;
+mod visible;
+mod visits;
+
+use anyhow::Result;
+use ws_shared::git::ObjectId;
+use ws_shared::lfs::pointer::Pointer;
+use ws_shared::proto::{Change, Description};
+
+use super::Replica;
+use crate::storage::blobs::Pieces;
+use crate::support::blocking;
+use crate::support::errors::no_such_change;
+use crate::support::scratch::Folder;
+
+impl Replica {
+    pub async fn find_change(&self, project_id: &str, number: u64) -> Result<Option<Change>> {
+        self.records.change(project_id, number).await
+    }
+
+    pub async fn change(&self, project_id: &str, number: u64) -> Result<Change> {
+        match self.find_change(project_id, number).await? {
+            Some(change) => Ok(change),
+            None => Err(no_such_change(number, self.records.project(project_id).await?.head.change).into()),
+        }
+    }
+
+    /// The number and tree of a change, or of the head.
+    pub async fn tree_at(&self, project_id: &str, at: Option<u64>) -> Result<(u64, ObjectId)> {
+        let record = self.readable(project_id).await?;
+        let at = at.unwrap_or(record.head.change);
+        Ok((at, self.trees_at(&record, &[at]).await?[0]))
+    }
+
+    /// A repository for Git to read, whose branch is the head that the database has now.
+    pub async fn head_view(&self, project_id: &str) -> Result<Folder> {
+        let (head, project) = (self.readable(project_id).await?.head, self.project(project_id));
+        blocking(move || project.repository.view(&head.commit).map(Folder::from)).await
+    }
+
+    /// What the parser made of a large file.
+    pub async fn description(&self, project_id: &str, source: Pointer) -> Result<Description> {
+        Ok(self.storage.describe(project_id, &[source]).await?.remove(0))
+    }
+
+    /// At most `limit` bytes of a large file's text.
+    pub async fn read_text(&self, project_id: &str, source: Pointer, limit: u64) -> Result<Pieces> {
+        self.storage.read_text(project_id, source, limit).await
+    }
+}

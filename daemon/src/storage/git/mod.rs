@@ -1,0 +1,5 @@
+//! Bare repositories, and the Git that works on them.
+
+pub mod command;
+pub mod packs;
+pub mod repository;
