@@ -15,7 +15,7 @@ use super::output::{self, Bar, Output};
 use super::{NOT_SAVED, Outcome, block_on, render};
 use crate::runner::protocol::Command;
 use crate::sync::SyncRequest;
-use crate::sync::status::{FormReport, PathStatus, Status, SyncReport};
+use crate::sync::status::{FilesReport, PathStatus, Status, SyncReport};
 use crate::texts::TextProgress;
 
 pub struct Context {
@@ -115,7 +115,7 @@ impl Context {
     ) -> Outcome {
         let mut sidecar = self.connect(paths.first())?;
         let patterns = paths.iter().map(|path| self.pattern(&sidecar, path)).collect::<Result<_, _>>()?;
-        let report: FormReport = sidecar.ask(command(patterns), Some(Bar::new(words[0])))?;
+        let report: FilesReport = sidecar.ask(command(patterns), Some(Bar::new(words[0])))?;
         let says_nothing = report.paths.is_empty() && !report.failed.is_empty();
         self.output.show(&report, |report| {
             if says_nothing {

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use axum::Router;
 use axum::extract::State;
@@ -11,6 +12,7 @@ use tokio::net::TcpListener;
 use ws_shared::problem::Problem;
 
 use super::connection::Connection;
+use crate::runner::Pulse;
 use crate::runner::protocol::Command;
 use crate::sync::status::{Condition, Status};
 
@@ -31,7 +33,10 @@ const GAUGES: [Gauge; 5] = [
     ("change", "The last change that the folder has heard of.", |status| status.change as f64),
 ];
 
-pub async fn serve(address: &str, folders: Folders) -> Result<(), Problem> {
+/// Each folder, with the pulse of its thread.
+pub type Pulses = Vec<(PathBuf, Pulse)>;
+
+pub async fn serve(address: &str, folders: Folders, pulses: Pulses, stuck_after: Duration) -> Result<(), Problem> {
     let listener = TcpListener::bind(address).await.map_err(|error| {
         Problem::failed(
             format!("cannot listen on {address}: {error}"),
@@ -43,11 +48,25 @@ pub async fn serve(address: &str, folders: Folders) -> Result<(), Problem> {
         None => (StatusCode::SERVICE_UNAVAILABLE, "the files are not there yet\n"),
     };
     let routes = Router::new()
-        .route("/healthz", get(async || "ok\n"))
+        .route("/healthz", get(async move || alive(&pulses, stuck_after)))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics));
     tokio::spawn(axum::serve(listener, routes.with_state(folders)).into_future());
     Ok(())
+}
+
+fn alive(pulses: &Pulses, stuck_after: Duration) -> (StatusCode, String) {
+    match pulses.iter().map(|(root, pulse)| (root, pulse.busy_for())).find(|(_, busy)| *busy > stuck_after) {
+        Some((root, busy)) => {
+            let text = format!(
+                "the engine of {} is stuck: it has answered nothing for {} s\n",
+                root.display(),
+                busy.as_secs()
+            );
+            (StatusCode::SERVICE_UNAVAILABLE, text)
+        }
+        None => (StatusCode::OK, "ok\n".into()),
+    }
 }
 
 async fn metrics(State(folders): State<Folders>) -> String {

@@ -62,6 +62,9 @@ struct Cli {
     /// Serve /healthz, /readyz and /metrics here
     #[arg(long, env = "WS_HEALTH_LISTEN", value_name = "ADDRESS")]
     health_listen: Option<String>,
+    /// /healthz fails once a folder's engine has answered nothing for this long
+    #[arg(long, env = "WS_STUCK_AFTER", value_name = "TIME", default_value = "2m", value_parser = humantime::parse_duration)]
+    stuck_after: Duration,
     /// For `wsctl attach`: print the status once the files are there, then leave the caller.
     #[arg(long, hide = true)]
     background: bool,
@@ -122,11 +125,12 @@ pub fn main() -> ExitCode {
 async fn run(cli: Cli) -> Outcome {
     let mut signals = Signals::catch(if cli.command.is_empty() { &STOP_SIGNALS } else { &ALL_SIGNALS })?;
     let (mut attachments, ready) = (Vec::new(), health::Folders::default());
+    let pulses: health::Pulses = cli.folders.iter().map(|(_, root)| (root.clone(), Default::default())).collect();
     if let Some(address) = &cli.health_listen {
-        health::serve(address, ready.clone()).await?;
+        health::serve(address, ready.clone(), pulses.clone(), cli.stuck_after).await?;
     }
     let was_interrupted = tokio::select! {
-        attached = attach_all(&cli, &mut attachments) => attached.map(|()| None)?,
+        attached = attach_all(&cli, pulses, &mut attachments) => attached.map(|()| None)?,
         signal = signals.next() => Some(128 + signal.as_raw() as u8).filter(|_| !cli.command.is_empty()).or(Some(0)),
     };
     if was_interrupted.is_none() {
@@ -184,7 +188,7 @@ fn refuse_nesting(folders: &[(String, PathBuf)]) -> Result<(), Problem> {
     Ok(())
 }
 
-async fn attach_all(cli: &Cli, attachments: &mut Vec<Attachment>) -> Result<(), Problem> {
+async fn attach_all(cli: &Cli, pulses: health::Pulses, attachments: &mut Vec<Attachment>) -> Result<(), Problem> {
     let server = Server::new(Credentials::find(cli.server.clone())?)?;
     let session = cli
         .session
@@ -198,7 +202,7 @@ async fn attach_all(cli: &Cli, attachments: &mut Vec<Attachment>) -> Result<(), 
     for (project, _) in cli.folders.iter().filter(|(_, root)| !root.join(STATE_FOLDER).join(STATE_FILE).exists()) {
         Session::new(server.clone(), project, drop).ticket().await?;
     }
-    for (project, root) in &cli.folders {
+    for ((project, root), (_, pulse)) in cli.folders.iter().zip(pulses) {
         let options = Options {
             project: project.clone(),
             session: session.clone(),
@@ -210,6 +214,7 @@ async fn attach_all(cli: &Cli, attachments: &mut Vec<Attachment>) -> Result<(), 
                 exchange: has(Ability::Exchange),
                 leases: has(Ability::Leases),
                 events: has(Ability::Events),
+                times: true,
             },
         };
         attachments.push(runner::attach(Config {
@@ -218,6 +223,8 @@ async fn attach_all(cli: &Cli, attachments: &mut Vec<Attachment>) -> Result<(), 
             server: server.clone(),
             patience: cli.exit_patience,
             text_budget: cli.text_budget,
+            pulse,
+            at_point: |_| {},
         })?);
     }
     let stopped = || Problem::failed("the folder was detached before its files were there", "attach it again");

@@ -22,10 +22,12 @@ pub struct Abilities {
     pub exchange: bool,
     pub leases: bool,
     pub events: bool,
+    /// File times follow the clock, so a stat that is old enough shows that a file is unchanged.
+    pub times: bool,
 }
 
 impl Abilities {
-    pub const ALL: Self = Self { exchange: true, leases: true, events: true };
+    pub const ALL: Self = Self { exchange: true, leases: true, events: true, times: true };
 }
 
 /// Tries each ability. Also returns the permissions that a new file gets here.

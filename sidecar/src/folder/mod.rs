@@ -1,15 +1,16 @@
 //! The attached folder on disk. Every access starts at its open root and follows no link.
 
+pub mod cache;
 pub mod database;
 pub mod ignore;
 mod linux;
-mod nursery;
-mod reads;
 mod reserved;
 pub mod sample;
 mod sharing;
+mod staged_tree;
 mod stat;
 mod swap;
+mod unread;
 pub mod watch;
 
 use std::borrow::Cow;
@@ -29,11 +30,11 @@ use rustix::io::Errno;
 use ws_shared::path::{STATE_FOLDER, WsPath};
 
 pub use linux::{Abilities, abstract_socket, peer_user, release_free_memory, short_path};
-pub use nursery::Nursery;
-use reads::Reads;
 pub use sharing::Sharing;
+pub use staged_tree::StagedTree;
 pub use stat::{FileKind, Stamp, Stat};
 pub use swap::Staged;
+use unread::Unread;
 
 const FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 pub const STATE_FILE: &str = "state.db";
@@ -71,7 +72,9 @@ pub struct Folder {
     swap: OwnedFd,
     pub abilities: Abilities,
     pub sharing: Sharing,
-    reads: Mutex<Reads>,
+    /// The device and inode of the root and of `.ws/swap`.
+    identities: [(u64, u64); 2],
+    unread: Mutex<Unread>,
     met_foreign_file: AtomicBool,
 }
 
@@ -99,13 +102,14 @@ impl Folder {
         let (abilities, default_mode) = linux::probe(&swap, allowed)?;
         let sharing = Sharing::new(&rustix::fs::fstat(&root)?.into(), default_mode);
         Ok(Self {
+            identities: [identity(rustix::fs::fstat(&root)?), identity(rustix::fs::fstat(&swap)?)],
             path,
             root,
             state,
             swap,
             abilities,
             sharing,
-            reads: Mutex::new(Reads::new(allowed.events)),
+            unread: Mutex::new(Unread::new(allowed.events)),
             met_foreign_file: AtomicBool::new(false),
         })
     }
@@ -125,14 +129,11 @@ impl Folder {
 
     /// Missing files mean deletions only while this holds.
     pub fn check_in_place(&self) -> Result<(), Lost> {
-        let is_at = |fd: &OwnedFd, path: &Path| match (rustix::fs::fstat(fd), rustix::fs::lstat(path)) {
-            (Ok(ours), Ok(there)) => (ours.st_dev, ours.st_ino) == (there.st_dev, there.st_ino),
-            _ => false,
-        };
-        if !is_at(&self.root, &self.path) {
+        let is_at = |ours, path: &Path| rustix::fs::lstat(path).map(identity) == Ok(ours);
+        if !is_at(self.identities[0], &self.path) {
             return Err(Lost::Folder);
         }
-        if is_at(&self.swap, &self.state_path().join(SWAP)) { Ok(()) } else { Err(Lost::State) }
+        if is_at(self.identities[1], &self.state_path().join(SWAP)) { Ok(()) } else { Err(Lost::State) }
     }
 
     /// The empty path is the root. With `create`, makes what is missing.
@@ -225,10 +226,10 @@ impl Folder {
     /// Runs the sidecar's own reading of a file, which must not count as the agent having read it.
     pub fn unnoticed<T>(&self, place: Place, read: impl FnOnce() -> T) -> T {
         let Place::Path(path) = place else { return read() };
-        let was_watched = self.reads.lock().suspend(path);
+        let was_watched = self.unread.lock().suspend(path);
         let result = read();
         if was_watched {
-            self.watch_for_read(path, place);
+            self.unread.lock().resume(path, &self.path.join(path.as_str()));
         }
         result
     }
@@ -239,6 +240,12 @@ impl Folder {
             let mut bytes = Vec::new();
             self.open_file(Place::Path(path))?.take(limit).read_to_end(&mut bytes).map(|_| bytes)
         })
+    }
+
+    /// Whether some process is known to have the file at `path` open for writing.
+    pub fn is_being_written(&self, path: &WsPath) -> bool {
+        let place = Place::Path(path);
+        self.unnoticed(place, || self.open_file(place).is_ok_and(|file| self.has_writer(&file) == Some(true)))
     }
 
     /// Whether some process has it open for writing; none if that cannot be known.
@@ -259,16 +266,20 @@ impl Folder {
             Place::Path(path) => self.path.join(path.as_str()),
             Place::Slot(slot) => self.state_path().join(SWAP).join(slot.to_string()),
         };
-        self.reads.lock().watch(path, &file);
+        self.unread.lock().watch(path, &file);
     }
 
     pub fn is_unread(&self, path: &WsPath) -> bool {
-        self.reads.lock().is_unread(path)
+        self.unread.lock().contains(path)
     }
 
     pub fn forget_reads(&self, path: &WsPath) {
-        self.reads.lock().forget(path);
+        self.unread.lock().forget(path);
     }
+}
+
+fn identity(stat: rustix::fs::Stat) -> (u64, u64) {
+    (stat.st_dev, stat.st_ino)
 }
 
 fn ensure_folder(parent: &OwnedFd, name: &str, mode: u32) -> io::Result<OwnedFd> {

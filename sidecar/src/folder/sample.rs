@@ -10,17 +10,18 @@ use ws_shared::git::Mode;
 use ws_shared::lfs::pointer::Pointer;
 use ws_shared::settings::MAX_INLINE_SIZE;
 
+use super::cache::Cache;
 use super::database::{is_database, uses_write_ahead_log};
 use super::{Folder, Place, Stamp, Stat};
-use crate::lfs::cache::Cache;
 
 const START_BYTES: u64 = 64 * 1024;
 const LONGEST_LINE: u64 = 1 << 20;
 const ATTEMPTS: usize = 4;
 const SMALL_FILE: u64 = 4 << 20;
+const BYTES_BETWEEN_CHECKS: usize = 32 << 20;
 
 /// How much of a file to take while something is writing it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
     /// Nothing.
     Quiet,
@@ -55,7 +56,7 @@ pub enum Sampled {
     Taken(Sample),
     Open,
     /// It changed while it was read.
-    Unsettled,
+    Changing,
     /// A database in use that gave no snapshot, and why.
     Locked(String),
 }
@@ -69,7 +70,7 @@ impl Place<'_> {
 impl Folder {
     pub fn sample(&self, place: Place, seen: &Stat, request: &Request, cache: &Cache) -> io::Result<Sampled> {
         if seen.mode() == Some(Mode::Link) {
-            let (bytes, stamp, racy) = (self.read_link(place)?, place.stamp(seen), !seen.time_to_trust().is_zero());
+            let (bytes, stamp, racy) = (self.read_link(place)?, place.stamp(seen), self.is_racy(seen));
             return Ok(Sampled::Taken(Sample { mode: Mode::Link, bytes, hashed: None, stamp, racy, is_open: false }));
         }
         self.unnoticed(place, || {
@@ -85,14 +86,19 @@ impl Folder {
         })
     }
 
+    /// Whether a write could still come and leave the stat as it is.
+    fn is_racy(&self, stat: &Stat) -> bool {
+        !self.abilities.times || !stat.time_to_trust().is_zero()
+    }
+
     fn sample_open(&self, place: Place, mut file: &File, request: &Request, cache: &Cache) -> io::Result<Sampled> {
         let is_open = |file| self.has_writer(file).unwrap_or(request.seems_open);
         let (was_open, before) = (is_open(file), Stat::of(file)?);
-        let Some(mode) = before.mode() else { return Ok(Sampled::Unsettled) };
+        let Some(mode) = before.mode() else { return Ok(Sampled::Changing) };
         if was_open && request.urgency == Urgency::Quiet {
             return Ok(Sampled::Open);
         }
-        let racy = !before.time_to_trust().is_zero();
+        let racy = self.is_racy(&before);
         let mut bytes = Vec::with_capacity(before.size.min(START_BYTES) as usize);
         file.rewind()?;
         file.take(before.size.min(START_BYTES)).read_to_end(&mut bytes)?;
@@ -106,7 +112,7 @@ impl Folder {
             }
             let pointer = Pointer::of(&mut copy.reopen()?, &mut io::sink())?;
             cache.keep(copy, pointer)?;
-            let racy = racy || log.is_some_and(|log| !log.time_to_trust().is_zero());
+            let racy = racy || log.is_some_and(|log| self.is_racy(&log));
             let stamp = before.stamp_with_log(log.as_ref());
             return Ok(Sampled::Taken(Sample { mode, bytes, hashed: Some(pointer), stamp, racy, is_open: was_open }));
         }
@@ -123,6 +129,10 @@ impl Folder {
         let hashed = if length <= request.memory_limit || length <= MAX_INLINE_SIZE && Pointer::is_claimed_by(&bytes) {
             rest.read_to_end(&mut bytes).map(|_| None)?
         } else {
+            let is_in_vain = |now: Stat| {
+                now.links == 0 || request.urgency == Urgency::Quiet && place.stamp(&now) != place.stamp(&before)
+            };
+            let rest = GivingUp { content: rest, unchecked: 0, when: || Stat::of(file).is_ok_and(is_in_vain) };
             Some(Pointer::of(&mut bytes.as_slice().chain(rest), &mut io::sink())?)
         };
 
@@ -135,10 +145,29 @@ impl Folder {
             Urgency::Quiet => is_still && !is_open,
         };
         if !is_usable {
-            return Ok(Sampled::Unsettled);
+            return Ok(Sampled::Changing);
         }
         let stamp = if is_still && length == before.size { place.stamp(&before) } else { Stamp::default() };
         Ok(Sampled::Taken(Sample { mode, bytes, hashed, stamp, racy, is_open }))
+    }
+}
+
+/// Ends a long read once its result would be of no use, as if the file were gone.
+struct GivingUp<R, F> {
+    content: R,
+    unchecked: usize,
+    when: F,
+}
+
+impl<R: Read, F: Fn() -> bool> Read for GivingUp<R, F> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.unchecked >= BYTES_BETWEEN_CHECKS {
+            self.unchecked = 0;
+            if (self.when)() {
+                return Err(rustix::io::Errno::NOENT.into());
+            }
+        }
+        self.content.read(buffer).inspect(|length| self.unchecked += length)
     }
 }
 

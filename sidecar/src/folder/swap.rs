@@ -21,8 +21,8 @@ const FEW: usize = 32;
 /// What a slot is filled from.
 pub enum Staged<'a> {
     Copy(&'a mut dyn Read),
-    /// A file inside `.ws` that nothing else needs.
-    Move(&'a Path),
+    /// The file that `move_into_slot` put there.
+    Moved,
 }
 
 fn aside(slot: Slot) -> String {
@@ -35,6 +35,11 @@ impl Folder {
         stat_in(&self.swap, slot.to_string())
     }
 
+    /// For a file inside `.ws` that nothing else needs.
+    pub fn move_into_slot(&self, file: &Path, slot: Slot) -> io::Result<()> {
+        Ok(rustix::fs::renameat(rustix::fs::CWD, file, &self.swap, slot.to_string())?)
+    }
+
     pub fn stage_file(&self, slot: Slot, content: Staged, runs: bool, replaced: Option<&Stat>) -> io::Result<Stat> {
         let file = match content {
             Staged::Copy(content) => {
@@ -43,10 +48,7 @@ impl Folder {
                     File::from(rustix::fs::openat(&self.swap, slot.to_string(), flags, Mode::RUSR | Mode::WUSR)?);
                 io::copy(content, &mut file).map(|_| file)?
             }
-            Staged::Move(source) => {
-                rustix::fs::renameat(rustix::fs::CWD, source, &self.swap, slot.to_string())?;
-                self.open_file(Place::Slot(slot))?
-            }
+            Staged::Moved => self.open_file(Place::Slot(slot))?,
         };
         // The kernel stamps writes with its coarse clock, so none will repeat this exact time.
         let now = SystemTime::now();
@@ -104,12 +106,12 @@ impl Folder {
             Err(_) => rustix::fs::renameat(&parent, path.name(), &self.swap, aside(slot))
                 .and_then(|()| linux::rename_new(&self.swap, &name, &parent, path.name())),
         };
-        self.settle_exchange(slot, path)?;
+        self.complete_exchange(slot, path)?;
         Ok(swapped?)
     }
 
     /// Finishes or undoes an exchange that was made in steps, so that it looks as if it had been one.
-    pub fn settle_exchange(&self, slot: Slot, path: &WsPath) -> io::Result<()> {
+    pub fn complete_exchange(&self, slot: Slot, path: &WsPath) -> io::Result<()> {
         let Some(old) = or_absent(stat_in(&self.swap, aside(slot)))? else { return Ok(()) };
         if self.stat(Place::Slot(slot))?.is_some() {
             if old.links > 1 && old.kind != FileKind::Folder {

@@ -1,6 +1,5 @@
-//! Large content: where it waits on disk, and how it travels.
+//! How large content travels.
 
 pub mod api;
-pub mod cache;
 pub mod transfer;
 pub mod wire;

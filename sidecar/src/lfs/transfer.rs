@@ -15,9 +15,9 @@ use ws_shared::lfs::pointer::Pointer;
 use ws_shared::problem::{Code, Problem};
 
 use super::api::{batch, client};
-use super::cache::Cache;
 use super::wire::Wire;
 use crate::folder::Folder;
+use crate::folder::cache::Cache;
 use crate::remote::Session;
 use crate::state::Source;
 use crate::sync::Transfer;

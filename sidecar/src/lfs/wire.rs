@@ -17,8 +17,8 @@ use ws_shared::lfs::batch::{Link, Object};
 use ws_shared::lfs::pointer::{ContentHasher, Pointer};
 use ws_shared::problem::{Code, Problem};
 
-use super::cache::Cache;
 use crate::folder::Folder;
+use crate::folder::cache::Cache;
 use crate::state::Source;
 use crate::sync::Transfer;
 

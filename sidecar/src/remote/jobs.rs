@@ -1,6 +1,6 @@
 //! Carrying out the engine's jobs, and watching the project for it.
 
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Read};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,15 +10,15 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::{
-    CompactRequest, FetchRequest, PACK_PIECE, Position, SubmitHeader, SubmitPart, Update, submit_reply,
+    CompactRequest, FetchRequest, GiveBackTurnRequest, PACK_PIECE, Position, SubmitHeader, SubmitPart, submit_reply,
 };
 
 use super::visit::{self, Visit};
 use super::{Server, Session};
 use crate::folder::Folder;
-use crate::lfs::cache::Cache;
+use crate::folder::cache::Cache;
 use crate::lfs::transfer::{Progress, Transferer};
-use crate::sync::{Answer, Job, Report};
+use crate::sync::{Answer, Job, Received, Report};
 
 const COMPACT_CALL: Duration = Duration::from_secs(1);
 const TOKEN_POLL: Duration = Duration::from_secs(2);
@@ -29,7 +29,7 @@ const SILENT_WATCH: Duration = Duration::from_secs(50);
 
 type Reporter = Arc<dyn Fn(Report) + Send + Sync>;
 
-/// Dropping it ends all that it started.
+/// Dropping it ends all that it started on the network. A task runs to its end, and its report is not heard.
 pub struct Network {
     pub session: Arc<Session>,
     runtime: Handle,
@@ -80,15 +80,22 @@ impl Network {
     }
 
     pub fn run(&mut self, job: Job) {
+        if let Job::Task(task) = job {
+            let report = self.report.clone();
+            return drop(self.runtime.spawn_blocking(move || report(task.run())));
+        }
         while self.tasks.try_join_next().is_some() {}
         let (session, cache, transferer, report) =
             (self.session.clone(), self.cache.clone(), self.transferer.clone(), self.report.clone());
         let work = async move {
             report(match job {
+                Job::Task(task) => task.run(),
                 Job::Fetch(since) => Report::Answer(fetch(&session, &cache, since).await),
                 Job::Submit { header, pack, user } => {
                     Report::Answer(submit(&session, &cache, *header, pack, &user).await)
                 }
+                // If it fails, as with a server that is too old to know it, the turn runs out by itself.
+                Job::GiveBackTurn(unit) => return drop(give_back_turn(&session, unit).await),
                 Job::Upload(wanted) => Report::Uploaded(transferer.upload(wanted).await),
                 Job::Download(wanted) => Report::Downloaded(transferer.download(wanted).await),
             });
@@ -97,30 +104,10 @@ impl Network {
     }
 }
 
-/// Joins the messages of one update.
-struct Gathered {
-    update: Update,
-    pack: SpooledTempFile,
-}
-
-impl Gathered {
-    fn new(cache: &Cache) -> Self {
-        Self { update: Update::default(), pack: cache.spool() }
-    }
-
-    fn add(&mut self, mut part: Update) -> Result<(), Problem> {
-        self.pack.write_all(&std::mem::take(&mut part.pack)).map_err(disk_problem)?;
-        self.update.changes.append(&mut part.changes);
-        self.update = Update { changes: std::mem::take(&mut self.update.changes), ..part };
-        Ok(())
-    }
-
-    fn finish(mut self) -> Result<Answer, Problem> {
-        if self.update.head.is_none() {
-            return Err(Problem::new(Code::Unavailable, "the server's answer broke off", "try again"));
-        }
-        self.pack.rewind().map_err(disk_problem)?;
-        Ok(Answer::Update(self.update, Box::new(self.pack)))
+fn whole(received: Received) -> Result<Answer, Problem> {
+    match received.closing().head.is_some() {
+        true => Ok(Answer::Update(Box::new(received))),
+        false => Err(Problem::new(Code::Unavailable, "the server's answer broke off", "try again")),
     }
 }
 
@@ -132,10 +119,10 @@ fn disk_problem(error: io::Error) -> Problem {
 }
 
 async fn fetch(session: &Session, cache: &Cache, since: Option<Position>) -> Result<Answer, Problem> {
-    let (visits, mut gathered) = (session.visit.moves_mark(), Gathered::new(cache));
+    let (visits, mut received) = (session.visit.moves_mark(), Received::new(|| cache.spool()));
     let request = session.ticket().await?.on(FetchRequest { since, visits })?;
-    session.drain(session.repository().fetch(request).await, |part| gathered.add(part)).await?;
-    gathered.finish()
+    session.drain(session.repository().fetch(request).await, |part| received.add(part).map_err(disk_problem)).await?;
+    whole(received)
 }
 
 async fn submit(
@@ -159,7 +146,7 @@ async fn submit(
     });
     let mut replies =
         session.checked(session.repository().submit(ticket.on(tokio_stream::iter(parts))?).await).await?.into_inner();
-    let (mut gathered, mut violations) = (Gathered::new(cache), Vec::new());
+    let (mut received, mut violations) = (Received::new(|| cache.spool()), Vec::new());
     while let Some(reply) = session.checked(replies.message().await).await? {
         match reply.outcome {
             Some(submit_reply::Outcome::Accepted(accepted)) => {
@@ -175,12 +162,17 @@ async fn submit(
                 }
                 return Ok(Answer::Accepted(accepted));
             }
-            Some(submit_reply::Outcome::Stale(part)) => gathered.add(part)?,
+            Some(submit_reply::Outcome::Stale(part)) => received.add(part).map_err(disk_problem)?,
             Some(submit_reply::Outcome::Refused(refused)) => violations.extend(refused.violations),
             None => {}
         }
     }
-    if violations.is_empty() { gathered.finish() } else { Ok(Answer::Refused(violations)) }
+    if violations.is_empty() { whole(received) } else { Ok(Answer::Refused(violations)) }
+}
+
+async fn give_back_turn(session: &Session, unit: String) -> Result<(), Problem> {
+    let request = session.ticket().await?.on(GiveBackTurnRequest { unit })?;
+    session.checked(session.repository().give_back_turn(request).await).await.map(drop)
 }
 
 async fn keep_watching(session: Arc<Session>, mut position: watch::Receiver<Option<Position>>, report: Reporter) {

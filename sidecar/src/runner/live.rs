@@ -7,15 +7,15 @@ use anyhow::{Context, Result};
 use ws_shared::problem::Problem;
 use ws_shared::{random, time};
 
-use super::lookout::Lookout;
+use super::event_feed::EventFeed;
 use super::requests::Waiters;
-use super::{Message, Runner};
+use super::{Message, Runner, survive};
 use crate::folder::watch::Watcher;
 use crate::remote::Network;
 use crate::remote::credentials::Credentials;
 use crate::reserved;
 use crate::sync::status::{Status, SyncReport};
-use crate::sync::{Engine, Host};
+use crate::sync::{Engine, Host, Point};
 use crate::texts::Texts;
 
 const NOTICES_DELAY: Duration = Duration::from_millis(100);
@@ -38,6 +38,7 @@ struct Machine {
     clock: Clock,
     credentials: Credentials,
     watcher: Rc<Watcher>,
+    at_point: fn(Point),
 }
 
 impl Host for Machine {
@@ -64,11 +65,16 @@ impl Host for Machine {
     fn unwatch(&self, folder: &str) {
         self.watcher.unwatch(folder);
     }
+
+    fn reached(&self, point: Point) -> std::io::Result<()> {
+        (self.at_point)(point);
+        Ok(())
+    }
 }
 
 pub struct Live {
     pub engine: Engine,
-    pub lookout: Lookout,
+    pub events: EventFeed,
     pub network: Network,
     pub waiters: Waiters,
     pub texts: Texts,
@@ -87,9 +93,14 @@ impl Live {
         let engine = Engine::open(&config.root, config.options.clone(), |folder| {
             let inbox = runner.inbox.0.clone();
             let started = watcher.insert(Rc::new(Watcher::start(folder, move || drop(inbox.send(Message::Events)))?));
-            Ok(Box::new(Machine { clock, credentials: config.server.credentials.clone(), watcher: started.clone() }))
+            Ok(Box::new(Machine {
+                clock,
+                credentials: config.server.credentials.clone(),
+                watcher: started.clone(),
+                at_point: config.at_point,
+            }))
         })?;
-        runner.claim.as_mut().context("the folder is not claimed")?.listen(engine.folder(), &runner.inbox.0)?;
+        runner.lock.as_mut().context("the folder is not locked")?.listen(engine.folder(), &runner.inbox.0)?;
         let (inbox, generation) = (runner.inbox.0.clone(), runner.generation);
         let report = move |report| drop(inbox.send(Message::Report(generation, Box::new(report))));
         let mut network = Network::start(
@@ -104,10 +115,10 @@ impl Live {
         let inbox = runner.inbox.0.clone();
         network.start_visit(move || drop(inbox.send(Message::News)));
         let texts = Texts::start(&runner.runtime, network.session.clone(), engine.folder().clone(), config.text_budget);
-        let lookout = Lookout::new(watcher.context("no watcher was started")?);
+        let events = EventFeed::new(watcher.context("no watcher was started")?);
         Ok(Self {
             engine,
-            lookout,
+            events,
             network,
             waiters: Waiters::default(),
             texts,
@@ -122,24 +133,25 @@ impl Live {
     /// Runs until it is told to stop and has saved what it can.
     pub fn serve(mut self, runner: &mut Runner) -> Result<SyncReport> {
         loop {
-            match self.turn(runner) {
+            match survive(|| self.cycle(runner)) {
                 Ok(Some(report)) => return Ok(report),
                 Ok(None) => {}
                 Err(error) => {
                     let problem = Problem::failed(format!("the sidecar halted: {error:#}"), "see `wsctl status`");
-                    self.waiters.fail_all(&runner.halted_report(&problem), &problem);
+                    runner.last_callers = self.waiters.fail_all(&runner.halted_report(&problem), &problem);
                     return Err(error);
                 }
             }
         }
     }
 
-    fn turn(&mut self, runner: &mut Runner) -> Result<Option<SyncReport>> {
-        self.lookout.tend(&mut self.engine)?;
+    /// Does what is due, then waits for messages and takes them.
+    fn cycle(&mut self, runner: &mut Runner) -> Result<Option<SyncReport>> {
+        self.events.tend(&mut self.engine)?;
         self.work()?;
         runner.change = self.engine.position().map_or(0, |position| position.change);
         self.announce(runner)?;
-        if self.noticed != Some(self.engine.notices_revision())
+        if self.noticed != Some(self.engine.notices_digest())
             && *self.notices_due.get_or_insert(Instant::now() + NOTICES_DELAY) <= Instant::now()
         {
             self.write_reserved();
@@ -152,13 +164,13 @@ impl Live {
             .engine
             .deadline()
             .map(|due| Instant::now() + Duration::from_millis(due.saturating_sub(self.clock.now())).min(LONGEST_SLEEP));
-        let due = [engine, Some(self.lookout.next_scan()), self.notices_due, self.waiters.deadline()]
+        let due = [engine, Some(self.events.next_scan()), self.notices_due, self.waiters.deadline()]
             .into_iter()
             .flatten()
             .min();
         let sleep = due.map_or(LONGEST_SLEEP, |due| due.saturating_duration_since(Instant::now()).min(LONGEST_SLEEP));
-        let first = runner.inbox.1.recv_timeout(sleep);
-        let work = Some((runner.change, self.lookout.next_scan()));
+        let first = runner.receive(sleep);
+        let work = Some((runner.change, self.events.next_scan()));
         if first.is_err() && sleep >= REST && std::mem::replace(&mut self.released_after, work) != work {
             self.engine.rest()?;
         }
@@ -218,12 +230,12 @@ impl Live {
     }
 
     pub fn describe(&self, runner: &Runner, mut status: Status) -> Status {
-        status.fallbacks.extend(self.lookout.polling().map(|why| format!("{why}: polling for changes")));
-        runner.placed(Status { text: self.texts.progress(), ..status })
+        status.fallbacks.extend(self.events.polling().map(|why| format!("{why}: polling for changes")));
+        runner.with_process(Status { text: self.texts.progress(), ..status })
     }
 
     pub fn write_reserved(&mut self) {
-        (self.noticed, self.notices_due) = (Some(self.engine.notices_revision()), None);
+        (self.noticed, self.notices_due) = (Some(self.engine.notices_digest()), None);
         if let Err(error) = reserved::write(
             self.engine.folder(),
             &self.engine.status(),

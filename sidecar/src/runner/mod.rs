@@ -1,16 +1,19 @@
 //! One attached folder: a thread that owns its engine, and opens it again after any failure.
 
+mod caller;
+mod event_feed;
 mod live;
-mod lookout;
 pub mod protocol;
+mod pulse;
 mod requests;
 mod socket;
 
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -25,10 +28,12 @@ use crate::remote::visit::Visit;
 use crate::search::Searcher;
 use crate::state::is_damage;
 use crate::sync::status::{Condition, Status, SyncReport};
-use crate::sync::{Options, Report};
+use crate::sync::{Options, Panicked, Point, Report};
+use caller::Caller;
 use live::Live;
 use protocol::{Command, Request};
-use socket::{Caller, Claim, Listener};
+pub use pulse::Pulse;
+use socket::{FolderLock, Listener};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
@@ -54,6 +59,9 @@ pub struct Config {
     pub patience: Duration,
     /// Bytes for `_workspace/text`.
     pub text_budget: u64,
+    pub pulse: Pulse,
+    /// Called where the engine could crash. A test makes it panic.
+    pub at_point: fn(Point),
 }
 
 pub struct Attachment {
@@ -69,7 +77,7 @@ struct Runner {
     inbox: (Sender<Message>, Receiver<Message>),
     /// Open, so that no other folder can get its inode.
     root: File,
-    claim: Option<Claim>,
+    lock: Option<FolderLock>,
     generation: u64,
     ready: Option<oneshot::Sender<Result<Status, Problem>>>,
     change: u64,
@@ -77,6 +85,8 @@ struct Runner {
     searcher: Arc<Searcher>,
     /// Some once it is told to stop, with those who wait for that.
     stopping: Option<Vec<Caller>>,
+    /// Those who were answered at the stop, and may not have read it yet.
+    last_callers: Vec<Caller>,
 }
 
 /// Call it inside a runtime.
@@ -99,21 +109,22 @@ pub fn attach(mut config: Config) -> Result<Attachment, Problem> {
         runtime: Handle::current(),
         inbox,
         root,
-        claim: None,
+        lock: None,
         generation: 0,
         ready: Some(ready),
         change: 0,
         visit: Arc::default(),
         searcher: Arc::default(),
         stopping: None,
+        last_callers: Vec::new(),
     };
     std::thread::spawn(move || {
         let report = runner.run();
-        runner.claim = None;
-        for caller in runner.stopping.into_iter().flatten() {
-            caller.answer(Ok(&report));
-            caller.hang_up();
-        }
+        runner.lock = None;
+        let detaching = runner.stopping.unwrap_or_default();
+        detaching.iter().for_each(|caller| caller.answer(Ok(&report)));
+        runner.config.pulse.end();
+        detaching.iter().chain(&runner.last_callers).for_each(Caller::hang_up);
         ended.send(report).ok();
     });
     Ok(attachment)
@@ -124,9 +135,10 @@ impl Runner {
         let (mut beside, mut pause, mut last_problem) = (None, FIRST_PAUSE, None);
         loop {
             let started = Instant::now();
-            let served = self.claim_folder().and_then(|()| {
+            self.config.pulse.beat();
+            let served = self.lock_folder().and_then(|()| {
                 beside = beside.take().or_else(|| Listener::beside(&self.config.root, &self.inbox.0));
-                Live::open(self)?.serve(self)
+                survive(|| Live::open(self))?.serve(self)
             });
             let error = match served {
                 Ok(report) => return report,
@@ -146,7 +158,7 @@ impl Runner {
             }
             pause = if started.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
             if lost == Some(Lost::State) {
-                (self.claim, self.searcher, pause) = (None, Arc::default(), STATE_LOSS_PAUSE);
+                (self.lock, self.searcher, pause) = (None, Arc::default(), STATE_LOSS_PAUSE);
             }
             if self.stopping.is_some() || self.stay_halted(&problem, pause) {
                 return self.halted_report(&problem);
@@ -154,13 +166,13 @@ impl Runner {
         }
     }
 
-    fn claim_folder(&mut self) -> Result<()> {
+    fn lock_folder(&mut self) -> Result<()> {
         let identity = |metadata: fs::Metadata| (metadata.dev(), metadata.ino());
         if self.config.root.symlink_metadata().map(identity).ok() != Some(identity(self.root.metadata()?)) {
             return Err(Lost::Folder.into());
         }
-        if self.claim.is_none() {
-            self.claim = Some(Claim::take(&self.config.root)?);
+        if self.lock.is_none() {
+            self.lock = Some(FolderLock::take(&self.config.root)?);
         }
         Ok(())
     }
@@ -177,10 +189,14 @@ impl Runner {
         fs::rename(state.join(STATE_FILE), aside.join(STATE_FILE))
     }
 
+    fn receive(&self, timeout: Duration) -> Result<Message, RecvTimeoutError> {
+        self.config.pulse.while_idle(|| self.inbox.1.recv_timeout(timeout))
+    }
+
     /// Returns whether it was told to stop meanwhile.
     fn stay_halted(&mut self, problem: &Problem, pause: Duration) -> bool {
         let until = Instant::now() + pause;
-        while let Ok(message) = self.inbox.1.recv_timeout(until.saturating_duration_since(Instant::now())) {
+        while let Ok(message) = self.receive(until.saturating_duration_since(Instant::now())) {
             match message {
                 Message::Request(caller, request) => match request.command {
                     Command::Status { path: None } => caller.answer(Ok(self.halted_report(problem).status)),
@@ -208,10 +224,10 @@ impl Runner {
             problem: Some(problem.clone()),
             ..Status::default()
         };
-        SyncReport { is_saved: false, not_landed: None, status: self.placed(status) }
+        SyncReport { is_saved: false, not_landed: None, status: self.with_process(status) }
     }
 
-    fn placed(&self, status: Status) -> Status {
+    fn with_process(&self, status: Status) -> Status {
         Status {
             folder: self.config.root.to_string_lossy().into(),
             server: self.config.server.credentials.server.clone(),
@@ -219,6 +235,11 @@ impl Runner {
             ..status
         }
     }
+}
+
+/// Turns a panic into an error. All that the work has touched is dropped after an error, and read from disk again.
+fn survive<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(Panicked.into()))
 }
 
 fn explain(error: anyhow::Error, root: &Path) -> Problem {
@@ -231,6 +252,10 @@ fn explain(error: anyhow::Error, root: &Path) -> Problem {
         Some(Lost::State) => {
             Problem::failed(cause, "nothing was deleted for others; its files join the project anew in a moment")
         }
+        None if error.is::<Panicked>() => Problem::failed(
+            cause,
+            "nothing is lost, and it starts again by itself; please report this, with the sidecar's log",
+        ),
         None if is_damage(&error) => Problem::failed(
             format!("the folder's .ws is damaged: {cause}"),
             "its files join the project anew in a moment",

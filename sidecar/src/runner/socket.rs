@@ -1,4 +1,4 @@
-//! Claiming a folder, and listening for `wsctl` in it.
+//! Locking a folder, and listening for `wsctl` in it.
 
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -7,65 +7,26 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
-use std::time::Duration;
 
 use anyhow::Result;
-use serde::Serialize;
 use ws_shared::path::STATE_FOLDER;
 use ws_shared::problem::Problem;
 
 use super::Message;
-use super::protocol::{Reply, Request, SOCKET, VERSION};
+use super::caller::Caller;
+use super::protocol::{Request, SOCKET, VERSION};
 use crate::folder::{Folder, abstract_socket, peer_user, short_path};
 
 const MAX_REQUEST_BYTES: u64 = 64 << 20;
-const SLOW_READER: Duration = Duration::from_secs(10);
-
-/// One connection. Clones are equal.
-#[derive(Clone)]
-pub struct Caller(Arc<UnixStream>);
-
-impl PartialEq for Caller {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
-}
-
-impl Caller {
-    pub fn send(&self, reply: &Reply) -> io::Result<()> {
-        let mut line = serde_json::to_vec(reply)?;
-        line.push(b'\n');
-        (&*self.0).write_all(&line)
-    }
-
-    pub fn answer(&self, result: Result<impl Serialize, Problem>) {
-        let value = result.map(|value| serde_json::to_value(value).unwrap_or_default());
-        // A caller that has gone needs no answer.
-        self.send(&value.map_or_else(Reply::Failed, Reply::Done)).ok();
-    }
-
-    pub fn fail(&self, problem: Problem) {
-        self.answer(Err::<(), _>(problem));
-    }
-
-    /// For a reader that may be a pager.
-    pub fn allow_slow_reading(&self) {
-        self.0.set_write_timeout(None).ok();
-    }
-
-    pub fn hang_up(&self) {
-        self.0.shutdown(std::net::Shutdown::Both).ok();
-    }
-}
 
 /// The right to sync a folder. The kernel takes it back when the process dies.
-pub struct Claim {
+pub struct FolderLock {
     state: File,
     _lock: File,
     listener: Option<Listener>,
 }
 
-impl Claim {
+impl FolderLock {
     pub fn take(root: &Path) -> Result<Self> {
         let path = root.join(STATE_FOLDER);
         fs::create_dir(&path).or_else(|error| if path.exists() { Ok(()) } else { Err(error) })?;
@@ -98,7 +59,7 @@ impl Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for FolderLock {
     fn drop(&mut self) {
         if self.listener.take().is_some() {
             fs::remove_file(short_path(&self.state, SOCKET)).ok();
@@ -141,9 +102,8 @@ impl Drop for Listener {
 }
 
 fn converse(stream: UnixStream, inbox: &Sender<Message>) {
-    stream.set_write_timeout(Some(SLOW_READER)).ok();
-    let caller = Caller(Arc::new(stream));
-    let (mut reader, mut line) = (BufReader::new(&*caller.0), Vec::new());
+    let caller = Caller::new(stream);
+    let (mut reader, mut line) = (BufReader::new(caller.stream()), Vec::new());
     while reader.by_ref().take(MAX_REQUEST_BYTES).read_until(b'\n', &mut line).is_ok_and(|length| length > 0) {
         match serde_json::from_slice::<Request>(&std::mem::take(&mut line)) {
             Ok(request) if request.version <= VERSION => drop(inbox.send(Message::Request(caller.clone(), request))),

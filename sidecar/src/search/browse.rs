@@ -6,8 +6,8 @@ use regex::RegexBuilder;
 use ws_shared::problem::{Code, Problem};
 use ws_shared::text::{count, one_line, truncate};
 
+use super::corpus::Corpus;
 use super::passages::around;
-use super::shelf::Shelf;
 use super::{Hit, Snippet};
 
 const ANSWER_BYTES: usize = 6000;
@@ -27,9 +27,9 @@ fn shortened(lines: impl Iterator<Item = String>) -> String {
     answer
 }
 
-pub fn list(shelf: &Shelf, folder: &str) -> String {
+pub fn list(corpus: &Corpus, folder: &str) -> String {
     let mut entries = BTreeMap::<_, usize>::new();
-    for path in shelf.within(folder).map(|path| path.as_str()) {
+    for path in corpus.within(folder).map(|path| path.as_str()) {
         let below = path[folder.len()..].trim_start_matches('/');
         *entries
             .entry(below.find('/').map_or(path, |slash| &path[..=path.len() - below.len() + slash]))
@@ -43,16 +43,16 @@ pub fn list(shelf: &Shelf, folder: &str) -> String {
     shortened(entries.into_iter().map(line))
 }
 
-pub fn manifest(shelf: &Shelf, within: &str) -> String {
-    shortened(shelf.within(within).filter_map(|path| serde_json::to_string(shelf.large(path)?).ok()))
+pub fn manifest(corpus: &Corpus, within: &str) -> String {
+    shortened(corpus.within(within).filter_map(|path| serde_json::to_string(corpus.large(path)?).ok()))
 }
 
-pub fn grep(shelf: &Shelf, pattern: &str, within: &str) -> Result<Vec<Hit>, Problem> {
+pub fn grep(corpus: &Corpus, pattern: &str, within: &str) -> Result<Vec<Hit>, Problem> {
     let built = RegexBuilder::new(pattern).case_insensitive(true).size_limit(MAX_PATTERN_BYTES).build();
     let pattern = built.map_err(|error| Problem::invalid(error.to_string(), "give a regular expression"))?;
     let (mut hits, mut room) = (Vec::new(), MAX_MATCHES);
-    for path in shelf.within(within) {
-        let text = shelf.text(path);
+    for path in corpus.within(within) {
+        let text = corpus.text(path);
         let matches = text.lines().filter_map(|line| {
             let words = text.content[line.bytes].trim_end();
             Some(Snippet { line: line.line, page: line.page, text: around(words, pattern.find(words)?.start()).into() })
@@ -69,9 +69,9 @@ pub fn grep(shelf: &Shelf, pattern: &str, within: &str) -> Result<Vec<Hit>, Prob
 }
 
 /// Numbered lines from a line or a page on, and the first of them as a hit.
-pub fn read(shelf: &Shelf, path: &str, line: Option<usize>, page: Option<u32>) -> Result<(String, Hit), Problem> {
-    let path = shelf.find(path)?;
-    let text = shelf.text(path);
+pub fn read(corpus: &Corpus, path: &str, line: Option<usize>, page: Option<u32>) -> Result<(String, Hit), Problem> {
+    let path = corpus.find(path)?;
+    let text = corpus.text(path);
     let snippet = |own: super::passages::Passage| Snippet {
         line: own.line,
         page: own.page,
@@ -95,10 +95,10 @@ pub fn read(shelf: &Shelf, path: &str, line: Option<usize>, page: Option<u32>) -
 }
 
 /// The snippet is the file's own text, not the quote.
-pub fn locate(shelf: &Shelf, path: &str, quote: &str) -> Result<Hit, Problem> {
-    let path = shelf.find(path)?;
+pub fn locate(corpus: &Corpus, path: &str, quote: &str) -> Result<Hit, Problem> {
+    let path = corpus.find(path)?;
     let (text, words) =
-        (shelf.text(path), Vec::from_iter(truncate(quote, MAX_QUOTE_BYTES).split_whitespace().map(regex::escape)));
+        (corpus.text(path), Vec::from_iter(truncate(quote, MAX_QUOTE_BYTES).split_whitespace().map(regex::escape)));
     let pattern = RegexBuilder::new(&words.join(r"\s+")).build().ok().filter(|_| !words.is_empty());
     let snippet = pattern.and_then(|pattern| pattern.find(&text.content)).and_then(|found| {
         let line = text.lines().find(|line| line.bytes.contains(&found.start()))?;

@@ -14,9 +14,9 @@ use tantivy::{
 use ws_shared::path::WsPath;
 use ws_shared::text::truncate;
 
+use super::corpus::Corpus;
 use super::passages::Passage;
 use super::question::year_in;
-use super::shelf::Shelf;
 use super::words::{analyzer, words};
 use crate::folder::{Folder, Stamp};
 
@@ -134,9 +134,9 @@ impl Index {
     }
 
     /// Reads only what changed. After an error the index must be opened again.
-    pub fn update(&mut self, shelf: &Shelf) -> Result<()> {
+    pub fn update(&mut self, corpus: &Corpus) -> Result<()> {
         let (mut known, mut outdated, mut new) = (self.numbers.iter().peekable(), Vec::new(), Vec::new());
-        for file @ (path, stamp) in shelf.files() {
+        for file @ (path, stamp) in corpus.files() {
             outdated.extend(std::iter::from_fn(|| known.next_if(|(old, _)| *old < path)).map(|(_, number)| *number));
             let old = known.next_if(|(old, _)| *old == path).map(|(_, number)| *number);
             if stamp.is_none() || old.and_then(|number| self.files.get(&number)?.stamp) != *stamp {
@@ -155,7 +155,7 @@ impl Index {
             self.files.remove(&number).and_then(|file| self.numbers.remove(&file.path));
         }
         for (number, (path, stamp)) in (first..).zip(new) {
-            self.files.insert(number, self.add(&writer, shelf, number, path, *stamp)?);
+            self.files.insert(number, self.add(&writer, corpus, number, path, *stamp)?);
             self.numbers.insert(path.clone(), number);
         }
         writer.commit()?;
@@ -166,18 +166,18 @@ impl Index {
     fn add(
         &self,
         writer: &IndexWriter,
-        shelf: &Shelf,
+        corpus: &Corpus,
         number: u64,
         path: &WsPath,
         stamp: Option<Stamp>,
     ) -> Result<File> {
-        let (fields, text, name) = (self.fields, shelf.text(path), path.as_str());
+        let (fields, text, name) = (self.fields, corpus.text(path), path.as_str());
         let (passages, name_words) = (text.passages(), words(name));
         let year = name_words.iter().filter_map(|word| year_in(&name[word.clone()])).max();
         let file = File { path: path.clone(), stamp, passages: passages.len(), name_words: name_words.len(), year };
         let opening: String = passages.iter().take(3).map(|passage| &text.content[passage.bytes.clone()]).collect();
         let heading = || opening.lines().find(|line| !line.trim().is_empty())?.strip_prefix("# ");
-        let title = shelf.large(path).and_then(|line| line.title.as_deref()).or_else(heading).unwrap_or_default();
+        let title = corpus.large(path).and_then(|line| line.title.as_deref()).or_else(heading).unwrap_or_default();
         writer.add_document(doc!(
             fields.file => number,
             fields.is_file => true,

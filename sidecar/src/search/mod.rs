@@ -2,11 +2,11 @@
 //! what changed and what is ignored.
 
 mod browse;
+mod corpus;
 mod index;
 mod passages;
 mod question;
 mod rank;
-mod shelf;
 mod words;
 
 use parking_lot::Mutex;
@@ -14,9 +14,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use ws_shared::problem::Problem;
 
+pub use corpus::Corpus;
 use index::Index;
 use question::Question;
-pub use shelf::Shelf;
 
 pub const MAX_RESULTS: usize = 1000;
 
@@ -79,29 +79,29 @@ pub struct Found {
 pub struct Searcher(Mutex<Option<Index>>);
 
 impl Searcher {
-    pub fn look(&self, shelf: &Shelf, look: Look) -> Result<Value, Problem> {
+    pub fn look(&self, corpus: &Corpus, look: Look) -> Result<Value, Problem> {
         Ok(match look {
             Look::Search { query, limit, within } => {
                 let hits =
-                    self.search(shelf, &Question::new(&query)?, limit.min(MAX_RESULTS), shelf.scope(&within)?)?;
-                json!(Found { hits, without_text: shelf.without_text() })
+                    self.search(corpus, &Question::new(&query)?, limit.min(MAX_RESULTS), corpus.scope(&within)?)?;
+                json!(Found { hits, without_text: corpus.without_text() })
             }
-            Look::List { folder } => json!(browse::list(shelf, shelf.scope(&folder)?)),
-            Look::Manifest { within } => json!(browse::manifest(shelf, shelf.scope(&within)?)),
-            Look::Grep { pattern, within } => json!(browse::grep(shelf, &pattern, shelf.scope(&within)?)?),
-            Look::Read { path, line, page } => json!(browse::read(shelf, &path, line, page)?),
-            Look::Locate { path, quote } => json!(browse::locate(shelf, &path, &quote)?),
+            Look::List { folder } => json!(browse::list(corpus, corpus.scope(&folder)?)),
+            Look::Manifest { within } => json!(browse::manifest(corpus, corpus.scope(&within)?)),
+            Look::Grep { pattern, within } => json!(browse::grep(corpus, &pattern, corpus.scope(&within)?)?),
+            Look::Read { path, line, page } => json!(browse::read(corpus, &path, line, page)?),
+            Look::Locate { path, quote } => json!(browse::locate(corpus, &path, &quote)?),
         })
     }
 
-    fn search(&self, shelf: &Shelf, question: &Question, limit: usize, within: &str) -> Result<Vec<Hit>, Problem> {
+    fn search(&self, corpus: &Corpus, question: &Question, limit: usize, within: &str) -> Result<Vec<Hit>, Problem> {
         let mut open = self.0.lock();
         let mut attempt = |is_anew| -> anyhow::Result<_> {
-            let mut index = open.take().map_or_else(|| Index::open(shelf.folder(), is_anew), Ok)?;
-            index.update(shelf)?;
+            let mut index = open.take().map_or_else(|| Index::open(corpus.folder(), is_anew), Ok)?;
+            index.update(corpus)?;
             let hits = rank::best(&index, question, limit, within)?
                 .iter()
-                .map(|best| best.hit(shelf, &index))
+                .map(|best| best.hit(corpus, &index))
                 .collect::<Result<_, _>>()?;
             *open = Some(index);
             Ok(hits)

@@ -6,7 +6,7 @@ use std::ops::Range;
 use ws_shared::document::{is_mark, page_opened_by};
 
 use super::Snippet;
-use super::shelf::Text;
+use super::corpus::Text;
 use super::words::analyzer;
 
 /// About a printed page.

@@ -9,9 +9,9 @@ use tantivy::{DocAddress, Term};
 use ws_shared::path::{WsPath, is_within};
 
 use super::Hit;
+use super::corpus::Corpus;
 use super::index::{File, Index};
 use super::question::Question;
-use super::shelf::Shelf;
 
 /// What each kind of evidence counts for.
 const NAME: f32 = 3.0;
@@ -132,8 +132,8 @@ fn weigh_bodies(
 }
 
 impl Ranked {
-    pub fn hit(&self, shelf: &Shelf, index: &Index) -> Result<Hit> {
-        let (text, mut snippets) = (shelf.text(&self.path), Vec::new());
+    pub fn hit(&self, corpus: &Corpus, index: &Index) -> Result<Hit> {
+        let (text, mut snippets) = (corpus.text(&self.path), Vec::new());
         for entry in &self.passages {
             snippets.extend(text.snippet(&index.passage(*entry)?, &self.rarities));
         }

@@ -7,17 +7,18 @@ mod table;
 use std::fs::{File, OpenOptions};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Result;
 use rusqlite::{Connection, OpenFlags};
-use ws_shared::lfs::pointer::Pointer;
+use serde::de::DeserializeOwned;
 use ws_shared::path::WsPath;
 use ws_shared::problem::Problem;
 
 use crate::folder::{STATE_FILE, Slot};
 pub use objects::ObjectStore;
 pub use records::*;
-pub use table::Table;
+pub use table::{Key, Stored, Table};
 
 const FORMAT: i64 = 1;
 /// Exclusive locking spares the shared memory file, which network file systems lack.
@@ -36,31 +37,33 @@ const SCHEMA: &str = "
     PRAGMA user_version = 1;
     COMMIT;";
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Durability {
-    /// Outlives the process. After a power cut the sidecar finds it out again.
-    Process,
-    Power,
+/// The database's write-ahead log. A commit outlives the process at once, and a power cut once this is flushed.
+#[derive(Clone)]
+pub struct Log(Arc<File>);
+
+impl Log {
+    pub fn flush(&self) -> std::io::Result<()> {
+        self.0.sync_data()
+    }
 }
 
+/// What every part of the engine needs. Each part keeps its own tables, and hands them to `commit`.
 pub struct State {
     pub objects: ObjectStore,
+    pub log: Log,
     pub meta: Meta,
     /// For each path, the version that the file on disk descends from.
     pub index: Table<WsPath, Entry>,
-    /// Units not yet accepted, oldest first.
-    pub queue: Table<u64, Unit>,
-    /// Where edits of a file go, because it was moved or became a conflict copy and that has not landed yet.
-    pub diverted: Table<WsPath, WsPath>,
-    pub intents: Table<Slot, Intent>,
-    pub displaced: Table<Slot, Displaced>,
-    pub arrivals: Table<WsPath, Arrival>,
-    pub notices: Table<u64, Notice>,
-    /// The head's large files.
-    pub large: Table<WsPath, Pointer>,
     stored_meta: Table<u64, Meta>,
+    has_new_slots: bool,
     file: (PathBuf, u64),
-    log: File,
+}
+
+impl Drop for State {
+    /// Workers may outlive the engine. They must neither write any more nor keep the file locked.
+    fn drop(&mut self) {
+        self.objects.close();
+    }
 }
 
 impl State {
@@ -88,40 +91,36 @@ impl State {
             meta: stored_meta.get(&0).cloned().unwrap_or_default(),
             stored_meta,
             index: Table::load(&db, "index")?,
-            queue: Table::load(&db, "queue")?,
-            diverted: Table::load(&db, "diverted")?,
-            intents: Table::load(&db, "intents")?,
-            displaced: Table::load(&db, "displaced")?,
-            arrivals: Table::load(&db, "arrivals")?,
-            notices: Table::load(&db, "notices")?,
-            large: Table::load(&db, "large")?,
-            log: File::open(state_folder.join(format!("{STATE_FILE}-wal")))?,
+            has_new_slots: false,
+            log: Log(Arc::new(File::open(state_folder.join(format!("{STATE_FILE}-wal")))?)),
             file: (path, inode),
             objects: ObjectStore::new(db),
         })
     }
 
-    /// Stores all that changed since the last commit, or nothing.
-    pub fn commit(&mut self, durability: Durability) -> Result<()> {
-        if self.stored_meta.get(&0) != Some(&self.meta) {
+    pub fn table<K: Key, V: DeserializeOwned>(&self, kind: &'static str) -> Result<Table<K, V>> {
+        Table::load(&*self.objects.lock()?, kind)
+    }
+
+    /// Stores all that changed since the last commit, or nothing. New objects wait until a record changes too.
+    pub fn commit(&mut self, tables: &mut [&mut dyn Stored]) -> Result<()> {
+        let stored = self.stored_meta.get(&0);
+        // A number that names nothing on disk may be used again after a crash.
+        let is_meta_same =
+            stored.is_some_and(|stored| Meta { last_number: self.meta.last_number, ..stored.clone() } == self.meta);
+        let has_changed = self.index.has_changed() || tables.iter().any(|table| table.has_changed());
+        if !std::mem::take(&mut self.has_new_slots) && is_meta_same && !has_changed {
+            return Ok(());
+        }
+        self.meta.bytes_since_collection += self.objects.take_added_bytes();
+        if stored != Some(&self.meta) {
             self.stored_meta.insert(0, self.meta.clone());
         }
-        let db = &self.objects;
-        self.stored_meta.flush(db)?;
-        self.index.flush(db)?;
-        self.queue.flush(db)?;
-        self.diverted.flush(db)?;
-        self.intents.flush(db)?;
-        self.displaced.flush(db)?;
-        self.arrivals.flush(db)?;
-        self.notices.flush(db)?;
-        self.large.flush(db)?;
-        db.commit()?;
-        if durability == Durability::Power {
-            // SQLite cannot change its flushing inside a transaction, and objects are written before we know.
-            self.log.sync_data()?;
-        }
-        Ok(())
+        self.objects.commit_with(|db| {
+            self.stored_meta.write_back(db)?;
+            self.index.write_back(db)?;
+            tables.iter_mut().try_for_each(|table| table.write_back(db))
+        })
     }
 
     pub fn is_in_place(&self) -> bool {
@@ -131,6 +130,12 @@ impl State {
     pub fn next_number(&mut self) -> u64 {
         self.meta.last_number += 1;
         self.meta.last_number
+    }
+
+    /// The next commit records that it is taken, so a worker that outlives this engine disturbs no later one.
+    pub fn next_slot(&mut self) -> Slot {
+        self.has_new_slots = true;
+        self.next_number()
     }
 }
 

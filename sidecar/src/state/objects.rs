@@ -1,11 +1,16 @@
 //! The trees and blobs that the folder needs now. There is no history here.
+//!
+//! The engine and its workers share one connection, and one open transaction. Hashing and compressing happen
+//! outside its lock.
 
-use std::cell::Cell;
 use std::collections::HashSet;
 use std::io::{self, BufRead};
 use std::panic::resume_unwind;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::sync_channel;
 
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use rusqlite::{Connection, OptionalExtension};
 use ws_shared::git::pack::{self, Encoding, PackEntry, PackReader};
 use ws_shared::git::{Error, Kind, ObjectId, Objects, Result};
@@ -15,10 +20,12 @@ const BATCH_BYTES: usize = 512 << 10;
 /// For fewer, a second thread costs more than it saves.
 const MANY_OBJECTS: u32 = 500;
 
+#[derive(Clone)]
 pub struct ObjectStore {
-    db: Connection,
+    /// Or why it was closed.
+    db: Arc<Mutex<std::result::Result<Connection, String>>>,
     /// Roughly what objects took on disk since this was last taken.
-    added_bytes: Cell<u64>,
+    added_bytes: Arc<AtomicU64>,
 }
 
 enum Hashed {
@@ -42,21 +49,42 @@ fn failure(error: rusqlite::Error) -> Error {
     io::Error::other(error).into()
 }
 
+/// Opens the transaction that the next commit ends, unless it is open.
+fn begin(db: &Connection) -> rusqlite::Result<()> {
+    if db.is_autocommit() { db.execute_batch("BEGIN") } else { Ok(()) }
+}
+
 impl ObjectStore {
     pub(super) fn new(db: Connection) -> Self {
-        Self { db, added_bytes: Cell::new(0) }
+        Self { db: Arc::new(Mutex::new(Ok(db))), added_bytes: Arc::default() }
     }
 
-    /// The connection, inside the transaction that the next commit ends.
-    pub(super) fn writing(&self) -> rusqlite::Result<&Connection> {
-        if self.db.is_autocommit() {
-            self.db.execute_batch("BEGIN")?;
-        }
-        Ok(&self.db)
+    pub(super) fn close(&self) {
+        *self.db.lock() = Err("the folder's state is closed".into());
     }
 
-    pub(super) fn commit(&self) -> rusqlite::Result<()> {
-        if self.db.is_autocommit() { Ok(()) } else { self.db.execute_batch("COMMIT") }
+    pub fn is_open(&self) -> bool {
+        self.db.lock().is_ok()
+    }
+
+    pub(super) fn lock(&self) -> io::Result<MappedMutexGuard<'_, Connection>> {
+        MutexGuard::try_map_or_err(self.db.lock(), |db| db.as_mut().map_err(|cause| cause.clone()))
+            .map_err(|(_, cause)| io::Error::other(cause))
+    }
+
+    /// A call that fails may roll the transaction back, with objects that another thread relies on. So it closes the
+    /// store for all.
+    fn with_connection<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        let mut db = self.db.lock();
+        let result = work(db.as_ref().map_err(|cause| io::Error::other(cause.clone()))?);
+        result.inspect_err(|error| *db = Err(error.to_string())).map_err(failure)
+    }
+
+    pub(super) fn commit_with(&self, write: impl FnOnce(&Connection) -> anyhow::Result<()>) -> anyhow::Result<()> {
+        let db = self.lock()?;
+        begin(&db)?;
+        write(&db)?;
+        Ok(db.execute_batch("COMMIT")?)
     }
 
     pub fn write(&self, kind: Kind, data: &[u8]) -> Result<ObjectId> {
@@ -68,12 +96,12 @@ impl ObjectStore {
     }
 
     fn insert(&self, id: ObjectId, kind: Kind, size: usize, deflated: &[u8]) -> Result<()> {
-        let insert = || {
-            let mut statement = self.writing()?.prepare_cached("INSERT OR IGNORE INTO objects VALUES (?, ?, ?, ?)")?;
+        let inserted = self.with_connection(|db| {
+            begin(db)?;
+            let mut statement = db.prepare_cached("INSERT OR IGNORE INTO objects VALUES (?, ?, ?, ?)")?;
             statement.execute((id.0, kind as u8, size as i64, deflated))
-        };
-        let inserted = insert().map_err(failure)?;
-        self.added_bytes.update(|bytes| bytes + (inserted * (deflated.len() + 64)) as u64);
+        })?;
+        self.added_bytes.fetch_add((inserted * (deflated.len() + 64)) as u64, Ordering::Relaxed);
         Ok(())
     }
 
@@ -137,24 +165,22 @@ impl ObjectStore {
         rest: fn(&rusqlite::Row) -> rusqlite::Result<T>,
     ) -> Result<Option<(Kind, u64, T)>> {
         let read = |row: &rusqlite::Row| Ok((row.get(0)?, row.get::<_, i64>(1)?, rest(row)?));
-        let found =
-            self.db.prepare_cached(query).and_then(|mut statement| statement.query_row([id.0], read).optional());
-        Ok(found
-            .map_err(failure)?
-            .and_then(|(kind, size, rest)| Some((Kind::from_number(kind)?, size.unsigned_abs(), rest))))
+        let found = self.with_connection(|db| db.prepare_cached(query)?.query_row([id.0], read).optional())?;
+        Ok(found.and_then(|(kind, size, rest)| Some((Kind::from_number(kind)?, size.unsigned_abs(), rest))))
     }
 
-    pub fn drop_cached_pages(&self) -> rusqlite::Result<()> {
-        self.db.execute_batch("PRAGMA shrink_memory")
+    pub fn drop_cached_pages(&self) -> Result<()> {
+        self.with_connection(|db| db.execute_batch("PRAGMA shrink_memory"))
     }
 
     pub fn take_added_bytes(&self) -> u64 {
-        self.added_bytes.take()
+        self.added_bytes.swap(0, Ordering::Relaxed)
     }
 
     /// Returns the bytes that the whole state takes afterwards.
-    pub fn keep_only(&self, live: &HashSet<ObjectId>) -> rusqlite::Result<u64> {
-        let db = self.writing()?;
+    pub fn keep_only(&self, live: &HashSet<ObjectId>) -> anyhow::Result<u64> {
+        let db = self.lock()?;
+        begin(&db)?;
         let mut all = db.prepare("SELECT id FROM objects")?;
         let ids = all.query_map([], |row| row.get(0).map(ObjectId))?;
         let dead =
@@ -163,7 +189,7 @@ impl ObjectStore {
         dead.iter().try_for_each(|id| delete.execute([id.0]).map(drop))?;
         db.pragma_query(None, "incremental_vacuum", |_| Ok(()))?;
         let size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
-        db.query_row(size, [], |row| row.get(0).map(i64::unsigned_abs))
+        Ok(db.query_row(size, [], |row| row.get(0).map(i64::unsigned_abs))?)
     }
 }
 

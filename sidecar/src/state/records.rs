@@ -1,5 +1,7 @@
 //! The stored records. They are JSON: a field may be added with a default, but never renamed.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use ws_shared::git::Version;
 use ws_shared::path::WsPath;
@@ -21,6 +23,8 @@ pub struct Meta {
     pub access: Option<Access>,
     /// Numbers units, slots and notices.
     pub last_number: u64,
+    /// The newest unit that may have reached the server. Nothing joins it, or an older one.
+    pub last_offered: u64,
     pub deletions: Deletions,
     /// When the server last did not know this folder's history.
     pub joined_anew: Option<u64>,
@@ -71,7 +75,7 @@ impl Entry {
     }
 }
 
-/// Edits that become one change.
+/// Edits that are saved together, as one change.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Unit {
     pub id: String,
@@ -88,7 +92,7 @@ pub struct Unit {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct QueuedEdit {
-    /// Its place in the unit as captured. A change names the edits that it settled by these.
+    /// Its place in the unit as captured. A change names the edits that it covers by these.
     pub number: u32,
     #[serde(flatten)]
     pub edit: Edit,
@@ -108,6 +112,10 @@ pub enum Source {
 }
 
 impl Source {
+    pub fn path(&self) -> Option<&WsPath> {
+        if let Self::Path(path) = self { Some(path) } else { None }
+    }
+
     pub fn place(&self) -> Place<'_> {
         match self {
             Self::Path(path) => Place::Path(path),
@@ -119,7 +127,7 @@ impl Source {
 impl QueuedEdit {
     /// The path that the user knows it by.
     pub fn shown_path(&self) -> &WsPath {
-        if let Source::Path(path) = &self.source { path } else { &self.edit.path }
+        self.source.path().unwrap_or(&self.edit.path)
     }
 
     /// Makes this edit start where `earlier`, which is given up, started.
@@ -129,15 +137,32 @@ impl QueuedEdit {
     }
 }
 
-/// A swap that is about to happen, so that a restart can tell whether it did.
+/// A swap that is about to happen or is not flushed yet, so that a restart can tell what became of it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Intent {
+pub struct SwapRecord {
     pub path: WsPath,
     /// What is expected to leave the folder, with a stamp that survives the rename.
     pub old: Option<Entry>,
     pub new: Option<Entry>,
     /// The old file is given up, whatever it holds.
     pub discards: bool,
+    /// The folder had not been scanned, so nobody in it knew another version.
+    #[serde(default)]
+    pub is_first: bool,
+    #[serde(default)]
+    pub author: Author,
+    /// Set once the swap is made and the index says so. A power cut may still undo the swap.
+    #[serde(default)]
+    pub undo: Option<Undo>,
+}
+
+/// The change that brought a version, and its user.
+pub type Author = (u64, Arc<str>);
+
+/// What the index had before a swap.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Undo {
+    pub entry: Option<Entry>,
 }
 
 /// A file that a landing took out of the folder, and that a writer may still have open.
@@ -153,7 +178,7 @@ pub struct Displaced {
 }
 
 /// Someone else's version that landed here, and that a writer may not have seen.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Arrival {
     pub landed: Landed,
     pub time: u64,

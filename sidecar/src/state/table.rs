@@ -8,8 +8,18 @@ use anyhow::Result;
 use rusqlite::Connection;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use ws_shared::path::WsPath;
 
-use super::ObjectStore;
+/// A table as a commit sees it, which gives no way to its rows.
+pub trait Stored {
+    fn has_changed(&self) -> bool;
+    fn write_back(&mut self, db: &Connection) -> Result<()>;
+}
+
+pub trait Key: Ord + Clone + FromStr<Err: std::error::Error + Send + Sync + 'static> {}
+
+impl Key for u64 {}
+impl Key for WsPath {}
 
 pub struct Table<K, V> {
     kind: &'static str,
@@ -19,8 +29,8 @@ pub struct Table<K, V> {
 
 impl<K, V> Table<K, V>
 where
-    K: Ord + Clone + Display + FromStr<Err: std::error::Error + Send + Sync + 'static>,
-    V: Serialize + DeserializeOwned,
+    K: Key,
+    V: DeserializeOwned,
 {
     pub(super) fn load(db: &Connection, kind: &'static str) -> Result<Self> {
         let mut statement = db.prepare_cached("SELECT key, value FROM records WHERE kind = ?")?;
@@ -56,10 +66,15 @@ where
     pub fn retain(&mut self, mut keep: impl FnMut(&K, &V) -> bool) {
         self.changed.extend(self.rows.extract_if(.., |key, value| !keep(key, value)).map(|(key, _)| key));
     }
+}
 
-    pub(super) fn flush(&mut self, store: &ObjectStore) -> Result<()> {
+impl<K: Ord + Display, V: Serialize> Stored for Table<K, V> {
+    fn has_changed(&self) -> bool {
+        !self.changed.is_empty()
+    }
+
+    fn write_back(&mut self, db: &Connection) -> Result<()> {
         for key in std::mem::take(&mut self.changed) {
-            let db = store.writing()?;
             match self.rows.get(&key) {
                 Some(value) => db.prepare_cached("INSERT OR REPLACE INTO records VALUES (?, ?, ?)")?.execute((
                     self.kind,

@@ -1,17 +1,12 @@
 //! All that the engine knows of the world beyond its folder, so that a simulation can stand in for it.
 
-use std::io::{self, Read};
+use std::io;
 use std::time::Duration;
 
-use tempfile::SpooledTempFile;
-use ws_shared::lfs::pointer::Pointer;
 use ws_shared::path::WsPath;
-use ws_shared::problem::Problem;
-use ws_shared::proto::{Accepted, Position, SubmitHeader, Update, Violation};
 use ws_shared::settings::Globs;
 
 use crate::folder::Abilities;
-use crate::state::{Access, Source};
 
 pub trait Host {
     /// Milliseconds since 1970. It never goes back.
@@ -50,49 +45,4 @@ pub struct Options {
     pub hydrate: Globs,
     pub hydrate_under: u64,
     pub abilities: Abilities,
-}
-
-/// Work for the network. At most one fetch or submit is under way at a time.
-pub enum Job {
-    Fetch(Option<Position>),
-    /// To be sent only under a token of `user`.
-    Submit {
-        header: Box<SubmitHeader>,
-        pack: SpooledTempFile,
-        user: String,
-    },
-    /// Content that is not in the cache is read from its source.
-    Upload(Vec<(Pointer, Option<Source>)>),
-    /// Into the cache.
-    Download(Vec<Pointer>),
-}
-
-/// What the network has to say.
-pub enum Report {
-    Access(Access),
-    /// To the fetch or submit.
-    Answer(Result<Answer, Problem>),
-    /// From the watch.
-    Pushed(Update),
-    WatchOpened,
-    WatchBroke,
-    Uploaded(Vec<(Pointer, Transfer)>),
-    Downloaded(Vec<(Pointer, Transfer)>),
-}
-
-pub enum Answer {
-    /// With its whole pack.
-    Update(Update, Box<dyn Read + Send>),
-    Accepted(Accepted),
-    Refused(Vec<Violation>),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Transfer {
-    Done,
-    /// The sending side does not have that content, or no longer does.
-    Gone,
-    Refused(String),
-    /// Trying again may work.
-    Failed(Problem),
 }

@@ -3,85 +3,116 @@
 use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::Update;
 
-use super::submit::Attempt;
-use super::{Engine, Job, take_due};
+use super::timer::Backoff;
 
-const FIRST_DELAY: u64 = 100;
-const LONGEST_DELAY: u64 = 5000;
+const MAX_DEFERRED: usize = 64;
 
-#[derive(Default)]
-pub struct Backoff {
-    failures: u32,
-    pub until: Option<u64>,
-}
-
-impl Backoff {
-    pub fn fail(&mut self, now: u64) {
-        self.until = Some(now + (FIRST_DELAY << self.failures.min(16)).min(LONGEST_DELAY));
-        self.failures += 1;
-    }
-
-    pub fn is_over(&mut self, now: u64) -> bool {
-        take_due(&mut self.until, now);
-        self.until.is_none()
-    }
-}
-
-pub struct Call {
-    /// How many barriers there had been when it began.
-    pub epoch: u64,
-    /// None for a fetch.
-    pub attempt: Option<Attempt>,
+struct Request {
+    /// How many barriers there had been when it began. Its answer is news enough for those.
+    epoch: u64,
+    is_submit: bool,
 }
 
 #[derive(Default)]
 pub struct Link {
-    pub call: Option<Call>,
-    /// The head may have moved unseen, perhaps by a submit of ours whose answer was lost.
-    pub must_fetch: bool,
-    /// What the watch sent during the call.
-    pub deferred: Vec<Update>,
-    pub backoff: Backoff,
-    pub fetch_problem: Option<Problem>,
+    request: Option<Request>,
+    /// False while the head may have moved unseen, perhaps by a submit of ours whose answer was lost.
+    is_in_step: bool,
+    /// What the watch sent during the request.
+    deferred: Vec<Update>,
+    backoff: Backoff,
+    fetch_problem: Option<Problem>,
     /// It outlasts a fetch that works, as with a server whose disk is full.
-    pub submit_problem: Option<Problem>,
-    pub answered_epoch: Option<u64>,
-    pub failed_epoch: Option<u64>,
+    submit_problem: Option<Problem>,
+    answered_epoch: Option<u64>,
+    failed_epoch: Option<u64>,
 }
 
 impl Link {
-    pub fn new() -> Self {
-        Self { must_fetch: true, ..Self::default() }
-    }
-
     pub fn problem(&self) -> Option<&Problem> {
         self.fetch_problem.as_ref().or(self.submit_problem.as_ref())
     }
 
-    /// Whether only a person can help.
-    pub fn is_refused(&self) -> bool {
-        self.problem().is_some_and(|problem| !matches!(problem.code, Code::Unavailable | Code::Failed))
+    pub fn fetch_problem(&self) -> Option<&Problem> {
+        self.fetch_problem.as_ref()
+    }
+
+    /// Whether a request that began in this epoch or later was answered.
+    pub fn has_answered(&self, epoch: u64) -> bool {
+        self.answered_epoch >= Some(epoch)
+    }
+
+    /// Whether such a request failed in a way that only a person can mend.
+    pub fn has_refused(&self, epoch: u64) -> bool {
+        let is_final = |problem: &Problem| !matches!(problem.code, Code::Unavailable | Code::Failed);
+        self.problem().is_some_and(is_final) && self.failed_epoch >= Some(epoch)
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.request.is_some()
     }
 
     pub fn can_submit(&self) -> bool {
-        self.call.is_none() && !self.must_fetch
+        !self.is_busy() && self.is_in_step
+    }
+
+    pub fn begin_submit(&mut self, epoch: u64) {
+        self.request = Some(Request { epoch, is_submit: true });
+    }
+
+    /// Returns whether to fetch now: because the head is not known, or because an answer of epoch `wanted` is.
+    pub fn begin_fetch(&mut self, wanted: Option<u64>, epoch: u64, now: u64) -> bool {
+        self.backoff.expire(now);
+        let is_free = !self.is_busy() && self.backoff.deadline().is_none();
+        let begins = is_free && (!self.is_in_step || wanted > self.answered_epoch);
+        if begins {
+            (self.is_in_step, self.request) = (true, Some(Request { epoch, is_submit: false }));
+        }
+        begins
+    }
+
+    /// Ends the request, and returns what the watch sent meanwhile.
+    pub fn succeed(&mut self) -> Vec<Update> {
+        if let Some(Request { epoch, is_submit }) = self.request.take() {
+            (self.fetch_problem, self.answered_epoch) = (None, Some(epoch));
+            if is_submit || self.submit_problem.is_none() {
+                (self.submit_problem, self.backoff) = Default::default();
+            }
+        }
+        std::mem::take(&mut self.deferred)
+    }
+
+    pub fn fail(&mut self, problem: Problem, now: u64) {
+        let Some(Request { epoch, is_submit }) = self.request.take() else { return };
+        *(if is_submit { &mut self.submit_problem } else { &mut self.fetch_problem }) = Some(problem);
+        (self.is_in_step, self.failed_epoch) = (false, Some(epoch));
+        self.deferred.clear();
+        self.backoff.fail(now);
+    }
+
+    /// Returns the update unless it must wait for the answer to a request.
+    pub fn pass_pushed(&mut self, update: Update) -> Option<Update> {
+        match self.request {
+            None => return Some(update),
+            Some(_) if self.deferred.len() < MAX_DEFERRED => self.deferred.push(update),
+            Some(_) => self.lose_step(),
+        }
+        None
+    }
+
+    pub fn lose_step(&mut self) {
+        self.is_in_step = false;
+    }
+
+    pub fn forget_submit_problem(&mut self) {
+        self.submit_problem = None;
+    }
+
+    pub fn retry_now(&mut self) {
+        self.backoff = Backoff::default();
     }
 
     pub fn deadline(&self) -> Option<u64> {
-        self.backoff.until
-    }
-}
-
-impl Engine {
-    pub(super) fn fetch_if_needed(&mut self) {
-        let is_free = self.link.backoff.is_over(self.host.now()) && self.link.call.is_none();
-        if self.state.queue.is_empty() {
-            self.link.submit_problem = None;
-        }
-        if is_free && (self.link.must_fetch || self.barriers.head_wanted_since() > self.link.answered_epoch) {
-            self.link.must_fetch = false;
-            self.link.call = Some(Call { epoch: self.barriers.epoch, attempt: None });
-            self.jobs.push(Job::Fetch(self.position()));
-        }
+        self.backoff.deadline()
     }
 }

@@ -1,150 +1,170 @@
 //! Which large content is on its way, and what became of the rest.
 
 use std::collections::{HashMap, HashSet};
-use std::io;
 
 use ws_shared::lfs::pointer::Pointer;
+use ws_shared::path::WsPath;
 use ws_shared::problem::Problem;
-use ws_shared::rebase::{Content, Contents};
 
-use super::link::Backoff;
-use super::{Engine, Job, Transfer};
-use crate::folder::Folder;
-use crate::lfs::cache::Cache;
+use super::timer::Backoff;
 use crate::lfs::transfer::LARGE;
 use crate::state::Source;
 
 const SMALL_PER_JOB: usize = 500;
 
-#[derive(Default)]
-pub struct Transfers {
-    pub uploading: HashSet<Pointer>,
-    pub downloading: HashSet<Pointer>,
+/// How an upload or a download ended.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Transfer {
+    Done,
+    /// The sending side does not have that content, or no longer does.
+    Gone,
+    Refused(String),
+    /// Trying again may work.
+    Failed(Problem),
+}
+
+#[derive(Clone, Default)]
+pub struct Outcomes {
     /// How uploads ended, for as long as the queue has a use for it.
     pub uploaded: HashMap<Pointer, Transfer>,
     /// What the server said it does not have.
     pub gone: HashSet<Pointer>,
-    pub backoff: Backoff,
-    pub problem: Option<Problem>,
 }
 
-impl Transfers {
-    pub fn is_moving(&self, pointer: &Pointer) -> bool {
-        self.uploading.contains(pointer) || self.downloading.contains(pointer)
-    }
-
-    pub fn is_idle(&self) -> bool {
-        self.uploading.is_empty() && self.downloading.is_empty()
-    }
-
-    pub fn forget_outcomes(&mut self) {
-        self.uploaded.clear();
-        self.gone.clear();
-    }
-
-    pub fn deadline(&self) -> Option<u64> {
-        self.backoff.until
-    }
+#[derive(Default)]
+pub struct Transfers {
+    uploading: HashSet<Pointer>,
+    /// From the server, or from a file in the folder.
+    arriving: HashSet<Pointer>,
+    /// The files that content is being copied from.
+    lenders: HashMap<WsPath, Pointer>,
+    /// Content that was not in the file where it was expected.
+    not_copied: HashSet<Pointer>,
+    outcomes: Outcomes,
+    backoff: Backoff,
+    problem: Option<Problem>,
 }
 
 /// A large transfer is a job of its own, so that nothing else waits for it.
-fn jobs<T: Clone>(items: Vec<T>, size: impl Fn(&T) -> u64) -> Vec<Vec<T>> {
+fn batches<T: Clone>(items: Vec<T>, size: impl Fn(&T) -> u64) -> Vec<Vec<T>> {
     let (large, small): (Vec<_>, Vec<_>) = items.into_iter().partition(|item| size(item) >= LARGE);
     small.chunks(SMALL_PER_JOB).chain(large.chunks(1)).map(<[T]>::to_vec).collect()
 }
 
-impl Engine {
-    pub(super) fn upload(&mut self, mut wanted: Vec<(Pointer, Option<Source>)>) {
-        if self.transfers.backoff.until.is_none() {
-            wanted.retain(|(pointer, _)| self.transfers.uploading.insert(*pointer));
-            self.jobs.extend(jobs(wanted, |(pointer, _)| pointer.size).into_iter().map(Job::Upload));
-        }
+impl Transfers {
+    /// Whether asking for it again would do nothing: it is on its way, or transfers pause after a failure.
+    pub fn is_awaited(&self, pointer: &Pointer) -> bool {
+        self.is_pausing() || self.uploading.contains(pointer) || self.arriving.contains(pointer)
     }
 
-    pub(super) fn download(&mut self, mut wanted: Vec<Pointer>) {
-        if self.transfers.backoff.until.is_none() {
-            wanted.retain(|pointer| self.transfers.downloading.insert(*pointer));
-            self.jobs.extend(jobs(wanted, |pointer| pointer.size).into_iter().map(Job::Download));
-        }
+    fn is_pausing(&self) -> bool {
+        self.backoff.deadline().is_some()
     }
 
-    pub(super) fn resume_transfers(&mut self) {
-        if self.transfers.backoff.until.is_some() && self.transfers.backoff.is_over(self.host.now()) {
-            self.send_soon();
-            self.land_soon();
-        }
+    pub fn is_idle(&self) -> bool {
+        self.uploading.is_empty() && self.arriving.is_empty()
     }
 
-    pub(super) fn take_uploads(&mut self, results: Vec<(Pointer, Transfer)>) {
-        self.note_progress(&results);
+    pub fn outcomes(&self) -> &Outcomes {
+        &self.outcomes
+    }
+
+    pub fn problem(&self) -> Option<&Problem> {
+        self.problem.as_ref()
+    }
+
+    /// Returns the jobs to start.
+    pub fn upload(&mut self, mut wanted: Vec<(Pointer, Option<Source>)>) -> Vec<Vec<(Pointer, Option<Source>)>> {
+        wanted.retain(|(pointer, _)| !self.is_pausing() && self.uploading.insert(*pointer));
+        batches(wanted, |(pointer, _)| pointer.size)
+    }
+
+    /// Returns the jobs to start.
+    pub fn download(&mut self, mut wanted: Vec<Pointer>) -> Vec<Vec<Pointer>> {
+        wanted.retain(|pointer| !self.is_pausing() && self.arriving.insert(*pointer));
+        batches(wanted, |pointer| pointer.size)
+    }
+
+    /// Returns whether to start copying content from a file in the folder, which spares a download.
+    pub fn begin_copy(&mut self, pointer: Pointer, lender: &WsPath) -> bool {
+        let begins = !self.not_copied.contains(&pointer) && self.arriving.insert(pointer);
+        self.lenders.extend(begins.then(|| (lender.clone(), pointer)));
+        begins
+    }
+
+    pub fn end_copy(&mut self, pointer: Pointer, lender: &WsPath, has_worked: bool) {
+        self.arriving.remove(&pointer);
+        self.lenders.remove(lender);
+        self.not_copied.extend((!has_worked).then_some(pointer));
+    }
+
+    /// What is being copied from this file, which must stay until that is done.
+    pub fn lent_by(&self, path: &WsPath) -> Option<Pointer> {
+        self.lenders.get(path).copied()
+    }
+
+    pub fn take_uploads(&mut self, results: Vec<(Pointer, Transfer)>, now: u64) {
+        self.note_progress(&results, now);
         for (pointer, result) in results {
-            self.transfers.uploading.remove(&pointer);
+            self.uploading.remove(&pointer);
             if !matches!(result, Transfer::Failed(_)) {
-                self.transfers.gone.remove(&pointer);
-                self.transfers.uploaded.insert(pointer, result);
+                self.outcomes.gone.remove(&pointer);
+                self.outcomes.uploaded.insert(pointer, result);
             }
         }
     }
 
-    pub(super) fn take_downloads(&mut self, results: Vec<(Pointer, Transfer)>) {
-        self.note_progress(&results);
-        self.chores.cache_grew = true;
+    /// Returns those that failed for now.
+    pub fn take_downloads(&mut self, results: Vec<(Pointer, Transfer)>, now: u64) -> HashMap<Pointer, Problem> {
+        self.note_progress(&results, now);
+        let mut failures = HashMap::new();
         for (pointer, result) in results {
-            self.transfers.downloading.remove(&pointer);
+            self.arriving.remove(&pointer);
+            self.not_copied.remove(&pointer);
             match result {
                 Transfer::Done => {}
-                Transfer::Gone | Transfer::Refused(_) => drop(self.transfers.gone.insert(pointer)),
-                Transfer::Failed(problem) => drop(self.landing.failed_downloads.insert(pointer, problem)),
+                Transfer::Gone | Transfer::Refused(_) => self.outcomes.gone.extend([pointer]),
+                Transfer::Failed(problem) => failures.extend([(pointer, problem)]),
             }
         }
-        self.land_soon();
+        failures
     }
 
-    fn note_progress(&mut self, results: &[(Pointer, Transfer)]) {
-        let failure = results
+    fn note_progress(&mut self, results: &[(Pointer, Transfer)], now: u64) {
+        self.problem = results
             .iter()
-            .find_map(|(_, result)| if let Transfer::Failed(problem) = result { Some(problem) } else { None });
-        self.transfers.problem = failure.cloned();
-        match failure {
-            Some(_) => self.transfers.backoff.fail(self.host.now()),
-            None => self.transfers.backoff = Backoff::default(),
-        }
-        self.send_soon();
-    }
-}
-
-/// Large content for a merge: from the cache, else from the file that it was captured from, else later.
-pub struct Stock<'a> {
-    pub folder: &'a Folder,
-    pub cache: &'a Cache,
-    pub gone: &'a HashSet<Pointer>,
-    pub sources: &'a HashMap<Pointer, Source>,
-    pub wanted: Vec<Pointer>,
-    /// What merges made.
-    pub made: HashSet<Pointer>,
-    pub was_used: bool,
-}
-
-impl Contents for Stock<'_> {
-    fn open(&mut self, pointer: Pointer) -> io::Result<Content> {
-        self.was_used = true;
-        let from_folder = || {
-            self.sources
-                .get(&pointer)
-                .map_or(Ok(false), |source| self.cache.copy_in(self.folder, source.place(), pointer))
-        };
-        if self.cache.has(pointer) || from_folder()? {
-            Ok(Content::Ready(Box::new(std::fs::File::open(self.cache.path(pointer))?)))
-        } else if self.gone.contains(&pointer) {
-            Ok(Content::Gone)
-        } else {
-            self.wanted.push(pointer);
-            Ok(Content::Later)
+            .find_map(|(_, result)| if let Transfer::Failed(problem) = result { Some(problem.clone()) } else { None });
+        match self.problem {
+            Some(_) => self.backoff.fail(now),
+            None => self.retry_now(),
         }
     }
 
-    fn store(&mut self, content: &mut dyn io::Read) -> io::Result<Pointer> {
-        self.was_used = true;
-        self.cache.store(content).inspect(|pointer| self.made.extend([*pointer]))
+    pub fn forget_uploads(&mut self, mut chosen: impl FnMut(&Pointer, &Transfer) -> bool) {
+        self.outcomes.uploaded.retain(|pointer, result| !chosen(pointer, result));
+    }
+
+    /// So that the server is asked again. With none, for all content.
+    pub fn forget_gone(&mut self, pointer: Option<Pointer>) {
+        match pointer {
+            Some(pointer) => drop(self.outcomes.gone.remove(&pointer)),
+            None => self.outcomes.gone.clear(),
+        }
+    }
+
+    pub fn forget_problem(&mut self) {
+        self.problem = None;
+    }
+
+    pub fn retry_now(&mut self) {
+        self.backoff = Backoff::default();
+    }
+
+    pub fn expire_pause(&mut self, now: u64) {
+        self.backoff.expire(now);
+    }
+
+    pub fn deadline(&self) -> Option<u64> {
+        self.backoff.deadline()
     }
 }

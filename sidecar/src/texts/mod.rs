@@ -1,8 +1,8 @@
 //! `_workspace/manifest.jsonl` and `_workspace/text/`, kept by a task of their own so that saving never waits for them.
 
-mod keeper;
 mod ledger;
 mod plan;
+mod updater;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -46,7 +46,7 @@ impl Texts {
     pub fn start(runtime: &Handle, session: Arc<Session>, folder: Arc<Folder>, budget: u64) -> Self {
         let ((wanted, wishes), (publisher, manifest)) =
             (watch::channel(Wanted::default()), watch::channel(Arc::default()));
-        let task = runtime.spawn(keeper::run(session, folder, budget, wishes, publisher));
+        let task = runtime.spawn(updater::run(session, folder, budget, wishes, publisher));
         Self { wanted, manifest, _task: AbortOnDropHandle::new(task) }
     }
 

@@ -19,6 +19,7 @@ mod postgres;
 mod process;
 mod relay;
 pub mod s3;
+mod stall;
 mod visitor;
 mod world;
 
@@ -40,6 +41,7 @@ pub use postgres::Postgres;
 pub use process::{Daemon, Ran, Run, peak_memory, program, signal, use_programs_in};
 pub use relay::Relay;
 pub use s3::{S3, S3Kind};
+pub use stall::{Stall, can_stall};
 pub use visitor::{Reply, Visitor};
 pub use world::{World, free_address};
 

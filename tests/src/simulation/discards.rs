@@ -18,7 +18,7 @@ impl Simulation<'_> {
         }
         let (pattern, before) = (self.shared.pick(&unsaved), sandbox.agent.borrow().files());
         self.shared.say(format!("{who}: discards {pattern}"));
-        let done = sandbox.discard(pattern);
+        let done = self.discard(who, pattern);
         let given_up = match &done {
             Some(paths) => self.marks_given_up(who, &before, |path| paths.iter().any(|one| one == path)),
             None => self.marks_given_up(who, &before, |path| is_within(path, pattern)),
@@ -29,6 +29,24 @@ impl Simulation<'_> {
             self.check_reset(who, &paths, status.change as usize);
             self.withdraw(who, &given_up, &paths);
         }
+    }
+
+    /// The paths that it reports as discarded, or none if the sidecar dies of it.
+    fn discard(&mut self, who: usize, pattern: &str) -> Option<Vec<String>> {
+        let (life, plan) = (self.sandboxes[who].life, self.sandboxes[who].plan.clone());
+        let mut command = self.sandboxes[who].begin_discard(pattern)?;
+        plan.borrow_mut().is_agent_waiting = true;
+        self.work(who);
+        let mut done = None;
+        while self.sandboxes[who].life == life {
+            done = self.sandboxes[who].discarded(&mut command);
+            if done.is_some() {
+                break;
+            }
+            assert!(self.deliver_task_of(who), "{who}'s discard waits for nothing");
+        }
+        plan.borrow_mut().is_agent_waiting = false;
+        done
     }
 
     /// The lines that only the discarded files held here, and those that late writes were still to bring to them.
@@ -50,11 +68,13 @@ impl Simulation<'_> {
             return;
         }
         let (ledger, history) = (self.shared.ledger.borrow(), self.shared.history.borrow());
+        // A worker may have stored a newer head meanwhile.
+        let last = self.sandboxes[who].status().unwrap().change as usize;
         let ours = self.sandboxes[who].agent.borrow().files();
         let version = |files: &Tree, path| files.get(path).map(|(mode, file)| (*mode, ledger.content(file).to_vec()));
         for path in paths {
             assert!(
-                version(&ours, path) == version(&history.heads[change], path),
+                history.heads[change..=last].iter().any(|head| version(&ours, path) == version(head, path)),
                 "{who} has discarded {path}, and it is not as in change {change}"
             );
         }

@@ -163,7 +163,7 @@ fn simulate(
 
 impl Simulation<'_> {
     fn add_sandbox(&mut self, hydrates: bool, [exchange, leases]: [bool; 2]) {
-        let abilities = Abilities { exchange, leases, events: true };
+        let abilities = Abilities { exchange, leases, events: true, times: false };
         let sandbox = Sandbox::new(&self.shared, self.sandboxes.len(), self.server.sandboxes(), hydrates, abilities);
         self.sandboxes.push(sandbox);
     }

@@ -69,7 +69,21 @@ impl Simulation<'_> {
         if self.in_flight.is_empty() {
             return;
         }
-        let Message { sender, body } = self.in_flight.remove(self.shared.next_of(self.in_flight.len()));
+        self.deliver(self.shared.next_of(self.in_flight.len()));
+    }
+
+    /// Lets one of a folder's workers go on. Returns whether one had work.
+    pub(super) fn deliver_task_of(&mut self, who: usize) -> bool {
+        let is_task = |body: &Body| match body {
+            Body::Report(report) => matches!(**report, Report::Finished(_)),
+            other => matches!(other, Body::Other(Job::Task(_))),
+        };
+        let position = self.in_flight.iter().position(|message| message.sender.who == who && is_task(&message.body));
+        position.inspect(|position| self.deliver(*position)).is_some()
+    }
+
+    fn deliver(&mut self, position: usize) {
+        let Message { sender, body } = self.in_flight.remove(position);
         let who = sender.who;
         let (is_awaited, is_lost) =
             (sender.life == Some(self.sandboxes[who].life), self.is_server_down || self.shared.fault(6));
@@ -89,6 +103,12 @@ impl Simulation<'_> {
                 return;
             }
             Body::Other(_) if !is_awaited => return,
+            Body::Other(Job::Task(task)) => {
+                self.shared.say(format!("{who}: a worker does '{}'", task.name));
+                task.run()
+            }
+            Body::Other(Job::GiveBackTurn(_)) if is_lost => return,
+            Body::Other(Job::GiveBackTurn(unit)) => return self.give_back_turn(who, &unit),
             Body::Other(Job::Fetch(since)) => {
                 self.shared.say(format!("{who}: fetches"));
                 Report::Answer((!is_lost).then(|| self.server.fetch(since.as_ref())).ok_or_else(outage))
@@ -110,12 +130,16 @@ impl Simulation<'_> {
     }
 
     fn hand_over(&mut self, who: usize, report: Report) {
-        if matches!(&report, Report::Answer(Ok(Answer::Update(update, _))) if update.rejoin) {
+        let slow_tasks = self.sandboxes[who].plan.borrow().slow_tasks;
+        if matches!(&report, Report::Answer(Ok(Answer::Update(received))) if received.closing().rejoin) {
             self.shared.say(format!("{who}: is told to join anew"));
             self.begin_rejoin(who);
+            // The checks take this for the moment of joining, which comes only once the pack is stored.
+            self.sandboxes[who].plan.borrow_mut().slow_tasks = 0;
         }
         self.sandboxes[who].take_report(report);
         self.work(who);
+        self.sandboxes[who].plan.borrow_mut().slow_tasks = slow_tasks;
     }
 
     fn submit(&mut self, sender: Sender, header: &SubmitHeader, pack: &[u8]) {

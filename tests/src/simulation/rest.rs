@@ -18,9 +18,9 @@ impl Simulation<'_> {
         self.end_overdue_turn();
     }
 
-    pub(super) fn reform(&mut self, who: usize, form: Form) {
+    pub(super) fn convert(&mut self, who: usize, form: Form) {
         self.shared.say(format!("{who}: turn all files into {form:?}"));
-        self.sandboxes[who].reform(form);
+        self.sandboxes[who].convert(form);
     }
 
     /// The folder hears of the head, and gets an answer to all that it asks.
@@ -62,7 +62,7 @@ impl Simulation<'_> {
                 if std::mem::replace(&mut hydrated_at, state.clone()) == state {
                     return;
                 }
-                all.iter().for_each(|who| self.reform(*who, Form::Content));
+                all.iter().for_each(|who| self.convert(*who, Form::Content));
             }
         }
         self.fail_to_rest();

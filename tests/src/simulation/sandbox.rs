@@ -15,7 +15,7 @@ use ws_sidecar::folder::watch::Events;
 use ws_sidecar::folder::{Abilities, Folder};
 use ws_sidecar::state::{Access, Form, Source};
 use ws_sidecar::sync::status::{Status, SyncReport};
-use ws_sidecar::sync::{Engine, Host, Job, Options, Point, Report, SyncRequest};
+use ws_sidecar::sync::{Engine, FileCommand, Host, Job, Options, Point, Report, SyncRequest};
 
 use super::Shared;
 use super::agent::Agent;
@@ -46,6 +46,8 @@ pub struct Sandbox {
     engine: Option<Engine>,
     pub plan: Rc<RefCell<Plan>>,
     pub callers: Callers,
+    /// A `hydrate` or `dehydrate` whose caller still waits.
+    conversion: Option<FileCommand>,
     /// Counts starts. What was on its way to an earlier engine is lost.
     pub life: u32,
     /// Where the server's watch believes it to be.
@@ -60,7 +62,9 @@ pub struct Sandbox {
 pub struct Plan {
     pub crash_after_swap: Option<String>,
     /// The agent waits for a command of its own, and so writes nothing.
-    is_agent_waiting: bool,
+    pub is_agent_waiting: bool,
+    /// How many tasks in a hundred are delayed like a message. The rest run at once.
+    pub slow_tasks: usize,
 }
 
 struct Hooks {
@@ -138,6 +142,7 @@ impl Sandbox {
             engine: None,
             plan: Rc::default(),
             callers: Callers::default(),
+            conversion: None,
             life: 0,
             watched_from: None,
             may_be_ahead: false,
@@ -149,6 +154,7 @@ impl Sandbox {
         self.shared.say(format!("{number}: is a copy of {}", self.number));
         let mut twin = Self::with(&self.shared, number, parent, self.options.clone(), self.actor().user);
         (twin.may_be_ahead, twin.has_rejoined) = (self.may_be_ahead, self.has_rejoined);
+        twin.plan.borrow_mut().slow_tasks = self.plan.borrow().slow_tasks;
         copy_tree(&self.root, &twin.root);
         twin
     }
@@ -160,6 +166,7 @@ impl Sandbox {
     pub fn crash(&mut self) {
         self.shared.say(format!("{}: stops", self.number));
         (self.life, self.watched_from, self.callers) = (self.life + 1, None, Callers::default());
+        self.conversion = None;
         self.close();
     }
 
@@ -189,9 +196,6 @@ impl Sandbox {
     }
 
     fn with_engine<T>(&mut self, work: impl FnOnce(&mut Engine) -> anyhow::Result<T>) -> Option<T> {
-        if self.callers.are_waiting() && !self.status()?.held.is_empty() {
-            self.callers.note_hold();
-        }
         let result = work(self.engine.as_mut()?);
         self.survive(result)
     }
@@ -211,6 +215,10 @@ impl Sandbox {
         self.engine.as_ref().unwrap().is_sync_over(id)
     }
 
+    pub fn is_captured(&self, id: SyncId) -> bool {
+        self.engine.as_ref().unwrap().is_captured(id)
+    }
+
     pub fn end_sync(&mut self, id: SyncId) -> SyncReport {
         self.engine.as_mut().unwrap().end_sync(id)
     }
@@ -220,16 +228,19 @@ impl Sandbox {
         self.engine.as_mut().unwrap().pause();
     }
 
-    pub fn reform(&mut self, form: Form) {
-        self.command(|engine| engine.begin_reform(&[String::new()], form).map(drop));
+    pub fn convert(&mut self, form: Form) {
+        self.conversion = self.command(|engine| engine.begin_conversion(&[String::new()], form));
     }
 
-    /// The paths that it reports as discarded, or none if the sidecar dies of it.
-    pub fn discard(&mut self, pattern: &str) -> Option<Vec<String>> {
-        self.plan.borrow_mut().is_agent_waiting = true;
-        let report = self.command(|engine| engine.discard(&[pattern.to_owned()]));
-        self.plan.borrow_mut().is_agent_waiting = false;
-        Some(report?.map(|report| report.paths).unwrap_or_default())
+    /// None if the sidecar dies of it.
+    pub fn begin_discard(&mut self, pattern: &str) -> Option<FileCommand> {
+        self.command(|engine| engine.begin_discard(&[pattern.to_owned()]))
+    }
+
+    /// The paths that it reports as discarded, once it is over.
+    pub fn discarded(&mut self, command: &mut FileCommand) -> Option<Vec<String>> {
+        let outcome = self.with_engine(|engine| engine.outcome(command))??;
+        Some(outcome.map(|report| report.paths).unwrap_or_default())
     }
 
     pub fn take_report(&mut self, report: Report) {
@@ -276,13 +287,38 @@ impl Sandbox {
         if !self.shared.fault(25) {
             self.hand_over_events();
         }
-        let mut all = Vec::new();
+        let (mut all, mut idle_steps) = (Vec::new(), 0);
         loop {
             match self.with_engine(Engine::step) {
-                Some(jobs) if jobs.is_empty() => return all,
-                Some(jobs) => all.extend(jobs),
+                Some(jobs) if jobs.is_empty() => {
+                    if self.engine.as_ref().and_then(Engine::deadline).is_none_or(|due| due > self.shared.now.get()) {
+                        break;
+                    }
+                    idle_steps += 1;
+                    assert!(idle_steps < 10, "{} steps without a pause, and does nothing", self.number);
+                }
+                Some(jobs) => all.extend(jobs.into_iter().filter_map(|job| self.run_if_quick(job))),
                 None => return Vec::new(),
             }
+        }
+        if let Some(mut conversion) = self.conversion.take()
+            && let Some(None) = self.with_engine(|engine| engine.outcome(&mut conversion))
+        {
+            self.conversion = Some(conversion);
+        }
+        all
+    }
+
+    /// Returns the job if it is left to the schedule.
+    fn run_if_quick(&mut self, job: Job) -> Option<Job> {
+        match job {
+            Job::Task(task) if !self.shared.fault(self.plan.borrow().slow_tasks) => {
+                if self.engine.is_some() {
+                    self.take_report(task.run());
+                }
+                None
+            }
+            job => Some(job),
         }
     }
 
@@ -306,7 +342,8 @@ impl Sandbox {
         self.engine.as_ref().is_some_and(|engine| {
             is_idle
                 && engine.position().is_some()
-                && engine.dirty_paths().next().is_none()
+                && engine.changed_paths().next().is_none()
+                && engine.is_ready()
                 && engine.status().held.is_empty()
         })
     }

@@ -34,6 +34,7 @@ impl Simulation<'_> {
         let ignores = ignores && !restores;
         self.theme = Theme { upkeep, turns, runs, discards, restores, loses_state, ignores };
         shared.say(format!("{:?}", self.theme));
+        self.sandboxes.iter().for_each(|sandbox| sandbox.plan.borrow_mut().slow_tasks = *shared.pick(&[0, 10, 30, 60]));
         if self.theme.ignores {
             self.add_ignore_rule();
         }
@@ -54,7 +55,7 @@ impl Simulation<'_> {
             }
             84..87 if self.theme.upkeep => self.keep_up(*shared.pick(&[Upkeep::Compact, Upkeep::Collect])),
             84..92 => self.sync(who),
-            92..95 => self.reform(who, if shared.chance(70) { Form::Content } else { Form::Pointer }),
+            92..95 => self.convert(who, if shared.chance(70) { Form::Content } else { Form::Pointer }),
             95 | 96 => self.sandboxes[who].crash(),
             97 if self.sandboxes.len() < 5 => self.resume_twice(who),
             97..100 => {

@@ -21,7 +21,7 @@ use ws_daemon::storage::{Locations, Storage};
 use ws_daemon::support::streams::Sink;
 use ws_shared::lfs::pointer::Pointer;
 use ws_shared::proto::{Actor, Change, Head, Position, Project, SubmitHeader, Update, role};
-use ws_sidecar::sync::Answer;
+use ws_sidecar::sync::{Answer, Received};
 
 use super::agent::{FILE_SIZE, INLINE_SIZE};
 use super::interference::{CRASH, Event, Interfering};
@@ -224,8 +224,10 @@ impl Server {
     }
 
     pub fn fetch(&self, since: Option<&Position>) -> Answer {
-        let (update, pack) = self.update(since);
-        Answer::Update(update, Box::new(Cursor::new(pack)))
+        let ((update, pack), mut received) =
+            (self.update(since), Received::new(|| tempfile::spooled_tempfile(usize::MAX)));
+        received.add(Update { pack: pack.into(), ..update }).unwrap();
+        Answer::Update(Box::new(received))
     }
 
     pub fn brief_update(&self, since: &Position) -> Update {

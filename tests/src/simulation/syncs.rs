@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ws_shared::conflict;
 use ws_sidecar::sync::status::SyncReport;
 
 use super::Simulation;
@@ -33,7 +32,6 @@ struct Sync {
     head: Option<usize>,
     /// How many changes the agent had made by the call.
     changed: usize,
-    has_met_hold: bool,
 }
 
 enum Purpose {
@@ -60,19 +58,9 @@ impl Callers {
         self.run.is_some() || self.syncs.iter().any(|sync| matches!(sync.purpose, Purpose::BeforeRun))
     }
 
-    pub fn note_hold(&mut self) {
-        self.syncs.iter_mut().for_each(|sync| sync.has_met_hold = true);
-    }
-
     pub fn forget_heads(&mut self) {
         self.syncs.iter_mut().for_each(|sync| sync.head = None);
     }
-}
-
-/// A flaw of the engine: a sync does not wait for a held file that is to be read again, or for a late write that was
-/// put back in the folder as a conflict copy. Both are pending then, and neither is saved.
-fn may_overlook_a_hold(sync: &Sync, report: &SyncReport) -> bool {
-    report.status.pending.iter().any(|path| sync.has_met_hold || conflict::original_of(path).is_some())
 }
 
 impl Simulation<'_> {
@@ -105,25 +93,29 @@ impl Simulation<'_> {
             written: shared.ledger.borrow().marks_of(who),
             head: Some(shared.history.borrow().last_number()),
             changed,
-            has_met_hold: false,
         });
     }
 
     pub(super) fn answer_syncs(&mut self, who: usize) {
+        // The ledger learns what a discard gave up only at its end.
+        if self.sandboxes[who].plan.borrow().is_agent_waiting {
+            return;
+        }
         for sync in std::mem::take(&mut self.sandboxes[who].callers.syncs) {
             let sandbox = &mut self.sandboxes[who];
-            if !sandbox.is_sync_over(sync.id) && self.shared.now.get() < sync.gives_up_at {
+            // A command starts only once all earlier writes are read.
+            let may_give_up = !matches!(sync.purpose, Purpose::BeforeRun) || sandbox.is_captured(sync.id);
+            if !(sandbox.is_sync_over(sync.id) || may_give_up && self.shared.now.get() >= sync.gives_up_at) {
                 sandbox.callers.syncs.push(sync);
                 continue;
             }
             let report = sandbox.end_sync(sync.id);
             let has_landed = !sync.only_saves && report.not_landed.is_none();
             self.shared.say(format!("{who}: ends sync {}: saved {}, landed {has_landed}", sync.id, report.is_saved));
-            if report.is_saved && !may_overlook_a_hold(&sync, &report) {
+            if report.is_saved {
                 self.check_saved(who, &sync);
             }
-            // A flaw of the engine: a run that began meanwhile keeps files from landing, and the report hides that.
-            if has_landed && self.sandboxes[who].callers.run.is_none() {
+            if has_landed {
                 self.check_landed(who, &sync, &report);
             }
             match &sync.purpose {

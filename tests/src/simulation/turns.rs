@@ -77,6 +77,15 @@ impl Simulation<'_> {
         }
     }
 
+    pub(super) fn give_back_turn(&mut self, who: usize, unit: &str) {
+        self.shared.say(format!("{who}: gives back the turn of {unit}"));
+        let actor = self.sandboxes[who].actor();
+        match &self.line.turn {
+            Some(turn) if turn.actor == actor && turn.unit == unit => self.end_turn(),
+            _ => self.server.end_turn(actor, unit),
+        }
+    }
+
     pub(super) fn end_turn(&mut self) {
         if let Some(Turn { actor, unit, .. }) = self.line.turn.take() {
             self.shared.say(format!("the turn of {unit} ends"));

@@ -1,0 +1,151 @@
+//! The ground that all parts stand on: the folder, the index, the head and the project's settings.
+
+use std::cell::RefCell;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+use ws_shared::git::tree::Snapshot;
+use ws_shared::git::{ObjectId, Version};
+use ws_shared::lfs::pointer::Pointer;
+use ws_shared::path::WsPath;
+use ws_shared::problem::Problem;
+use ws_shared::proto::{Head, Position, Project};
+use ws_shared::settings::{Globs, Settings};
+
+use super::host::{Host, Options};
+use crate::folder::cache::Cache;
+use crate::folder::ignore::holds_rules;
+use crate::folder::{Folder, Lost, Place, Stat};
+use crate::state::{Entry, Log, ObjectStore, State};
+
+/// All that a worker may touch.
+#[derive(Clone)]
+pub struct Disk {
+    pub folder: Arc<Folder>,
+    pub cache: Cache,
+    pub objects: ObjectStore,
+    pub log: Log,
+}
+
+/// Which large files are fetched without being asked for.
+#[derive(Default)]
+pub struct HydrationRules {
+    under: u64,
+    globs: [Globs; 2],
+}
+
+impl HydrationRules {
+    pub fn cover(&self, path: &WsPath, pointer: Pointer) -> bool {
+        pointer.size < self.under || self.globs.iter().any(|globs| globs.covers(path)) || holds_rules(path.name())
+    }
+}
+
+pub struct Context {
+    pub host: Box<dyn Host>,
+    pub options: Options,
+    pub disk: Disk,
+    pub state: State,
+    pub settings: Arc<Settings>,
+    pub hydration: Arc<HydrationRules>,
+    head_tree: RefCell<Snapshot>,
+}
+
+impl Context {
+    pub fn open(path: &Path, options: Options, host: impl FnOnce(&Folder) -> Result<Box<dyn Host>>) -> Result<Self> {
+        let folder = Arc::new(Folder::open(path, options.abilities)?);
+        let state = State::open(&folder.state_path())?;
+        let (known, wanted) = (&state.meta.project.name, &options.project);
+        if !known.is_empty() && known != wanted {
+            let message = format!("{} belongs to project '{known}', not '{wanted}'", path.display());
+            return Err(Problem::invalid(message, "use another folder, or remove its .ws to join its files").into());
+        }
+        let tree = state.meta.head.as_ref().map_or(Ok(ObjectId::EMPTY_TREE), Head::tree_id)?;
+        let mut cx = Self {
+            host: host(&folder)?,
+            disk: Disk { cache: Cache::open(&folder)?, folder, objects: state.objects.clone(), log: state.log.clone() },
+            settings: Arc::default(),
+            hydration: Arc::default(),
+            head_tree: Snapshot::new(tree).into(),
+            options,
+            state,
+        };
+        cx.set_project(cx.state.meta.project.clone());
+        Ok(cx)
+    }
+
+    pub fn now(&self) -> u64 {
+        self.host.now()
+    }
+
+    pub fn folder(&self) -> &Folder {
+        &self.disk.folder
+    }
+
+    /// None also if it cannot be looked at.
+    pub fn stat(&self, path: &WsPath) -> Option<Stat> {
+        self.folder().stat(Place::Path(path)).ok().flatten()
+    }
+
+    pub fn entry(&self, path: &WsPath) -> Option<Entry> {
+        self.state.index.get(path).copied()
+    }
+
+    pub fn set_entry(&mut self, path: &WsPath, entry: Option<Entry>) {
+        match entry {
+            Some(entry) => self.state.index.insert(path.clone(), entry),
+            None => drop(self.state.index.remove(path)),
+        }
+    }
+
+    pub fn pointer(&self, version: Option<Version>) -> Result<Option<Pointer>> {
+        use ws_shared::git::Objects;
+        Ok(version.map(|version| self.state.objects.pointer(version)).transpose()?.flatten())
+    }
+
+    pub fn set_project(&mut self, project: Project) {
+        self.settings = Arc::new(Settings::of(&project));
+        self.hydration = Arc::new(HydrationRules {
+            under: self.options.hydrate_under.max(self.settings.hydrate_under),
+            globs: [self.options.hydrate.clone(), Globs::new(&self.settings.hydrate).unwrap_or_default()],
+        });
+        self.state.meta.project = project;
+    }
+
+    /// Returns the old one.
+    pub fn set_head(&mut self, head: Option<Head>) -> Result<Option<Head>> {
+        self.head_tree = Snapshot::new(head.as_ref().map_or(Ok(ObjectId::EMPTY_TREE), Head::tree_id)?).into();
+        Ok(std::mem::replace(&mut self.state.meta.head, head))
+    }
+
+    pub fn head_tree(&self) -> ObjectId {
+        self.head_tree.borrow().root()
+    }
+
+    pub fn head_file(&self, path: &WsPath) -> Result<Option<Version>> {
+        Ok(self.head_tree.borrow_mut().file(&self.state.objects, path.as_str())?)
+    }
+
+    /// The number of the head's change.
+    pub fn change(&self) -> u64 {
+        self.state.meta.head.as_ref().map_or(0, |head| head.change)
+    }
+
+    pub fn position(&self) -> Option<Position> {
+        self.state.meta.head.as_ref().map(|head| head.position(&self.state.meta.project.id))
+    }
+
+    pub fn user(&self) -> Option<&str> {
+        self.state.meta.access.as_ref().map(|access| access.actor.user.as_str())
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.state.meta.access.as_ref().is_some_and(|access| !access.may_write)
+    }
+
+    /// Missing files mean deletions only while this holds.
+    pub fn check_in_place(&self) -> Result<(), Lost> {
+        self.folder().check_in_place()?;
+        if self.state.is_in_place() { Ok(()) } else { Err(Lost::State) }
+    }
+}

@@ -1,0 +1,117 @@
+//! What to remember of a swap, so that a later write from an outdated copy can be told from a revert.
+//!
+//! The same rule serves a swap that was just made and one that a restart finds done.
+
+use ws_shared::rebase::Landed;
+
+use crate::state::{Arrival, Form, SwapRecord};
+
+/// For this long, a write that undoes what landed is reported, read or not.
+pub const RECENT: u64 = 5 * 60 * 1000;
+/// Each takes one of the kernel's watches.
+const MAX_ARRIVALS: usize = 8192;
+const MAX_EARLIER: usize = 3;
+
+pub struct Facts<'a> {
+    pub swap: &'a SwapRecord,
+    /// The path's arrival so far.
+    pub last: Option<&'a Arrival>,
+    /// Nothing read the file that the swap replaces.
+    pub was_unread: bool,
+    /// How many arrivals the folder has.
+    pub count: usize,
+    pub now: u64,
+}
+
+/// Its `untouched` is for the caller to fill in.
+pub fn arrival(Facts { swap, last, was_unread, count, now }: Facts) -> Option<Arrival> {
+    let (old, new) = (swap.old, swap.new.filter(|new| !swap.is_first && !swap.discards && !new.version.is_link())?);
+    if old.is_some_and(|old| old.version.id == new.version.id) {
+        return last
+            .map(|last| Arrival { landed: Landed { unread: was_unread, ..last.landed.clone() }, ..last.clone() });
+    }
+    // A new file replaces nothing that a writer could have in mind, so changed files come first.
+    if last.is_none() && count >= if old.is_some() { MAX_ARRIVALS } else { MAX_ARRIVALS / 4 } {
+        return None;
+    }
+    // RACE: even an unread file may be open in a reader that has yet to read, so it stays a candidate.
+    let mut earlier = Vec::from_iter(old.filter(|old| old.form == Form::Content).map(|old| old.version));
+    earlier.extend(last.filter(|_| was_unread).into_iter().flat_map(|last| &last.landed.earlier));
+    if earlier.len() > MAX_EARLIER {
+        earlier.remove(MAX_EARLIER - 1);
+    }
+    let (before, before_time) = last
+        .filter(|last| now.saturating_sub(last.before_time) < RECENT && last.landed.before.is_some())
+        .map_or((old.map(|old| old.version), now), |last| (last.landed.before, last.before_time));
+    let landed = Landed { change: swap.author.0, user: swap.author.1.to_string(), unread: true, earlier, before };
+    Some(Arrival { landed, time: now, before_time, untouched: (0, 0) })
+}
+
+#[cfg(test)]
+mod tests {
+    use ws_shared::git::{Mode, Version};
+
+    use super::super::examples::*;
+    use super::*;
+    use crate::state::Entry;
+
+    fn swap(old: Option<u8>, new: Option<u8>) -> SwapRecord {
+        let [old, new] = [old, new].map(|number| entry(number?, Form::Content));
+        SwapRecord {
+            path: path("a"),
+            old,
+            new,
+            discards: false,
+            is_first: false,
+            author: (7, "ben".into()),
+            undo: None,
+        }
+    }
+
+    fn after(swap: &SwapRecord, last: Option<&Arrival>, was_unread: bool, now: u64) -> Option<Arrival> {
+        arrival(Facts { swap, last, was_unread, count: 0, now })
+    }
+
+    #[test]
+    fn only_someone_elses_new_content_arrives() {
+        let link = Entry::unverified(Version { mode: Mode::Link, ..version(2) }, Form::Content);
+        let edit = swap(Some(1), Some(2));
+        for (case, swap, count, arrives) in [
+            ("an edit", edit.clone(), 0, true),
+            ("a new file", swap(None, Some(2)), 0, true),
+            ("a deletion", swap(Some(1), None), 0, false),
+            ("only another form", swap(Some(1), Some(1)), 0, false),
+            ("a link", SwapRecord { new: Some(link), ..edit.clone() }, 0, false),
+            ("a discard", SwapRecord { discards: true, ..edit.clone() }, 0, false),
+            ("a first attach", SwapRecord { is_first: true, ..edit.clone() }, 0, false),
+            ("a new file among many", swap(None, Some(2)), MAX_ARRIVALS / 4, false),
+            ("an edit among as many", edit.clone(), MAX_ARRIVALS / 4, true),
+            ("an edit among too many", edit, MAX_ARRIVALS, false),
+        ] {
+            let facts = Facts { swap: &swap, last: None, was_unread: false, count, now: 0 };
+            assert_eq!(arrival(facts).is_some(), arrives, "{case}");
+        }
+    }
+
+    #[test]
+    fn a_writer_may_have_in_mind_the_last_version_that_was_read_and_any_since() {
+        let first = after(&swap(Some(1), Some(2)), None, false, 0);
+        for (case, was_unread, now, earlier, before) in [
+            ("unread", true, 1, vec![version(2), version(1)], V1),
+            ("read", false, 1, vec![version(2)], V1),
+            ("read, long ago", false, RECENT, vec![version(2)], V2),
+        ] {
+            let second = after(&swap(Some(2), Some(3)), first.as_ref(), was_unread, now).unwrap();
+            assert_eq!(
+                second.landed,
+                Landed { change: 7, user: "ben".into(), unread: true, earlier, before },
+                "{case}"
+            );
+        }
+        let fifth =
+            (2..5).fold(first.clone(), |last, old| after(&swap(Some(old), Some(old + 1)), last.as_ref(), true, 1));
+        assert_eq!(fifth.unwrap().landed.earlier.into_iter().map(Some).collect::<Vec<_>>(), [Some(version(4)), V3, V1]);
+        let hydrated = after(&swap(Some(2), Some(2)), first.as_ref(), false, 9).unwrap();
+        assert_eq!((hydrated.landed.unread, hydrated.time, hydrated.landed.before), (false, 0, V1));
+    }
+}

@@ -1,0 +1,254 @@
+//! What the runner asks of the engine on behalf of `wsctl`. Before a command it hands over the events of all earlier
+//! writes, and it steps before it asks how one went.
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use anyhow::Result;
+use ws_shared::lfs::pointer::Pointer;
+use ws_shared::path::WsPath;
+use ws_shared::problem::Problem;
+
+use super::{Engine, Phase};
+use crate::folder::sample::Urgency;
+use crate::folder::{FileKind, Stamp};
+use crate::state::{Form, Notice, Source};
+use crate::sync::commands::barriers::{Barrier, BarrierId, SyncRequest};
+use crate::sync::commands::status::{self, View};
+use crate::sync::commands::{FileCommand, discard, hydrate};
+use crate::sync::incoming::landing::{Blocker, Wave, Wish};
+use crate::sync::status::{FilesReport, PathProblem, PathStatus, Status, SyncReport};
+
+impl Engine {
+    /// It ends a pause.
+    pub fn begin_sync(&mut self, request: SyncRequest) -> Result<BarrierId> {
+        if self.has_scanned() {
+            self.cx.check_in_place()?;
+            self.detector.look_at_hard_links(&self.cx)?;
+            self.retry_holds(|_| true)?;
+        }
+        if request.confirms_deletes {
+            self.captures.confirm_deletes();
+        }
+        self.retry_now();
+        Ok(self.barriers.begin(request))
+    }
+
+    /// Whether all that was written before it has been read, so that later writes cannot mix with it.
+    pub fn is_captured(&self, id: BarrierId) -> bool {
+        self.barriers.get(id).is_none_or(|barrier| barrier.is_before(self.captures.first_key()))
+    }
+
+    /// Whether waiting longer is of no use.
+    pub fn is_sync_over(&self, id: BarrierId) -> bool {
+        let Some(barrier) = self.barriers.get(id) else { return true };
+        let (only_saves, is_refused) = (barrier.request.only_saves, self.link.has_refused(id));
+        if barrier.is_sent(self.first_unsent()) {
+            return only_saves || is_refused || self.has_landed(barrier);
+        }
+        let is_hopeless = is_refused || self.cx.is_read_only() && (self.link.has_answered(id) || only_saves);
+        is_hopeless && (self.is_captured(id) || self.phase == Phase::AwaitingHead)
+    }
+
+    fn has_landed(&self, barrier: &Barrier) -> bool {
+        barrier.lands_through.is_some_and(|wave| !self.landing.is_landing(wave, true) && !self.landing.awaits_run(wave))
+    }
+
+    pub fn end_sync(&mut self, id: BarrierId) -> SyncReport {
+        self.review_debts();
+        let (barrier, status) = (self.barriers.end(id), self.status());
+        let is_sent = barrier.as_ref().is_some_and(|barrier| barrier.is_sent(self.first_unsent()));
+        let has_landed = match &barrier {
+            Some(barrier) if is_sent => self.has_landed(barrier),
+            _ => {
+                self.link.has_answered(id)
+                    && !self.landing.is_landing(Wave::MAX, true)
+                    && !self.landing.awaits_run(Wave::MAX)
+            }
+        };
+        let late = || Problem::failed("the newest change has not landed yet", "run it again, with a longer --timeout");
+        let not_landed = match barrier {
+            Some(barrier) if barrier.request.only_saves => None,
+            _ if has_landed => self.landing.failure(),
+            _ => Some(status.problem.clone().unwrap_or_else(late)),
+        };
+        SyncReport { is_saved: is_sent && status.held.is_empty(), not_landed, status }
+    }
+
+    /// Until the next sync, nothing lands and no unit closes.
+    pub fn pause(&mut self) {
+        self.barriers.pause();
+    }
+
+    /// `hydrate` or `dehydrate`.
+    pub fn begin_conversion(&mut self, patterns: &[String], form: Form) -> Result<FileCommand> {
+        let pointers = if form == Form::Content {
+            hydrate::uncaptured_pointers(&self.cx, self.paths(), patterns)
+        } else {
+            Vec::new()
+        };
+        if pointers.is_empty() {
+            return self.convert(patterns, form);
+        }
+        self.barriers.demand(Urgency::Quiet, None, false);
+        Ok(FileCommand { postponed: Some((patterns.to_vec(), form, pointers)), ..FileCommand::default() })
+    }
+
+    fn convert(&mut self, patterns: &[String], form: Form) -> Result<FileCommand> {
+        let command = hydrate::choose(&self.cx, self.paths(), patterns, form, self.barriers.is_paused())?;
+        for path in command.files.keys() {
+            if let Some(pointer) = self.cx.pointer(self.cx.entry(path).map(|entry| entry.version))? {
+                self.transfers.forget_gone(Some(pointer));
+            }
+            if !self.landing.is_discarding(path) {
+                self.landing.wish(path, Wish::Convert(form));
+            }
+        }
+        self.retry_now();
+        Ok(command)
+    }
+
+    pub fn begin_discard(&mut self, patterns: &[String]) -> Result<FileCommand> {
+        let chosen = match discard::choose(&self.cx, self.paths(), patterns) {
+            Ok(chosen) => chosen,
+            Err(problem) => return Ok(FileCommand::refused(problem)),
+        };
+        let mut command = FileCommand::default();
+        for (path, name) in chosen.misnamed {
+            match self.cx.folder().remove_name(path.rsplit_once('/').map_or("", |(folder, _)| folder), &name) {
+                Ok(()) => {
+                    self.detector.forget(&path);
+                    command.report.paths.push(path);
+                }
+                Err(error) => {
+                    let problem = Problem::failed(error.to_string(), "check its permissions, or remove it yourself");
+                    command.report.failed.push(PathProblem::new(path, problem));
+                }
+            }
+        }
+        // Newest first, so that the index ends where each chain began.
+        for queued in self.queue.remove_before(u64::MAX, |edit| chosen.paths.contains(edit.shown_path())) {
+            if let Source::Path(path) = &queued.source {
+                self.rewind(&queued);
+                self.detector.look_again(&self.cx, path)?;
+            }
+        }
+        // A late write to a file that a landing displaced is an edit of its path too.
+        let late = self.displaced.targets().filter(|(source, target)| {
+            chosen.paths.contains(*target) && self.queue.edits().all(|edit| edit.source != *source)
+        });
+        for source in late.map(|(source, _)| source).collect::<Vec<_>>() {
+            self.abandon_reading(&source);
+            if let Source::Displaced(slot) = source {
+                self.displaced.remove(slot);
+                self.tidy.throw_away([slot]);
+            }
+        }
+        for path in chosen.paths {
+            self.abandon_reading(&Source::Path(path.clone()));
+            let stat = self.cx.stat(&path).filter(|stat| stat.kind != FileKind::Folder);
+            self.landing.wish(&path, Wish::Discard(stat.map(|stat| stat.stamp())));
+            command.files.insert(path, 0);
+        }
+        Ok(command)
+    }
+
+    /// None while some file is still on its way.
+    pub fn outcome(&mut self, command: &mut FileCommand) -> Result<Option<Result<FilesReport, Problem>>> {
+        if let Some((patterns, form, pointers)) = &command.postponed {
+            if self.barriers.has_demand() || pointers.iter().any(|path| self.captures.has(&Source::Path(path.clone())))
+            {
+                return Ok(None);
+            }
+            *command = self.convert(patterns, *form)?;
+        }
+        if let Some(problem) = command.refusal.take() {
+            return Ok(Some(Err(problem)));
+        }
+        // One that must be saved first would wait for as long as the server is away.
+        let read_only = || self.cx.is_read_only().then(|| Problem::read_only(&self.cx.options.project));
+        let problem = self.link.problem().cloned().or_else(read_only);
+        for path in command.files.keys() {
+            if self.landing.is_asked_for(path) {
+                let Some(problem) = problem.clone().filter(|_| self.landing.blocker(path) == Some(&Blocker::Unsaved))
+                else {
+                    return Ok(None);
+                };
+                self.landing.give_up(path, problem);
+            }
+        }
+        let mut report = std::mem::take(&mut command.report);
+        for (path, size) in std::mem::take(&mut command.files) {
+            match self.landing.unmet(&path) {
+                Some(problem) => report.failed.push(PathProblem::new(&path, problem.clone())),
+                None => {
+                    report.paths.push(path.to_string());
+                    report.bytes += size;
+                }
+            }
+        }
+        Ok(Some(Ok(report)))
+    }
+
+    fn view(&self) -> View<'_> {
+        let Self { cx, link, transfers, landing, inventory, .. } = self;
+        View { cx, paths: self.paths(), link, transfers, landing, inventory, has_scanned: self.has_scanned() }
+    }
+
+    pub fn status(&self) -> Status {
+        self.view().status()
+    }
+
+    pub fn path_status(&mut self, path: &str) -> Result<Result<PathStatus, Problem>> {
+        let status = self.status();
+        status::of_path(&self.cx, &mut self.detector, status, path)
+    }
+
+    /// For search. Where there is no stamp, the disk must be asked.
+    pub fn files(&self) -> Vec<(WsPath, Option<Stamp>)> {
+        self.view().files()
+    }
+
+    /// The head's, if they changed since the last call.
+    pub fn take_large_files(&mut self) -> Option<BTreeMap<WsPath, Pointer>> {
+        self.inventory.take_large_files()
+    }
+
+    pub fn notices(&self) -> impl DoubleEndedIterator<Item = &Notice> {
+        self.inventory.notices().values()
+    }
+
+    /// It changes when holds, conflicts or notices do.
+    pub fn notices_digest(&self) -> u64 {
+        let mut digest = DefaultHasher::new();
+        (self.detector.holds().revision(), self.queue.sources_of_others(self.cx.user())).hash(&mut digest);
+        (self.inventory.copies(), self.inventory.notices().keys().next_back(), self.cx.state.meta.joined_anew)
+            .hash(&mut digest);
+        digest.finish()
+    }
+
+    /// Whether an attach may return: the files are there, or a known folder's server is away.
+    pub fn is_ready(&self) -> bool {
+        matches!(self.phase, Phase::Running(wave) if !self.landing.is_landing(wave, self.fetch_problem().or(self.transfers.problem()).is_none()))
+    }
+
+    /// Why the server gives nothing, if it does not.
+    pub fn fetch_problem(&self) -> Option<&Problem> {
+        self.link.fetch_problem()
+    }
+
+    /// Whether the last request or transfer failed.
+    pub fn is_in_trouble(&self) -> bool {
+        self.link.problem().or(self.transfers.problem()).is_some()
+    }
+
+    /// A folder without events must be scanned first, or it may only seem quiet.
+    pub fn is_unit_due(&self) -> bool {
+        !self.barriers.is_paused() && !self.barriers.has_demand() && self.detector.marks().is_unit_due(self.cx.now())
+    }
+
+    /// Files that were found changed and are not captured yet, but for those that a writer keeps open.
+    pub fn changed_paths(&self) -> impl Iterator<Item = &WsPath> {
+        self.detector.marks().iter().filter(|(_, mark)| !mark.is_open()).map(|(path, _)| path)
+    }
+}

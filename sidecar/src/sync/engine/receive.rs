@@ -1,0 +1,222 @@
+//! From the server's reports to a new head.
+
+use std::collections::HashMap;
+
+use anyhow::{Context as _, Result};
+use ws_shared::git::ObjectId;
+use ws_shared::git::diff::Diff;
+use ws_shared::moves;
+use ws_shared::path::WsPath;
+use ws_shared::problem::Problem;
+use ws_shared::proto::{Change, Head, PathChange, Project, Update, Usage, op};
+
+use super::{Answer, Engine, Phase, Report};
+use crate::state::{Access, Form, Source};
+use crate::sync::incoming::landing::Wish;
+use crate::sync::outgoing::queue::Rerouted;
+use crate::sync::tidy::count_objects_as_live;
+
+impl Engine {
+    pub fn take_report(&mut self, report: Report) -> Result<()> {
+        self.reports_taken += 1;
+        match report {
+            Report::Finished(finished) => self.take_finished(finished)?,
+            Report::Access(access) => self.take_access(access),
+            Report::Answer(Ok(Answer::Update(mut received))) if received.has_pack() => self.offload(
+                "store pack",
+                move |disk| received.store_pack(&disk.objects).map(|()| received),
+                |engine, received| engine.take_answer(Ok(Answer::Update(received))),
+            ),
+            Report::Answer(answer) => self.take_answer(answer)?,
+            Report::Pushed(update) => {
+                self.link.pass_pushed(update).map_or(Ok(()), |update| self.take_pushed(update))?
+            }
+            Report::WatchBroke => self.link.lose_step(),
+            Report::WatchOpened if self.link.fetch_problem().is_some() => self.retry_now(),
+            Report::WatchOpened => {}
+            Report::Uploaded(results) => self.transfers.take_uploads(results, self.cx.now()),
+            Report::Downloaded(results) => {
+                self.landing.give_up_on_content(&self.transfers.take_downloads(results, self.cx.now()))
+            }
+        }
+        Ok(())
+    }
+
+    /// For when someone is waiting, or the cause of a failure may be gone.
+    pub(super) fn retry_now(&mut self) {
+        self.link.retry_now();
+        self.transfers.retry_now();
+        self.landing.retry_now();
+    }
+
+    fn take_access(&mut self, access: Access) {
+        self.queue.name_author(&access.actor);
+        if self.cx.state.meta.access.replace(access.clone()) != Some(access) {
+            self.sender.forget_progress();
+            self.retry_now();
+        }
+    }
+
+    /// The pack of an update is stored by now.
+    fn take_answer(&mut self, answer: Result<Answer, Problem>) -> Result<()> {
+        let attempt = self.sender.take_sent(matches!(answer, Ok(Answer::Update(_))));
+        let answer = match answer {
+            Ok(answer) => answer,
+            Err(problem) => {
+                self.sender.forget_progress();
+                self.link.fail(problem, self.cx.now());
+                return Ok(());
+            }
+        };
+        let deferred = self.link.succeed();
+        match (answer, attempt) {
+            (Answer::Update(received), _) => {
+                let (update, changes) = received.open()?;
+                self.take_update(update, changes)?;
+            }
+            (Answer::Accepted(accepted), Some(attempt)) => {
+                let (change, head) = accepted.change.zip(accepted.head).context("the server's answer is incomplete")?;
+                self.sender.note_accepted();
+                self.move_head(head, [Ok(Change { notes: attempt.notes, ..change })].into_iter())?;
+            }
+            (Answer::Refused(violations), Some(attempt)) => self.take_refusal(&attempt, violations)?,
+            _ => self.link.lose_step(),
+        }
+        deferred.into_iter().try_for_each(|update| self.take_pushed(update))
+    }
+
+    /// The watch has its own idea of where we are, so anything that does not fit only prompts a fetch.
+    fn take_pushed(&mut self, mut update: Update) -> Result<()> {
+        let meta = &self.cx.state.meta;
+        let (Some(ours), Some(theirs), Some(project)) = (&meta.head, &update.head, &update.project) else {
+            return Ok(());
+        };
+        let is_sound = !update.rejoin && project.id == meta.project.id;
+        let continues =
+            update.since == ours.change && update.changes.first().is_some_and(|first| first.tree_before == ours.tree);
+        if is_sound && (theirs.change < ours.change || theirs == ours) {
+            self.take_project(project.clone())
+        } else if is_sound && continues && !update.announcement {
+            // The server pushes only what is small.
+            self.cx.state.objects.take_pack(update.pack.as_ref())?;
+            let changes = std::mem::take(&mut update.changes);
+            self.take_update(update, changes.into_iter().map(Ok))
+        } else {
+            self.link.lose_step();
+            Ok(())
+        }
+    }
+
+    fn take_update(&mut self, update: Update, changes: impl Iterator<Item = Result<Change>>) -> Result<()> {
+        let (head, project) = update.head.zip(update.project).context("the server's update is incomplete")?;
+        if update.rejoin {
+            self.start_over()?;
+        }
+        self.take_project(project)?;
+        self.move_head(head, changes)
+    }
+
+    /// The server does not know our history, so the folder joins as if it were new. Nothing is deleted on either side.
+    fn start_over(&mut self) -> Result<()> {
+        tracing::warn!("the server does not know this folder's last change, so its files join the project anew");
+        self.captures.sources().cloned().collect::<Vec<_>>().iter().for_each(|source| self.abandon_reading(source));
+        self.queue.start_over();
+        self.sender.forget_progress();
+        self.barriers.start_over();
+        self.detector.forget_holds();
+        self.arrivals.forget_all(&self.cx);
+        self.transfers.forget_uploads(|_, _| true);
+        self.transfers.forget_gone(None);
+        self.inventory.forget_head();
+        self.landing.fall_behind(self.landing.paths().cloned().collect::<Vec<_>>());
+        let state = &mut self.cx.state;
+        state.index.retain(|_, _| false);
+        (state.meta.deletions, state.meta.joined_anew) = (Default::default(), Some(self.cx.host.now()));
+        if self.phase != Phase::Filling {
+            self.phase = Phase::AwaitingHead;
+        }
+        self.cx.set_head(None).map(drop)
+    }
+
+    fn take_project(&mut self, project: Project) -> Result<()> {
+        if project != self.cx.state.meta.project {
+            self.cx.set_project(project);
+            self.sender.forget_progress();
+            self.wish_by_rules()?;
+            self.retry_holds(|_| true)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn wish_by_rules(&mut self) -> Result<()> {
+        for (path, entry) in self.cx.state.index.iter().filter(|(_, entry)| entry.form == Form::Pointer) {
+            if self.cx.pointer(Some(entry.version))?.is_some_and(|pointer| self.cx.hydration.cover(path, pointer)) {
+                self.landing.wish(path, Wish::KeepContent);
+            }
+        }
+        Ok(())
+    }
+
+    fn move_head(&mut self, head: Head, changes: impl Iterator<Item = Result<Change>>) -> Result<()> {
+        let (known, usage) = (self.cx.change(), head.usage.unwrap_or_default());
+        let diff = Diff::between(&self.cx.state.objects, self.cx.head_tree(), head.tree_id()?)?;
+        diff.refused.iter().for_each(|one| tracing::warn!("not landing {:?}: {}", one.path, one.reason));
+        if self.cx.head_tree() == ObjectId::EMPTY_TREE {
+            count_objects_as_live(&mut self.cx);
+        }
+        let old = self.cx.set_head(Some(head))?;
+        self.inventory.note_copies(&diff.files);
+        self.inventory.note_large_files(&self.cx, &diff.files)?;
+        self.landing.fall_behind(diff.files.iter().map(|file| file.path.clone()));
+
+        let mut lacks_paths = false;
+        for change in changes {
+            // The answer to a stale submit starts from that submit's base, which the head may have left since.
+            let Some(change) = Some(change?).filter(|change| change.number > known) else { continue };
+            match self.queue.acknowledge(&self.cx, &change) {
+                Some(rerouted) => self.reroute(rerouted),
+                None => self.landing.note_author(&change),
+            }
+            self.follow_moves(&change.paths);
+            self.inventory.add_notices(&mut self.cx.state, &change);
+            lacks_paths |= change.path_count > change.paths.len() as u64;
+        }
+        if lacks_paths {
+            self.follow_moves(&moves::describe(&diff.files));
+        }
+        self.retry_holds_on_totals(old.and_then(|old| old.usage).unwrap_or_default(), usage)
+    }
+
+    fn follow_moves(&mut self, paths: &[PathChange]) {
+        let moved = paths.iter().filter(|one| one.op == op::MOVE);
+        let moves: HashMap<_, _> =
+            moved.filter_map(|one| Some((WsPath::new(&one.from).ok()?, WsPath::new(&one.path).ok()?))).collect();
+        let rerouted = self.queue.follow_moves(&self.cx, &moves, self.displaced.targets());
+        self.reroute(rerouted);
+    }
+
+    fn reroute(&mut self, rerouted: Rerouted) {
+        for (source, target) in rerouted {
+            match source {
+                Source::Displaced(slot) => self.displaced.retarget(slot, target),
+                Source::Path(path) if self.cx.entry(&path).is_some_and(|entry| entry.form == Form::Content) => {
+                    self.landing.wish(&target, Wish::KeepContent)
+                }
+                Source::Path(_) => {}
+            }
+        }
+    }
+
+    fn retry_holds_on_totals(&mut self, before: Usage, after: Usage) -> Result<()> {
+        let shrunk = [
+            ("files", after.files < before.files),
+            ("inline-total", after.inline_bytes < before.inline_bytes),
+            ("lfs-total", after.lfs_bytes < before.lfs_bytes),
+        ];
+        if shrunk.iter().any(|(_, has_shrunk)| *has_shrunk) {
+            self.retry_holds(|rule| shrunk.contains(&(rule, true)))
+        } else {
+            Ok(())
+        }
+    }
+}

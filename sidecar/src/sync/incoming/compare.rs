@@ -1,0 +1,60 @@
+//! Comparing the whole head with the index, which finds after a start what has yet to land.
+
+use std::collections::btree_map;
+use std::iter::Peekable;
+
+use ws_shared::conflict;
+use ws_shared::git::diff::Difference;
+use ws_shared::git::tree::{Node, Tree};
+use ws_shared::git::{self, ObjectId, Objects};
+use ws_shared::path::{MAX_PATH_BYTES, WsPath};
+
+use crate::state::Entry;
+use crate::sync::context::Context;
+
+/// The paths where they differ, and the head's conflict copies. No difference has a `before`.
+pub fn head_with_index(cx: &Context) -> git::Result<Vec<Difference>> {
+    let mut comparison =
+        Comparison { objects: &cx.state.objects, index: cx.state.index.iter().peekable(), files: Vec::new() };
+    comparison.folder(cx.head_tree(), String::new())?;
+    comparison.files.extend(comparison.index.map(|(path, _)| only_indexed(path)));
+    Ok(comparison.files)
+}
+
+fn only_indexed(path: &WsPath) -> Difference {
+    Difference { path: path.clone(), before: None, after: None }
+}
+
+/// Walks both in step: Git's order of a tree is the order of its paths.
+struct Comparison<'a> {
+    objects: &'a dyn Objects,
+    index: Peekable<btree_map::Iter<'a, WsPath, Entry>>,
+    files: Vec<Difference>,
+}
+
+impl Comparison<'_> {
+    /// `path` is empty or ends in a slash.
+    fn folder(&mut self, tree: ObjectId, mut path: String) -> git::Result<()> {
+        let start = path.len();
+        for entry in Tree::load(self.objects, tree)?.entries() {
+            let Ok(name) = str::from_utf8(entry.name) else { continue };
+            path.replace_range(start.., name);
+            match entry.node {
+                Node::Folder(id) if path.len() < MAX_PATH_BYTES => self.folder(id, format!("{path}/"))?,
+                Node::File(version) => {
+                    while let Some((earlier, _)) = self.index.next_if(|(known, _)| known.as_str() < path.as_str()) {
+                        self.files.push(only_indexed(earlier));
+                    }
+                    let known = self.index.next_if(|(known, _)| known.as_str() == path);
+                    if known.is_none_or(|(_, entry)| entry.version != version) || conflict::original_of(&path).is_some()
+                    {
+                        let differs = |path| Difference { path, before: None, after: Some(version) };
+                        self.files.extend(WsPath::new(&path).map(differs));
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,13 @@
+//! The way in: an update is `received`, `landing` finds the files that are behind, they are staged, and `swaps` puts
+//! them in place. `arrivals` and `displaced` then watch for writers who did not notice.
+
+pub mod arrivals;
+pub mod compare;
+pub mod displaced;
+pub mod fill;
+pub mod inventory;
+pub mod landing;
+pub mod plan;
+pub mod received;
+pub mod stage;
+pub mod swaps;

@@ -1,0 +1,7 @@
+//! The way out: marked files are `read` in a capture, wait as a unit in the `queue`, and are rebased and sent.
+
+pub mod captures;
+pub mod prepare;
+pub mod queue;
+pub mod read;
+pub mod sender;

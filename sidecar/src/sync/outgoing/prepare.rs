@@ -1,0 +1,234 @@
+//! Rebasing edits on the head, checking them, and packing them as a commit. It merges, so it runs on a worker.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fs::File;
+use std::io::{self, BufWriter, Seek};
+use std::sync::Arc;
+
+use anyhow::Result;
+use tempfile::SpooledTempFile;
+use ws_shared::git::commit::NewCommit;
+use ws_shared::git::diff::Diff;
+use ws_shared::git::pack::PackWriter;
+use ws_shared::git::{self, Kind, Memory, ObjectId, Objects, Overlay};
+use ws_shared::lfs::pointer::Pointer;
+use ws_shared::proto::{
+    Actor, EditRange, Head, MAX_EDIT_RANGES, MAX_MESSAGE_BYTES, MAX_NOTES, Note, SubmitHeader, Violation,
+};
+use ws_shared::rebase::{Content, Contents, Onto, Outcome, rebase};
+use ws_shared::settings::Settings;
+use ws_shared::{contract, moves, summary, text};
+
+use crate::state::{Form, Source, Unit};
+use crate::sync::context::Disk;
+use crate::sync::transfers::{Outcomes, Transfer};
+
+pub struct Preparation {
+    pub key: u64,
+    /// With only the edits to send.
+    pub unit: Unit,
+    pub actor: Actor,
+    pub project_id: String,
+    pub head: Head,
+    pub settings: Arc<Settings>,
+    pub transfers: Outcomes,
+    pub time: u64,
+}
+
+/// What is needed to understand the server's answer.
+pub struct Attempt {
+    pub key: u64,
+    pub numbers: Vec<u32>,
+    /// For each path that changes, the edits behind it.
+    pub causes: HashMap<String, Vec<u32>>,
+    /// The paths whose content we upload.
+    pub uploads: HashMap<String, Pointer>,
+    /// All of them: the server's record holds only the first.
+    pub notes: Vec<Note>,
+}
+
+pub struct Submit {
+    pub header: Box<SubmitHeader>,
+    pub pack: SpooledTempFile,
+    pub user: String,
+}
+
+/// Edits by their numbers. With a violation the file is held; without, it is read again.
+pub type Withdrawals = HashMap<u32, Option<Violation>>;
+
+pub enum Prepared {
+    Ready(Submit),
+    /// The head needs no change for these edits.
+    Empty,
+    /// These edits wait for content to come or to go.
+    Stalled {
+        edits: HashSet<u32>,
+        downloads: Vec<Pointer>,
+        uploads: BTreeMap<Pointer, Option<Source>>,
+    },
+    Unfit(Withdrawals),
+    /// The server would refuse it.
+    Refused(Vec<Violation>),
+}
+
+impl Preparation {
+    pub fn run(mut self, disk: &Disk) -> Result<(Attempt, Prepared)> {
+        let ranges = ranges_of(self.unit.edits.iter().map(|edit| edit.number));
+        self.unit.edits.truncate(ranges.iter().map(|range| (range.end - range.start) as usize).sum());
+        let (edits, tree, settings) = (&self.unit.edits, self.head.tree_id()?, &*self.settings);
+
+        let mut sources = HashMap::new();
+        for (edit, to) in
+            edits.iter().filter(|edit| edit.to_form == Form::Content).filter_map(|edit| Some((edit, edit.edit.to?)))
+        {
+            sources.extend(disk.objects.pointer(to)?.map(|pointer| (pointer, edit.source.clone())));
+        }
+        let mut stock = Stock { disk, gone: &self.transfers.gone, sources, wanted: Vec::new(), made: HashSet::new() };
+        let onto = Onto { objects: &disk.objects, settings, tree, change: self.head.change, user: &self.actor.user };
+        let rebased = rebase(&onto, &mut stock, &edits.iter().map(|queued| queued.edit.clone()).collect::<Vec<_>>())?;
+
+        let (mut unfit, mut waiting, mut causes) = (HashMap::new(), HashSet::new(), HashMap::<_, Vec<_>>::new());
+        for (edit, outcome) in edits.iter().zip(rebased.outcomes) {
+            match outcome {
+                Outcome::Applied(path) => causes.entry(path.to_string()).or_default().push(edit.number),
+                Outcome::Waiting => waiting.extend([edit.number]),
+                Outcome::Held(violation) => unfit.extend([(edit.number, Some(violation))]),
+                Outcome::Settled => {}
+            }
+        }
+        let objects = Overlay { new: rebased.objects, stored: &disk.objects };
+        let diff = Diff::between(&objects, tree, rebased.tree)?;
+        let verdict = contract::check(&objects, settings, self.head.usage.unwrap_or_default(), &diff)?;
+        let is_ours = |pointer| stock.sources.contains_key(pointer) || stock.made.contains(pointer);
+        let ours = verdict.pointers.iter().filter(|(_, pointer)| is_ours(pointer));
+        let attempt = Attempt {
+            key: self.key,
+            numbers: edits.iter().map(|edit| edit.number).collect(),
+            causes,
+            uploads: ours.map(|(path, pointer)| (path.to_string(), *pointer)).collect(),
+            notes: rebased.notes,
+        };
+        let prepared = if !unfit.is_empty() {
+            Prepared::Unfit(unfit)
+        } else if !verdict.violations.is_empty() {
+            Prepared::Refused(verdict.violations)
+        } else if let Some(unready) = self.lack_of_content(&attempt, stock, waiting) {
+            unready
+        } else if diff.files.is_empty() {
+            Prepared::Empty
+        } else {
+            Prepared::Ready(self.pack(disk, &objects.new, (rebased.tree, &diff), &attempt.notes, ranges)?)
+        };
+        Ok((attempt, prepared))
+    }
+
+    /// None if the merges had all their content, and the server has all of ours.
+    fn lack_of_content(&self, attempt: &Attempt, stock: Stock, mut waiting: HashSet<u32>) -> Option<Prepared> {
+        let (mut unfit, mut uploads) = (HashMap::new(), BTreeMap::new());
+        for (path, pointer) in &attempt.uploads {
+            let numbers = attempt.causes.get(path).into_iter().flatten().copied();
+            match self.transfers.uploaded.get(pointer) {
+                Some(Transfer::Done) => {}
+                Some(Transfer::Gone) => unfit.extend(numbers.map(|number| (number, None))),
+                Some(Transfer::Refused(reason)) => {
+                    let hint = "remove it, or have an admin raise the limit with `wsctl project set`";
+                    unfit.extend(
+                        numbers.map(|number| (number, Some(Violation::new(path, "stored-total", reason, hint)))),
+                    );
+                }
+                _ => {
+                    waiting.extend(numbers);
+                    uploads.insert(*pointer, stock.sources.get(pointer).cloned());
+                }
+            }
+        }
+        if !unfit.is_empty() {
+            return Some(Prepared::Unfit(unfit));
+        }
+        (!waiting.is_empty()).then_some(Prepared::Stalled { edits: waiting, downloads: stock.wanted, uploads })
+    }
+
+    fn pack(
+        &self,
+        disk: &Disk,
+        made: &Memory,
+        (tree, diff): (ObjectId, &Diff),
+        notes: &[Note],
+        unit_edits: Vec<EditRange>,
+    ) -> Result<Submit> {
+        let (unit, actor, notes) = (&self.unit, &self.actor, &notes[..notes.len().min(MAX_NOTES)]);
+        let message = unit.message.clone().unwrap_or_else(|| summary::summarize(&moves::describe(&diff.files)));
+        let (message, parent) = (text::truncate(&message, MAX_MESSAGE_BYTES), self.head.commit_id()?);
+        let commit =
+            NewCommit { tree, parent, actor, session: &unit.session, time: self.time, message, notes }.encode();
+
+        // If the commit is accepted, these are the head's.
+        made.0.values().try_for_each(|(kind, data)| disk.objects.write(*kind, data).map(drop))?;
+        let ids = diff.new_objects();
+        let mut pack = PackWriter::new(BufWriter::with_capacity(1 << 16, disk.cache.spool()), ids.len() + 1)?;
+        pack.add(Kind::Commit, &commit)?;
+        for id in ids {
+            let (kind, size, deflated) = disk.objects.deflated(id)?.ok_or(git::Error::Missing(id))?;
+            pack.add_deflated(kind, size, &deflated)?;
+        }
+        let mut pack = pack.finish()?.into_inner().map_err(io::IntoInnerError::into_error)?;
+        pack.rewind()?;
+        // Only its id keeps a unit from being applied twice, so the id must outlive a power cut.
+        disk.log.flush()?;
+        let header = SubmitHeader {
+            base: Some(self.head.position(&self.project_id)),
+            commit: ObjectId::of(Kind::Commit, &commit)?.to_string(),
+            session: unit.session.clone(),
+            unit: unit.id.clone(),
+            unit_edits,
+            message: message.to_owned(),
+            notes: notes.to_vec(),
+            ..SubmitHeader::default()
+        };
+        Ok(Submit { header: Box::new(header), pack, user: actor.user.clone() })
+    }
+}
+
+/// As many as a change may name.
+fn ranges_of(numbers: impl Iterator<Item = u32>) -> Vec<EditRange> {
+    let mut ranges = Vec::<EditRange>::new();
+    for number in numbers {
+        match ranges.last_mut() {
+            Some(last) if last.end == number => last.end += 1,
+            _ => ranges.push(EditRange { start: number, end: number + 1 }),
+        }
+    }
+    ranges.truncate(MAX_EDIT_RANGES);
+    ranges
+}
+
+/// Large content for a merge: from the cache, else from the file that it was captured from, else later.
+struct Stock<'a> {
+    disk: &'a Disk,
+    gone: &'a HashSet<Pointer>,
+    sources: HashMap<Pointer, Source>,
+    wanted: Vec<Pointer>,
+    /// What merges made.
+    made: HashSet<Pointer>,
+}
+
+impl Contents for Stock<'_> {
+    fn open(&mut self, pointer: Pointer) -> io::Result<Content> {
+        let Disk { cache, folder, .. } = self.disk;
+        let copy_in = |source: &Source| cache.copy_in(folder, source.place(), pointer);
+        let is_cached = cache.has(pointer) || self.sources.get(&pointer).map_or(Ok(false), copy_in)?;
+        Ok(match is_cached.then(|| File::open(cache.path(pointer))) {
+            Some(Ok(file)) => Content::Ready(Box::new(file)),
+            Some(Err(error)) => return Err(error),
+            None if self.gone.contains(&pointer) => Content::Gone,
+            None => {
+                self.wanted.push(pointer);
+                Content::Later
+            }
+        })
+    }
+
+    fn store(&mut self, content: &mut dyn io::Read) -> io::Result<Pointer> {
+        self.disk.cache.store(content).inspect(|pointer| self.made.extend([*pointer]))
+    }
+}

@@ -1,0 +1,241 @@
+//! The units that the server has not accepted yet. The edits of one file form a chain, which every change here keeps
+//! whole.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use anyhow::Result;
+use ws_shared::path::WsPath;
+use ws_shared::proto::{Actor, Change, note};
+
+use crate::state::{QueuedEdit, Source, State, Stored, Table, Unit};
+use crate::sync::context::Context;
+
+/// Beyond these, new work joins the last unit, so that a long outage does not fill the disk.
+const SEPARATE_UNITS: usize = 256;
+
+pub struct Queue {
+    /// Oldest first.
+    units: Table<u64, Unit>,
+    /// Where edits of a file go, because it was moved or became a conflict copy and that has not landed yet.
+    diverted: Table<WsPath, WsPath>,
+    /// Worked out from `units` when it is asked for.
+    paths: OnceCell<HashSet<WsPath>>,
+    released: Vec<WsPath>,
+}
+
+pub struct NewUnit {
+    pub key: u64,
+    pub edits: Vec<QueuedEdit>,
+    pub message: Option<String>,
+    /// When the first of its edits was noticed.
+    pub since: u64,
+}
+
+/// Files whose edits go to a new path from now on.
+pub type Rerouted = Vec<(Source, WsPath)>;
+
+impl Queue {
+    pub fn load(state: &State) -> Result<Self> {
+        let (units, diverted) = (state.table("queue")?, state.table("diverted")?);
+        Ok(Self { units, diverted, paths: OnceCell::new(), released: Vec::new() })
+    }
+
+    pub fn tables(&mut self) -> [&mut dyn Stored; 2] {
+        [&mut self.units, &mut self.diverted]
+    }
+
+    pub fn units(&self) -> &BTreeMap<u64, Unit> {
+        &self.units
+    }
+
+    fn units_mut(&mut self) -> &mut Table<u64, Unit> {
+        self.paths.take();
+        &mut self.units
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.units.is_empty()
+    }
+
+    pub fn edits(&self) -> impl DoubleEndedIterator<Item = &QueuedEdit> {
+        self.units.values().flat_map(|unit| &unit.edits)
+    }
+
+    /// Whether it has edits that were read from the file at `path`.
+    pub fn has_edits_of(&self, path: &WsPath) -> bool {
+        let paths = || self.edits().filter_map(|edit| edit.source.path()).cloned().collect();
+        !self.is_empty() && self.paths.get_or_init(paths).contains(path)
+    }
+
+    pub fn diverted(&self) -> &BTreeMap<WsPath, WsPath> {
+        &self.diverted
+    }
+
+    pub fn undivert(&mut self, path: &WsPath) {
+        self.diverted.remove(path);
+    }
+
+    /// The paths whose edits have left since the last call. The head may have them otherwise.
+    pub fn take_released(&mut self) -> Vec<WsPath> {
+        std::mem::take(&mut self.released)
+    }
+
+    /// Files whose chain has an edit that was made under another user's token, and that user.
+    pub fn sources_of_others(&self, user: Option<&str>) -> BTreeMap<&Source, &str> {
+        let others = self.units.values().filter_map(|unit| Some((unit, unit.author.as_ref()?.user.as_str())));
+        let others = others.filter(|(_, other)| Some(*other) != user);
+        others.flat_map(|(unit, other)| unit.edits.iter().map(move |edit| (&edit.source, other))).collect()
+    }
+
+    /// The key of the first unit with an edit that `user` can send.
+    pub fn first_key_for(&self, user: Option<&str>) -> Option<u64> {
+        let others = self.sources_of_others(user);
+        let is_own = |edit: &QueuedEdit| !others.contains_key(&edit.source);
+        self.units.iter().find(|(_, unit)| unit.edits.iter().any(is_own)).map(|(key, _)| *key)
+    }
+
+    /// Adds a unit, or joins it to the unit `open`. Returns the key that its edits have.
+    pub fn add(&mut self, cx: &Context, mut new: NewUnit, open: Option<u64>) -> Result<Option<u64>> {
+        let access = cx.state.meta.access.as_ref().filter(|access| access.fingerprint == cx.host.fingerprint());
+        let author = access.map(|access| access.actor.clone());
+        // A joined unit gets a new id, so one that the server may know must stay as it is.
+        let overflow = self.units.last_key_value().filter(|(key, last)| {
+            self.units.len() > SEPARATE_UNITS && last.author == author && **key > cx.state.meta.last_offered
+        });
+        let open = open.or(overflow.map(|(key, _)| *key)).filter(|_| !new.edits.is_empty() || new.message.is_some());
+        if let Some((key, earlier)) = open.and_then(|key| Some((key, self.units_mut().remove(&key)?))) {
+            self.released.extend(earlier.edits.iter().map(|edit| edit.shown_path().clone()));
+            let since = earlier.since.unwrap_or(new.since).min(new.since);
+            new =
+                NewUnit { key, edits: join(earlier.edits, new.edits), message: new.message.or(earlier.message), since };
+        }
+        let NewUnit { key, mut edits, message, since } = new;
+        if edits.is_empty() {
+            return Ok(None);
+        }
+        edits.iter_mut().zip(0..).for_each(|(edit, number)| edit.number = number);
+        let (id, session) = (cx.host.unit_id()?, cx.options.session.clone());
+        self.units_mut().insert(key, Unit { id, message, author, session, edits, since: Some(since) });
+        Ok(Some(key))
+    }
+
+    /// For units that were made before the server said whose the token is.
+    pub fn name_author(&mut self, actor: &Actor) {
+        self.units.edit_all(|_, unit| unit.author.is_none() && unit.author.replace(actor.clone()).is_none());
+    }
+
+    /// Takes edits out of a unit, and the unit out of the queue once it is empty.
+    pub fn remove(&mut self, key: u64, mut chosen: impl FnMut(&QueuedEdit) -> bool) -> Vec<QueuedEdit> {
+        if !self.units.get(&key).is_some_and(|unit| unit.edits.iter().any(&mut chosen)) {
+            return Vec::new();
+        }
+        let Some(unit) = self.units_mut().get_mut(&key) else { return Vec::new() };
+        let removed: Vec<_> = unit.edits.extract_if(.., |edit| chosen(edit)).collect();
+        if unit.edits.is_empty() {
+            self.units.remove(&key);
+        }
+        self.released.extend(removed.iter().map(|edit| edit.shown_path().clone()));
+        removed
+    }
+
+    /// From all units before `end`. Returns them newest first.
+    pub fn remove_before(&mut self, end: u64, chosen: impl Fn(&QueuedEdit) -> bool) -> Vec<QueuedEdit> {
+        let keys: Vec<_> = self.units.range(..end).rev().map(|(key, _)| *key).collect();
+        keys.into_iter().flat_map(|key| self.remove(key, &chosen)).collect()
+    }
+
+    /// Takes edits out, and lets each file's next edit start where the removed one did. Returns the edits that had no
+    /// such heir, and the key of the last unit with one.
+    pub fn withdraw(&mut self, key: u64, chosen: impl Fn(u32) -> bool) -> (Vec<QueuedEdit>, Option<u64>) {
+        let removed = self.remove(key, |edit| chosen(edit.number));
+        let mut loose: BTreeMap<_, _> = removed.into_iter().map(|edit| (edit.source.clone(), edit)).collect();
+        let mut last_heir = None;
+        self.units.edit_all(|later, unit| {
+            let before = loose.len();
+            for edit in unit.edits.iter_mut().filter(|_| *later > key) {
+                loose.remove(&edit.source).into_iter().for_each(|earlier| edit.absorb(earlier));
+            }
+            last_heir = (loose.len() < before).then_some(*later).or(last_heir);
+            loose.len() < before
+        });
+        (loose.into_values().collect(), last_heir)
+    }
+
+    /// Drops the edits that a change covers, whether this process sent them or not. None if it covers no unit of ours.
+    pub fn acknowledge(&mut self, cx: &Context, change: &Change) -> Option<Rerouted> {
+        let (&key, _) = self.units.iter().find(|(_, unit)| unit.id == change.unit)?;
+        let is_covered =
+            |edit: &QueuedEdit| change.unit_edits.iter().any(|range| (range.start..range.end).contains(&edit.number));
+        let covered = self.remove(key, is_covered);
+        // A copy of this sandbox may have folded earlier edits of the same files into these.
+        let sources: HashSet<_> = covered.iter().map(|edit| &edit.source).collect();
+        self.remove_before(key, |edit| sources.contains(&edit.source));
+        let conflicts = change.notes.iter().filter(|one| one.kind == note::CONFLICT);
+        let copies: HashMap<_, _> =
+            conflicts.filter_map(|one| Some((one.path.as_str(), WsPath::new(&one.copy).ok()?))).collect();
+        let copied = covered.iter().filter_map(|edit| {
+            Some((edit.source.clone(), (edit.edit.path.clone(), copies.get(edit.edit.path.as_str())?.clone())))
+        });
+        Some(self.divert(cx, copied.collect()))
+    }
+
+    /// Sends edits after files that the head moved, given as pairs of old and new path. `displaced` are the files in
+    /// slots, with where their edits go.
+    pub fn follow_moves<'a>(
+        &mut self,
+        cx: &Context,
+        moves: &HashMap<WsPath, WsPath>,
+        displaced: impl Iterator<Item = (Source, &'a WsPath)>,
+    ) -> Rerouted {
+        if moves.is_empty() {
+            return Vec::new();
+        }
+        let route = |source, target: &WsPath| Some((source, (target.clone(), moves.get(target)?.clone())));
+        let here = moves.keys().filter(|path| cx.state.index.contains_key(*path) && !self.diverted.contains_key(*path));
+        let files = self.diverted.iter().chain(here.map(|path| (path, path)));
+        let routes = (files.filter_map(|(path, target)| route(Source::Path(path.clone()), target)))
+            .chain(displaced.filter_map(|(source, target)| route(source, target)))
+            .chain(self.edits().rev().filter_map(|edit| route(edit.source.clone(), &edit.edit.path)));
+        self.divert(cx, routes.collect())
+    }
+
+    /// For each source, edits that went to the first path go to the second, for as long as it is the same file.
+    fn divert(&mut self, cx: &Context, mut routes: BTreeMap<Source, (WsPath, WsPath)>) -> Rerouted {
+        if routes.is_empty() {
+            return Vec::new();
+        }
+        self.units.edit_all(|_, unit| {
+            let mut is_changed = false;
+            for QueuedEdit { edit, source, .. } in &mut unit.edits {
+                match routes.get(source) {
+                    Some((old, new)) if edit.path == *old && edit.from.is_some() && edit.to.is_some() => {
+                        (edit.path, is_changed) = (new.clone(), true)
+                    }
+                    Some(_) => drop(routes.remove(source)),
+                    None => {}
+                }
+            }
+            is_changed
+        });
+        routes.retain(|source, _| source.path().is_none_or(|path| cx.state.index.contains_key(path)));
+        for (source, (_, new)) in &routes {
+            source.path().into_iter().for_each(|path| self.diverted.insert(path.clone(), new.clone()));
+        }
+        routes.into_iter().map(|(source, (_, new))| (source, new)).collect()
+    }
+
+    /// Keeps only what cannot be found in the folder again.
+    pub fn start_over(&mut self) {
+        self.remove_before(u64::MAX, |edit| edit.source.path().is_some());
+        self.diverted.retain(|_, _| false);
+    }
+}
+
+fn join(earlier: Vec<QueuedEdit>, mut later: Vec<QueuedEdit>) -> Vec<QueuedEdit> {
+    let mut earlier: BTreeMap<_, _> = earlier.into_iter().map(|edit| (edit.source.clone(), edit)).collect();
+    for edit in &mut later {
+        earlier.remove(&edit.source).into_iter().for_each(|earlier| edit.absorb(earlier));
+    }
+    earlier.into_values().chain(later).filter(|queued| queued.edit.from != queued.edit.to).collect()
+}
