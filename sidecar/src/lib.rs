@@ -1,4 +1,7 @@
 //! The Workspaces sidecar, which keeps a folder and a project in step, and its command line.
+//!
+//! This crate is a part of `ws-sidecar` and `wsctl`, and is public only for the tests. It is not offered as a library,
+//! and any release may change it.
 
 pub mod cli;
 pub mod explore;

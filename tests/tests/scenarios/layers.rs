@@ -18,7 +18,24 @@ const DAEMON: Layers = Layers {
     order: &["main", "self", "app", "doors", "workers", "project", "access", "storage", "support"],
 };
 
-const ALL: &[Layers] = &[DAEMON];
+const ENGINE: Layers = Layers {
+    folder: "sidecar/src/sync",
+    order: &[
+        "self",
+        "engine",
+        "commands",
+        "path_state",
+        "incoming",
+        "outgoing",
+        "detect",
+        "link transfers tidy",
+        "context",
+        "decide",
+        "host status timer",
+    ],
+};
+
+const ALL: &[Layers] = &[DAEMON, ENGINE];
 
 impl Layers {
     /// None for a path that leads out of the folder.
