@@ -7,6 +7,7 @@ use ws_shared::path::WsPath;
 use super::decide::{OnDisk, PathState};
 use super::detect::Detector;
 use super::outgoing::queue::Queue;
+use crate::folder::watch::Events;
 
 /// Unsaved work is either still in the folder, where the detector knows of it, or in the queue.
 #[derive(Clone, Copy)]
@@ -30,6 +31,14 @@ impl Paths<'_> {
     pub fn uncaptured(self) -> BTreeSet<WsPath> {
         let held = self.detector.holds().keys().filter_map(|path| WsPath::new(path).ok());
         self.detector.marks().iter().map(|(path, _)| path.clone()).chain(held).collect()
+    }
+
+    /// Whether these events may tell of an unsaved file that has left its name.
+    pub fn may_have_moved(self, events: &Events) -> bool {
+        let is_renamed = |path: &str| events.touched.get(path.as_bytes()).is_some_and(|it| it.other && it.closed);
+        events.overflowed
+            || events.touched.values().any(|touch| touch.other)
+                && self.unsaved().iter().any(|path| path.ancestors().chain([path.as_str()]).any(is_renamed))
     }
 
     /// Those, and the paths of queued edits.

@@ -31,8 +31,12 @@ impl Client {
 
     /// On the head as this client last saw it.
     pub fn submit(&mut self, commit: impl ToString, pack: &[u8]) -> Outcome {
+        self.submit_with(SubmitHeader::default(), commit, pack)
+    }
+
+    pub fn submit_with(&mut self, rest: SubmitHeader, commit: impl ToString, pack: &[u8]) -> Outcome {
         let base = Some(self.head.position(&self.project_id));
-        let mut header = Some(SubmitHeader { base, commit: commit.to_string(), ..SubmitHeader::default() });
+        let mut header = Some(SubmitHeader { base, commit: commit.to_string(), ..rest });
         let part = |piece: &[u8]| SubmitPart { header: header.take(), pack: piece.to_vec().into() };
         let parts: Vec<_> = pack.chunks(1 << 20).map(part).collect();
         let outcome = self.runtime.block_on(async {

@@ -27,7 +27,7 @@ impl Simulation<'_> {
         self.shared.ledger.borrow_mut().removed.extend(&given_up);
         if let Some(paths) = done {
             self.check_reset(who, &paths, status.change as usize);
-            self.withdraw(who, &given_up, &paths);
+            self.withdraw(who, &given_up, &paths, &before);
         }
     }
 
@@ -81,13 +81,16 @@ impl Simulation<'_> {
     }
 
     /// A submit that has left cannot be called back, so with one under way the lines may still be saved.
-    fn withdraw(&self, who: usize, given_up: &[Mark], paths: &[String]) {
+    fn withdraw(&self, who: usize, given_up: &[Mark], paths: &[String], before: &Tree) {
         if self.is_submitting(who) {
             return;
         }
         let (mut ledger, history) = (self.shared.ledger.borrow_mut(), self.shared.history.borrow());
+        let visible = ledger.marks_in_all(before);
         for mark in given_up.iter().filter(|mark| !history.saved_by.contains_key(mark)) {
-            if ledger.lines[*mark].only_file.as_ref().is_some_and(|file| paths.contains(file)) {
+            // A late write follows its file to a new name or a conflict copy, which was not discarded.
+            let is_in_it = |file: &String| paths.contains(file) && (visible.contains(mark) || !history.has_left(file));
+            if ledger.lines[*mark].only_file.as_ref().is_some_and(is_in_it) {
                 ledger.withdrawn.insert(*mark);
             }
         }

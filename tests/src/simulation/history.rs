@@ -61,6 +61,14 @@ impl History {
         })
     }
 
+    /// Whether a file of this name was ever moved, or became a conflict copy.
+    pub fn has_left(&self, path: &str) -> bool {
+        self.changes.iter().any(|change| {
+            change.paths.iter().any(|one| one.from == path)
+                || change.notes.iter().any(|one| one.kind == note::CONFLICT && one.path == path)
+        })
+    }
+
     fn take_pack(&mut self, pack: &[u8]) {
         if !pack.is_empty() {
             let mut reader = PackReader::new(pack, u64::MAX).unwrap();

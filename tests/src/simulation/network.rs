@@ -137,6 +137,10 @@ impl Simulation<'_> {
             // The checks take this for the moment of joining, which comes only once the pack is stored.
             self.sandboxes[who].plan.borrow_mut().slow_tasks = 0;
         }
+        // A sync relies on events being quicker than a worker or the network.
+        if self.sandboxes[who].callers.are_waiting() {
+            self.sandboxes[who].hand_over_events();
+        }
         self.sandboxes[who].take_report(report);
         self.work(who);
         self.sandboxes[who].plan.borrow_mut().slow_tasks = slow_tasks;

@@ -263,7 +263,7 @@ impl Sandbox {
         self.engine.as_ref().unwrap().cache().store(&mut content).unwrap();
     }
 
-    fn hand_over_events(&mut self) {
+    pub fn hand_over_events(&mut self) {
         let events = std::mem::take(&mut self.agent.borrow_mut().events);
         let events = if self.shared.fault(3) { Events { overflowed: true, ..Events::default() } } else { events };
         self.with_engine(|engine| engine.take_events(events));

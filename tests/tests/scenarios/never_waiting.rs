@@ -3,7 +3,12 @@
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 
+use ws_shared::git::commit::NewCommit;
+use ws_shared::git::pack::PackWriter;
+use ws_shared::git::{Kind, ObjectId};
 use ws_shared::lfs::pointer::Pointer;
+use ws_shared::path::MAX_PATH_BYTES;
+use ws_shared::proto::{Actor, MAX_MESSAGE_BYTES, MAX_NOTES, Note, SubmitHeader};
 use ws_tests::harness::*;
 
 fn two_folders(world: &World) -> (Member, Member) {
@@ -204,18 +209,32 @@ fn any_number_of_another_users_units_hold_back_only_their_own_files() {
 #[test]
 fn resuming_after_many_large_changes_does_not_hold_them_in_memory() {
     let world = World::start();
-    let (ana, ben) = world.pair(&[("a.md", b"text")]);
+    let (_, ben) = world.pair(&[("a.md", b"text")]);
     let before = peak_memory(ben.sidecar_id());
     ben.terminate();
-    let deep = ["d".repeat(240).as_str(); 4].join("/");
-    (0..120).for_each(|number| ana.write(&format!("0/{deep}/{number}"), number.to_string()));
-    for number in 0..200 {
-        std::fs::rename(ana.path(&number.to_string()), ana.path(&(number + 1).to_string())).unwrap();
-        ana.sync();
+    let (mut client, long) = (Client::new(&world), "x".repeat(MAX_PATH_BYTES));
+    let note = Note { kind: "any".into(), path: long.clone(), copy: long, ..Note::default() };
+    let largest = SubmitHeader {
+        message: "x".repeat(MAX_MESSAGE_BYTES),
+        notes: vec![note; MAX_NOTES],
+        ..SubmitHeader::default()
+    };
+    for _ in 0..400 {
+        let (tree, parent, actor) = (
+            client.head.tree_id().unwrap(),
+            client.head.commit_id().unwrap(),
+            &Actor { user: "raw".into(), agent: String::new() },
+        );
+        let commit = NewCommit { tree, parent, actor, session: "s", time: 0, message: "m", notes: &[] }.encode();
+        let mut pack = PackWriter::new(Vec::new(), 1).unwrap();
+        pack.add(Kind::Commit, &commit).unwrap();
+        client.submit_with(largest.clone(), ObjectId::of(Kind::Commit, &commit).unwrap(), &pack.finish().unwrap());
     }
     let relay = Relay::to(world.address);
     let ben = ben.with("WS_SERVER", &relay.url).attached();
-    converge(&[&ana, &ben]);
+    ben.sync();
+    assert_eq!(ben.status()["change"], 401);
     let (received, growth) = (relay.bytes().1, peak_memory(ben.sidecar_id()).saturating_sub(before));
+    println!("{received} bytes took {growth}");
     assert!(received > 40 << 20 && growth < 30 << 20, "{received} bytes took {growth}");
 }

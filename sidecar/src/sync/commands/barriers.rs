@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use ws_shared::path::WsPath;
 
 use crate::folder::sample::Urgency;
 use crate::state::Source;
@@ -11,6 +12,9 @@ use crate::sync::incoming::landing::Wave;
 use crate::sync::timer::Timer;
 
 pub type BarrierId = u64;
+
+/// A program that replaces files nonstop must not keep a barrier waiting for good.
+const MOVES_TO_FOLLOW: u8 = 8;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -27,6 +31,7 @@ pub struct Barrier {
     through: Option<u64>,
     /// Files that it waits for, and that no capture of its own has read yet.
     owed: BTreeSet<Source>,
+    moves_followed: u8,
     /// Once its work is saved and the head is known, the paths that are behind then must land.
     pub lands_through: Option<Wave>,
 }
@@ -40,6 +45,10 @@ impl Barrier {
     /// `first_unsent` is the key of the first capture or unit that this token has yet to save.
     pub fn is_sent(&self, first_unsent: Option<u64>) -> bool {
         self.is_before(first_unsent) && self.owed.is_empty()
+    }
+
+    fn follows_moves(&self) -> bool {
+        self.through.is_some() && self.lands_through.is_none() && self.moves_followed < MOVES_TO_FOLLOW
     }
 
     fn covers(&self, key: u64) -> bool {
@@ -92,7 +101,8 @@ impl Barriers {
         self.run.iter_mut().for_each(|run| run.is_command_running = false);
         self.demand(Urgency::Now, request.message.clone(), request.confirms_deletes);
         self.epoch += 1;
-        self.waiting.insert(self.epoch, Barrier { request, through: None, owed: BTreeSet::new(), lands_through: None });
+        let barrier = Barrier { request, through: None, owed: BTreeSet::new(), moves_followed: 0, lands_through: None };
+        self.waiting.insert(self.epoch, barrier);
         self.epoch
     }
 
@@ -137,6 +147,22 @@ impl Barriers {
             barrier.owed.insert(source.clone());
             self.debt_retry.ring_by(now + RETRY);
         }
+    }
+
+    /// Unsaved work may have been moved to any of these files, so the barriers that are not saved yet wait for them.
+    pub fn follow_move<'a>(&mut self, marked: impl Iterator<Item = &'a WsPath>, now: u64) {
+        let sources: BTreeSet<_> = marked.cloned().map(Source::Path).collect();
+        for barrier in self.waiting.values_mut().filter(|barrier| barrier.follows_moves()) {
+            if !sources.is_subset(&barrier.owed) {
+                barrier.owed.extend(sources.iter().cloned());
+                barrier.moves_followed += 1;
+                self.debt_retry.ring_by(now + RETRY);
+            }
+        }
+    }
+
+    pub fn any_follows_moves(&self) -> bool {
+        self.waiting.values().any(Barrier::follows_moves)
     }
 
     /// The capture `key` reads this file. Returns whether a barrier was owed that.

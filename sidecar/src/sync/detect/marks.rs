@@ -104,6 +104,11 @@ impl Marks {
         self.closed.iter().chain(&self.open).chain(&self.reading)
     }
 
+    /// For a path that a capture reads.
+    pub fn was_there_when_taken(&self, path: &WsPath) -> bool {
+        self.reading.get(path).is_some_and(|mark| mark.stamp.is_some())
+    }
+
     pub(super) fn is_only_being_read(&self, path: &WsPath) -> bool {
         self.reading.contains_key(path) && self.untaken(path).is_none()
     }

@@ -184,6 +184,10 @@ impl Engine {
         }
     }
 
+    pub(super) fn abandon_all_readings(&mut self) {
+        self.captures.sources().cloned().collect::<Vec<_>>().iter().for_each(|source| self.abandon_reading(source));
+    }
+
     /// Returns the path if its file was deleted.
     fn add_path(
         &mut self,
@@ -228,7 +232,7 @@ impl Engine {
 
     fn finish_capture(&mut self, key: u64, Capture { purpose, items, .. }: Capture) -> Result<()> {
         let (now, mut edits, mut found, mut seen) = (self.cx.now(), Vec::new(), Vec::new(), Vec::new());
-        let mut since = now;
+        let (mut since, mut has_lost_one) = (now, false);
         for (source, Item { urgency, is_moved_here, reading, .. }) in items {
             let Some(reading) = reading else { continue };
             if matches!(reading, Reading::Changing) && urgency == Urgency::Now {
@@ -237,6 +241,8 @@ impl Engine {
             match source {
                 Source::Displaced(slot) => edits.extend(self.take_displaced_reading(slot, reading)?),
                 Source::Path(path) => {
+                    has_lost_one |=
+                        matches!(reading, Reading::Absent) && self.detector.marks().was_there_when_taken(&path);
                     since = since.min(self.detector.end_reading(&path, reading.afterwards(), now));
                     seen.push((path.clone(), reading.stamp(), is_moved_here));
                     found.extend(self.take_reading(path, reading, is_moved_here)?);
@@ -267,7 +273,8 @@ impl Engine {
                 self.detector.look_again(&self.cx, &path)?;
             }
         }
-        Ok(())
+        // It went before its event came. If it was moved, a barrier must wait for it under its new name.
+        if has_lost_one && self.barriers.any_follows_moves() { self.scan_all() } else { Ok(()) }
     }
 
     fn take_displaced_reading(&mut self, slot: Slot, reading: Reading) -> Result<Option<QueuedEdit>> {

@@ -77,6 +77,8 @@ impl Engine {
 
     /// Until the next sync, nothing lands and no unit closes.
     pub fn pause(&mut self) {
+        // A worker that has yet to read a file would find the command's writes in it.
+        self.abandon_all_readings();
         self.barriers.pause();
     }
 

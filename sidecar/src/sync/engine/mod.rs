@@ -167,7 +167,12 @@ impl Engine {
             return Ok(());
         }
         self.cx.check_in_place()?;
-        self.detector.take_events(&self.cx, events)
+        let may_have_moved = self.barriers.any_follows_moves() && self.paths().may_have_moved(&events);
+        self.detector.take_events(&self.cx, events)?;
+        if may_have_moved {
+            self.barriers.follow_move(self.detector.marks().all_untaken(), self.cx.now());
+        }
+        Ok(())
     }
 
     pub fn scan_all(&mut self) -> Result<()> {
@@ -277,7 +282,11 @@ impl Engine {
         }
         collect_objects(cx, in_use())?;
         if !freed.is_empty() {
-            self.offload("free space", move |_| Ok(drop(freed)), |_, ()| Ok(()));
+            let free = move |_: &Disk| {
+                drop(freed);
+                Ok(())
+            };
+            self.offload("free space", free, |_, ()| Ok(()));
         }
         Ok(())
     }

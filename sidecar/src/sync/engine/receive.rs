@@ -119,7 +119,7 @@ impl Engine {
     /// The server does not know our history, so the folder joins as if it were new. Nothing is deleted on either side.
     fn start_over(&mut self) -> Result<()> {
         tracing::warn!("the server does not know this folder's last change, so its files join the project anew");
-        self.captures.sources().cloned().collect::<Vec<_>>().iter().for_each(|source| self.abandon_reading(source));
+        self.abandon_all_readings();
         self.queue.start_over();
         self.sender.forget_progress();
         self.barriers.start_over();

@@ -42,17 +42,17 @@ impl Received {
         &self.closing
     }
 
-    pub(in crate::sync) fn has_pack(&self) -> bool {
+    pub(crate) fn has_pack(&self) -> bool {
         self.has_pack
     }
 
-    pub(in crate::sync) fn store_pack(&mut self, objects: &ObjectStore) -> Result<()> {
+    pub(crate) fn store_pack(&mut self, objects: &ObjectStore) -> Result<()> {
         self.pack.rewind()?;
         Ok(objects.take_pack(BufReader::with_capacity(BUFFER_BYTES, &mut self.pack))?)
     }
 
     /// The last message, and the changes, oldest first and one at a time.
-    pub(in crate::sync) fn open(mut self) -> io::Result<(Update, impl Iterator<Item = Result<Change>>)> {
+    pub(crate) fn open(mut self) -> io::Result<(Update, impl Iterator<Item = Result<Change>>)> {
         self.changes.rewind()?;
         let mut changes = BufReader::with_capacity(BUFFER_BYTES, self.changes);
         Ok((self.closing, std::iter::from_fn(move || next_change(&mut changes).transpose())))
