@@ -1,3 +1,12 @@
+{{/* With these, gVisor gives both containers one view of the volume, and so its file events. Other runtimes ignore them. */}}
+{{- define "workspaces.sandboxHints" -}}
+{{- if or (not .Values.sandbox.volume) (hasKey .Values.sandbox.volume "emptyDir") -}}
+dev.gvisor.spec.mount.workspace.share: pod
+dev.gvisor.spec.mount.workspace.type: tmpfs
+dev.gvisor.spec.mount.workspace.options: rw,rprivate
+{{- end -}}
+{{- end -}}
+
 {{- define "workspaces.sandbox" -}}
 {{- $sandbox := .Values.sandbox -}}
 serviceAccountName: {{ include "workspaces.name" . }}-sandbox
@@ -30,6 +39,10 @@ initContainers:
       - {name: WS_HEALTH_LISTEN, value: "0.0.0.0:7421"}
       - {name: WS_EXIT_PATIENCE, value: {{ $sandbox.saveSeconds }}s}
       - {name: WS_SESSION, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
+      {{- if and $sandbox.runtimeClassName (not (include "workspaces.sandboxHints" .)) }}
+      # gVisor passes no file events between containers without mount hints, which only an emptyDir can have here.
+      - {name: WS_WITHOUT, value: events}
+      {{- end }}
       {{- range $sandbox.sidecar.env }}
       - {{ toJson . }}
       {{- end }}
@@ -79,7 +92,7 @@ apiVersion: v1
 kind: Pod
 metadata:
   {{- include "workspaces.metadata" (set $own "name" (print $own.name "-" (sha256sum $spec | trunc 8))) | nindent 2 }}
-  annotations: {{ toJson .Values.sandbox.annotations }}
+  annotations: {{ merge (dict) .Values.sandbox.annotations (include "workspaces.sandboxHints" . | fromYaml) | toJson }}
 spec:
   {{- $spec | nindent 2 }}
 {{- end }}

@@ -74,6 +74,7 @@ impl Context {
     }
 
     fn conclude(&self, report: &SyncReport, done: Option<String>) -> u8 {
+        output::warn(&render::warnings(report));
         let code = match &report.not_landed {
             _ if !report.is_saved => {
                 output::warn(&format!("error: work is not saved\n{}", render::unsaved(&report.status)));

@@ -62,7 +62,9 @@ impl JsonList {
 }
 
 pub fn warn(text: &str) {
-    writeln!(io::stderr(), "{}", text.trim_end()).ok();
+    if !text.is_empty() {
+        writeln!(io::stderr(), "{}", text.trim_end()).ok();
+    }
 }
 
 /// Columns as wide as their widest cell.

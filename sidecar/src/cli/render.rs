@@ -4,7 +4,7 @@ use ws_shared::problem::Problem;
 use ws_shared::settings::rounded_size;
 use ws_shared::text::{count, one_line};
 
-use crate::sync::status::{Condition, PathProblem, PathReason, PathStatus, Status};
+use crate::sync::status::{Condition, PathProblem, PathReason, PathStatus, Status, SyncReport};
 use crate::texts::TextProgress;
 
 const MAX_LISTED: usize = 20;
@@ -52,6 +52,15 @@ pub fn reasons(title: &str, all: &[PathReason]) -> String {
     section(title, all.iter().map(|one| format!("{}: {}", one_line(&one.path), one_line(&one.reason))))
 }
 
+/// What a report tells even if all is saved.
+pub fn warnings(report: &SyncReport) -> String {
+    reasons("warning: not saved as written", &report.stale_writes)
+        + &reasons(
+            &format!("warning: written in {}, but ignored and so not saved", one_line(&report.status.folder)),
+            &report.ignored_writes,
+        )
+}
+
 pub fn headline(status: &Status) -> String {
     let state = match status.state {
         Condition::Synced => "synced",
@@ -85,8 +94,13 @@ pub fn status(status: &Status) -> String {
     let joined = status.joined_anew.as_ref().map(|time| {
         format!("joined anew at {time}: the server did not know this folder's history, as after a restore\n")
     });
+    let put_back = status
+        .state_put_back
+        .as_ref()
+        .map(|time| format!("put back at {time}: .ws was removed; it and the files that went with it came back\n"));
     [
         headline(status),
+        if status.read_only { "read-only: nothing that is written here is saved\n".into() } else { String::new() },
         unsaved(status),
         text(&status.text),
         conflicts(status),
@@ -94,6 +108,7 @@ pub fn status(status: &Status) -> String {
         reasons("ignored", &status.ignored),
         section("fallbacks", status.fallbacks.iter().cloned()),
         joined.unwrap_or_default(),
+        put_back.unwrap_or_default(),
     ]
     .concat()
 }

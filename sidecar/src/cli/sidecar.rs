@@ -50,7 +50,7 @@ struct Cli {
     /// How often a file that stays open or busy is saved
     #[arg(long, env = "WS_CHECKPOINT", value_name = "TIME", default_value = "1m", value_parser = humantime::parse_duration)]
     checkpoint: Duration,
-    /// How long the last save waits for a server that is away
+    /// How long the last save waits while it makes no progress
     #[arg(long, env = "WS_EXIT_PATIENCE", value_name = "TIME", default_value = "10s", value_parser = humantime::parse_duration)]
     exit_patience: Duration,
     /// Disk space for documents' text; the largest are left out
@@ -154,6 +154,7 @@ async fn run(cli: Cli) -> Outcome {
             tokio::select! { reports = all_ended => reports, () = impatience => return Ok(ExitCode::from(if code == 0 { NOT_SAVED } else { code })) }
         }
     };
+    reports.iter().flatten().for_each(|report| output::warn(&render::warnings(report)));
     let unsaved: Vec<_> =
         reports.iter().filter(|report| !report.as_ref().is_ok_and(|report| report.is_saved)).collect();
     for report in unsaved.iter().copied().flatten() {

@@ -34,6 +34,11 @@ impl Cache {
         self.path(pointer).metadata().is_ok_and(|file| file.len() == pointer.size)
     }
 
+    /// How much of it is here.
+    pub fn bytes_of(&self, pointer: Pointer) -> u64 {
+        self.partial_path(pointer).metadata().or_else(|_| self.path(pointer).metadata()).map_or(0, |file| file.len())
+    }
+
     pub fn draft(&self) -> io::Result<NamedTempFile> {
         NamedTempFile::new_in(&self.0)
     }

@@ -1,6 +1,6 @@
 //! Which paths stay out of the project: the defaults, then `.gitignore` files, then `.wsignore` files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -43,6 +43,48 @@ pub fn holds_rules(name: &str) -> bool {
 /// Whether a change to a file of this name can change what is ignored around it.
 pub fn affects_rules(name: &str) -> bool {
     holds_rules(name) || MARKERS.contains(&name)
+}
+
+/// The folder whose ignored files may change when the file at `path` does.
+pub fn folder_ruled_by(path: &WsPath) -> Option<&str> {
+    let mut parts = path.ancestors().chain([path.as_str()]).map(|part| part.rsplit_once('/').unwrap_or(("", part)));
+    parts.find(|(_, name)| affects_rules(name)).map(|(folder, _)| folder)
+}
+
+/// The `!` lines that an edit adds to a `.wsignore`.
+pub struct AddedExceptions<'a> {
+    folder: &'a str,
+    lines: Gitignore,
+}
+
+impl<'a> AddedExceptions<'a> {
+    pub fn applies_to(file: &WsPath) -> bool {
+        file.name() == WSIGNORE
+    }
+
+    /// A line that was there before counts if it is there once more.
+    pub fn between(file: &'a WsPath, before: &[u8], after: &[u8]) -> Self {
+        let [before, after] = [before, after].map(|bytes| encoding_rs::UTF_8.decode(bytes).0);
+        let mut known = HashMap::<_, usize>::new();
+        before.lines().for_each(|line| *known.entry(line).or_default() += 1);
+        let is_new = |line: &&str| known.get_mut(*line).filter(|left| **left > 0).map(|left| *left -= 1).is_none();
+        Self { folder: file.split().0, lines: compile(after.lines().filter(is_new), false) }
+    }
+
+    pub fn cover(&self, path: &WsPath, is_folder: bool) -> bool {
+        let inside = Path::new(path.as_str()).strip_prefix(self.folder);
+        inside.is_ok_and(|inside| self.lines.matched(inside, is_folder).is_whitelist())
+    }
+}
+
+/// Whether it would be ignored in a folder without any rules of its own.
+pub fn is_ignored_by_default(disk: &Folder, path: &WsPath, is_folder: bool) -> bool {
+    DEFAULT_RULES.iter().any(|(_, rules)| rules.matched(path.name(), is_folder).is_ignore())
+        || if is_folder {
+            disk.has_names(path.as_str(), MARKERS).contains(&true)
+        } else {
+            disk.database_of(path).is_some()
+        }
 }
 
 /// Reads each folder's rules once, when they are first needed.
@@ -160,4 +202,43 @@ fn compile<'a>(lines: impl Iterator<Item = &'a str>, any_case: bool) -> Gitignor
         builder.add_line(None, &literal).ok();
     }
     builder.build().unwrap_or_else(|_| Gitignore::empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn path(text: &str) -> WsPath {
+        WsPath::new(text).unwrap()
+    }
+
+    #[test]
+    fn a_file_rules_the_folder_that_holds_it_or_its_marker() {
+        for (file, folder) in [
+            (".gitignore", Some("")),
+            ("a/b/.wsignore", Some("a/b")),
+            ("env/pyvenv.cfg", Some("env")),
+            ("env/conda-meta/history", Some("env")),
+            ("a/gitignore", None),
+        ] {
+            assert_eq!(folder_ruled_by(&path(file)), folder, "{file}");
+        }
+    }
+
+    #[test]
+    fn only_an_exception_that_the_edit_adds_counts() {
+        for (file, before, after, covers) in [
+            (".wsignore", "", "!/app/local.cfg", true),
+            (".wsignore", "", "\u{feff}!*.cfg\r\n", true),
+            ("app/.wsignore", "", "!/local.cfg", true),
+            ("other/.wsignore", "", "!local.cfg", false),
+            (".wsignore", "", "local.cfg", false),
+            (".wsignore", "!local.cfg\n", "!local.cfg\r\ntmp/\r\n", false),
+            (".wsignore", "!local.cfg\n", "!local.cfg\n!local.cfg\n", true),
+        ] {
+            let file = path(file);
+            let added = AddedExceptions::between(&file, before.as_bytes(), after.as_bytes());
+            assert_eq!(added.cover(&path("app/local.cfg"), false), covers, "{file}: {after}");
+        }
+    }
 }

@@ -63,13 +63,29 @@ pub fn exchange(from: impl AsFd, from_name: &str, to: impl AsFd, to_name: &str) 
 
 /// A rename that fails where something is already there.
 pub fn rename_new(from: impl AsFd, from_name: &str, to: impl AsFd, to_name: &str) -> Result<(), Errno> {
+    let in_steps = || {
+        rustix::fs::linkat(&from, from_name, &to, to_name, AtFlags::empty())?;
+        rustix::fs::unlinkat(&from, from_name, AtFlags::empty())
+    };
     match renameat_with(&from, from_name, &to, to_name, RenameFlags::NOREPLACE) {
-        Err(Errno::INVAL | Errno::NOSYS) => {
-            rustix::fs::linkat(&from, from_name, &to, to_name, AtFlags::empty())?;
-            rustix::fs::unlinkat(&from, from_name, AtFlags::empty())
-        }
+        Err(Errno::INVAL | Errno::NOSYS) => in_steps(),
+        // gVisor's overlay takes its own record of a deleted file for something that is there.
+        Err(Errno::EXIST) if rustix::fs::statat(&to, to_name, AtFlags::SYMLINK_NOFOLLOW).is_err() => in_steps(),
         result => result,
     }
+}
+
+/// Where something is mounted inside a folder, from that folder.
+pub fn mount_points(folder: &Path) -> Vec<String> {
+    mount_points_in(&String::from_utf8_lossy(&std::fs::read("/proc/self/mountinfo").unwrap_or_default()), folder)
+}
+
+fn mount_points_in(table: &str, folder: &Path) -> Vec<String> {
+    let unescape =
+        |field: &str| field.replace(r"\040", " ").replace(r"\011", "\t").replace(r"\012", "\n").replace(r"\134", "\\");
+    let prefix = format!("{}/", folder.display());
+    let points = table.lines().filter_map(|line| line.split(' ').nth(4)).map(unescape);
+    points.filter_map(|point| point.strip_prefix(&prefix).map(str::to_owned)).collect()
 }
 
 /// Flushes everything on the file system that holds `fd`.

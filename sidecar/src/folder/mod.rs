@@ -3,6 +3,7 @@
 pub mod cache;
 pub mod database;
 pub mod ignore;
+pub mod ignored_writes;
 mod linux;
 mod reserved;
 pub mod sample;
@@ -14,6 +15,7 @@ mod unread;
 pub mod watch;
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
@@ -32,7 +34,7 @@ use ws_shared::path::{STATE_FOLDER, WsPath};
 pub use linux::{Abilities, abstract_socket, peer_user, release_free_memory, short_path};
 pub use sharing::Sharing;
 pub use staged_tree::StagedTree;
-pub use stat::{FileKind, Stamp, Stat};
+pub use stat::{FileKind, Identity, Stamp, Stat};
 pub use swap::Staged;
 use unread::Unread;
 
@@ -73,9 +75,10 @@ pub struct Folder {
     pub abilities: Abilities,
     pub sharing: Sharing,
     /// The device and inode of the root and of `.ws/swap`.
-    identities: [(u64, u64); 2],
+    inodes: [(u64, u64); 2],
     unread: Mutex<Unread>,
     met_foreign_file: AtomicBool,
+    are_events_missing: AtomicBool,
 }
 
 enum Parent<'a> {
@@ -102,7 +105,7 @@ impl Folder {
         let (abilities, default_mode) = linux::probe(&swap, allowed)?;
         let sharing = Sharing::new(&rustix::fs::fstat(&root)?.into(), default_mode);
         Ok(Self {
-            identities: [identity(rustix::fs::fstat(&root)?), identity(rustix::fs::fstat(&swap)?)],
+            inodes: [inode(rustix::fs::fstat(&root)?), inode(rustix::fs::fstat(&swap)?)],
             path,
             root,
             state,
@@ -111,6 +114,7 @@ impl Folder {
             sharing,
             unread: Mutex::new(Unread::new(allowed.events)),
             met_foreign_file: AtomicBool::new(false),
+            are_events_missing: AtomicBool::new(false),
         })
     }
 
@@ -129,11 +133,11 @@ impl Folder {
 
     /// Missing files mean deletions only while this holds.
     pub fn check_in_place(&self) -> Result<(), Lost> {
-        let is_at = |ours, path: &Path| rustix::fs::lstat(path).map(identity) == Ok(ours);
-        if !is_at(self.identities[0], &self.path) {
+        let is_at = |ours, path: &Path| rustix::fs::lstat(path).map(inode) == Ok(ours);
+        if !is_at(self.inodes[0], &self.path) {
             return Err(Lost::Folder);
         }
-        if is_at(self.identities[1], &self.state_path().join(SWAP)) { Ok(()) } else { Err(Lost::State) }
+        if is_at(self.inodes[1], &self.state_path().join(SWAP)) { Ok(()) } else { Err(Lost::State) }
     }
 
     /// The empty path is the root. With `create`, makes what is missing.
@@ -173,6 +177,17 @@ impl Folder {
     /// For names that no `WsPath` can hold.
     pub fn stat_name(&self, folder: &str, name: &[u8]) -> io::Result<Option<Stat>> {
         or_absent(self.walk(folder, false).and_then(|parent| stat_in(parent, OsStr::from_bytes(name))))
+    }
+
+    pub fn identity(&self, path: &WsPath) -> Option<Identity> {
+        let (parent, name) = self.locate(Place::Path(path)).ok()?;
+        let flags = linux::PATH_ONLY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        Identity::of(&rustix::fs::openat(parent, &*name, flags, Mode::empty()).ok()?.into()).ok()
+    }
+
+    /// The paths where a volume is mounted.
+    pub fn mount_points(&self) -> BTreeSet<WsPath> {
+        linux::mount_points(&self.path).iter().filter_map(|point| WsPath::new(point).ok()).collect()
     }
 
     /// Which of these names a folder has.
@@ -270,7 +285,12 @@ impl Folder {
     }
 
     pub fn is_unread(&self, path: &WsPath) -> bool {
-        self.unread.lock().contains(path)
+        !self.are_events_missing.load(Ordering::Relaxed) && self.unread.lock().contains(path)
+    }
+
+    /// Where writes raise no events, reads raise none either, so no file is known to be unread.
+    pub fn set_events_missing(&self, are_missing: bool) {
+        self.are_events_missing.store(are_missing, Ordering::Relaxed);
     }
 
     pub fn forget_reads(&self, path: &WsPath) {
@@ -278,7 +298,7 @@ impl Folder {
     }
 }
 
-fn identity(stat: rustix::fs::Stat) -> (u64, u64) {
+fn inode(stat: rustix::fs::Stat) -> (u64, u64) {
     (stat.st_dev, stat.st_ino)
 }
 

@@ -1,23 +1,40 @@
 //! The sidecar's own files in `_workspace`. Paths are from the folder's root.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 
 use rustix::fs::{AtFlags, Mode, OFlags};
+use rustix::io::Errno;
 use tempfile::NamedTempFile;
 use ws_shared::path::RESERVED_FOLDER;
 
-use super::{Folder, Slot, Staged, Stamp, Stat, linux, or_absent};
+use super::{Folder, Parent, Slot, Staged, Stamp, Stat, linux, or_absent};
 
 fn split(path: &str) -> (&str, &str) {
     path.rsplit_once('/').unwrap_or(("", path))
 }
 
+/// The first hides the folder from Git. It would hide it from ripgrep too, which gives the second the last word.
+const RULES: [(&str, &str); 2] = [(".gitignore", "*\n"), (".ignore", "!*\n")];
+
 impl Folder {
+    /// Made if it is missing.
+    fn reserved_folder(&self) -> io::Result<Parent<'_>> {
+        let folder = self.walk(RESERVED_FOLDER, true)?;
+        for (name, rules) in RULES {
+            let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;
+            match rustix::fs::openat(&folder, name, flags, Mode::from_raw_mode(0o644)) {
+                Err(Errno::EXIST) => {}
+                file => File::from(file?).write_all(rules.as_bytes())?,
+            }
+        }
+        Ok(folder)
+    }
+
     /// Writes a file of `_workspace`, unless it is already so. One that does not open with `mark` is someone's own, and is set aside.
     pub fn write_reserved(&self, name: &str, mark: &str, text: &str) -> io::Result<()> {
         const DRAFT: Slot = 0;
-        let parent = self.walk(RESERVED_FOLDER, true)?;
+        let parent = self.reserved_folder()?;
         if let Ok(file) = self.open_reserved(&format!("{RESERVED_FOLDER}/{name}")) {
             let mut old = Vec::new();
             file.take(text.len() as u64 + 1).read_to_end(&mut old)?;
@@ -46,6 +63,7 @@ impl Folder {
     /// The draft is inside `.ws`.
     pub fn place_reserved(&self, path: &str, draft: NamedTempFile) -> io::Result<Stamp> {
         let ((folder, name), stamp) = (split(path), self.seal(draft.as_file())?);
+        self.reserved_folder()?;
         rustix::fs::renameat(rustix::fs::CWD, draft.path(), self.walk(folder, true)?, name)?;
         Ok(stamp)
     }

@@ -1,6 +1,7 @@
 use std::fs::File;
 use std::io;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::os::unix::fs::MetadataExt;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use rustix::fs::FileType;
 use serde::{Deserialize, Serialize};
@@ -35,6 +36,19 @@ impl Stamp {
             let mixed = (digest ^ field).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
             mixed ^ mixed >> 29
         }))
+    }
+}
+
+/// What a file or folder keeps through writes and renames. The time tells apart two that had one inode in turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    pub inode: u64,
+    created: Option<SystemTime>,
+}
+
+impl Identity {
+    pub(super) fn of(file: &File) -> io::Result<Self> {
+        file.metadata().map(|metadata| Self { inode: metadata.ino(), created: metadata.created().ok() })
     }
 }
 
@@ -113,6 +127,11 @@ impl Stat {
     pub fn age(&self) -> Duration {
         let changed = UNIX_EPOCH + Duration::from_nanos(self.changed.unsigned_abs());
         SystemTime::now().duration_since(changed).unwrap_or_default()
+    }
+
+    /// It errs towards yes by a tick.
+    pub fn has_changed_since(&self, moment: Instant) -> bool {
+        self.age() <= moment.elapsed() + TICK
     }
 
     /// Whether the file system keeps times finely enough that no write can repeat one that we set.

@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use tempfile::SpooledTempFile;
@@ -10,7 +11,8 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::{
-    CompactRequest, FetchRequest, GiveBackTurnRequest, PACK_PIECE, Position, SubmitHeader, SubmitPart, submit_reply,
+    CompactRequest, FetchRequest, GiveBackTurnRequest, PACK_PIECE, Position, SubmitHeader, SubmitPart, Update,
+    submit_reply,
 };
 
 use super::visit::{self, Visit};
@@ -38,6 +40,8 @@ pub struct Network {
     cache: Cache,
     transferer: Arc<Transferer>,
     position: watch::Sender<Option<Position>>,
+    /// Bytes of packs, both ways.
+    moved: Arc<AtomicU64>,
 }
 
 impl Network {
@@ -58,7 +62,7 @@ impl Network {
         let transferer = Arc::new(Transferer::new(session.clone(), folder, cache.clone()));
         let (position, mut tasks) = (watch::Sender::new(None), JoinSet::new());
         tasks.spawn_on(keep_watching(session.clone(), position.subscribe(), report.clone()), &runtime);
-        Self { session, runtime, tasks, report, cache, transferer, position }
+        Self { session, runtime, tasks, report, cache, transferer, position, moved: Arc::default() }
     }
 
     /// Where a watch starts from when it connects.
@@ -71,8 +75,13 @@ impl Network {
         self.tasks.spawn_on(visit::keep(self.session.clone(), self.position.subscribe(), wake), &self.runtime);
     }
 
-    pub fn end_visit(&self, change: u64) {
-        self.runtime.block_on(self.session.mark(change));
+    pub fn end_visit(&self, change: u64, patience: Duration) {
+        self.runtime.block_on(async { tokio::time::timeout(patience, self.session.mark(change)).await.ok() });
+    }
+
+    /// It changes whenever bytes of a pack or of large content move.
+    pub fn bytes_moved(&self) -> (u64, u64) {
+        (self.moved.load(Ordering::Relaxed), self.progress().done)
     }
 
     pub fn progress(&self) -> Progress {
@@ -87,12 +96,13 @@ impl Network {
         while self.tasks.try_join_next().is_some() {}
         let (session, cache, transferer, report) =
             (self.session.clone(), self.cache.clone(), self.transferer.clone(), self.report.clone());
+        let moved = self.moved.clone();
         let work = async move {
             report(match job {
                 Job::Task(task) => task.run(),
-                Job::Fetch(since) => Report::Answer(fetch(&session, &cache, since).await),
+                Job::Fetch(since) => Report::Answer(fetch(&session, &cache, since, &moved).await),
                 Job::Submit { header, pack, user } => {
-                    Report::Answer(submit(&session, &cache, *header, pack, &user).await)
+                    Report::Answer(submit(&session, &cache, *header, pack, &user, moved).await)
                 }
                 // If it fails, as with a server that is too old to know it, the turn runs out by itself.
                 Job::GiveBackTurn(unit) => return drop(give_back_turn(&session, unit).await),
@@ -118,10 +128,20 @@ fn disk_problem(error: io::Error) -> Problem {
     )
 }
 
-async fn fetch(session: &Session, cache: &Cache, since: Option<Position>) -> Result<Answer, Problem> {
+fn gather(received: &mut Received, part: Update, moved: &AtomicU64) -> Result<(), Problem> {
+    moved.fetch_add((part.pack.len() + part.changes.len()) as u64, Ordering::Relaxed);
+    received.add(part).map_err(disk_problem)
+}
+
+async fn fetch(
+    session: &Session,
+    cache: &Cache,
+    since: Option<Position>,
+    moved: &AtomicU64,
+) -> Result<Answer, Problem> {
     let (visits, mut received) = (session.visit.moves_mark(), Received::new(|| cache.spool()));
     let request = session.ticket().await?.on(FetchRequest { since, visits })?;
-    session.drain(session.repository().fetch(request).await, |part| received.add(part).map_err(disk_problem)).await?;
+    session.drain(session.repository().fetch(request).await, |part| gather(&mut received, part, moved)).await?;
     whole(received)
 }
 
@@ -131,17 +151,19 @@ async fn submit(
     header: SubmitHeader,
     mut pack: SpooledTempFile,
     user: &str,
+    moved: Arc<AtomicU64>,
 ) -> Result<Answer, Problem> {
     let ticket = session.ticket().await?;
     if ticket.access.actor.user != user {
         return Err(Problem::new(Code::Unavailable, "the token is another user's now", "see `wsctl status`"));
     }
     let visits = session.visit.moves_mark();
-    let mut header = Some(SubmitHeader { visits, ..header });
+    let (mut header, sent) = (Some(SubmitHeader { visits, ..header }), moved.clone());
     // A pack that is cut short by a read error fails the server's checks, and so is never accepted.
     let parts = std::iter::from_fn(move || {
         let mut piece = Vec::new();
         Read::by_ref(&mut pack).take(PACK_PIECE as u64).read_to_end(&mut piece).ok().filter(|length| *length > 0)?;
+        sent.fetch_add(piece.len() as u64, Ordering::Relaxed);
         Some(SubmitPart { header: header.take(), pack: piece.into() })
     });
     let mut replies =
@@ -162,7 +184,7 @@ async fn submit(
                 }
                 return Ok(Answer::Accepted(accepted));
             }
-            Some(submit_reply::Outcome::Stale(part)) => received.add(part).map_err(disk_problem)?,
+            Some(submit_reply::Outcome::Stale(part)) => gather(&mut received, part, &moved)?,
             Some(submit_reply::Outcome::Refused(refused)) => violations.extend(refused.violations),
             None => {}
         }

@@ -14,6 +14,9 @@ use crate::sync::status::Status;
 
 const MARK: &str = "<!-- Written by the Workspaces sidecar. Edits to this file are not kept. -->\n";
 const MAX_LISTED: usize = 100;
+const WRITABLE: &str = "- **Just edit files.** Your work is saved a moment after you stop writing, and theirs appears here. No command is needed.";
+const READ_ONLY: &str = "- **This folder is read-only: nothing that you write here is saved**, as its token may only read. Others' work appears
+  here. `_workspace/notices.md` lists what you wrote and nobody else gets. What follows on saving needs another token.";
 
 pub fn write<'a>(
     folder: &Folder,
@@ -21,7 +24,9 @@ pub fn write<'a>(
     notices: impl DoubleEndedIterator<Item = &'a Notice>,
     news: Option<&String>,
 ) -> io::Result<()> {
-    let guide = include_str!("guide.md").replace("{project}", &status.project);
+    let guide = include_str!("guide.md")
+        .replace("{saving}", if status.read_only { READ_ONLY } else { WRITABLE })
+        .replace("{project}", &status.project);
     folder.write_reserved("README.md", MARK, &format!("{MARK}{guide}"))?;
     folder.write_reserved(
         "changes.md",
@@ -54,11 +59,20 @@ fn render<'a>(status: &Status, notices: impl DoubleEndedIterator<Item = &'a Noti
     let joined = status.joined_anew.iter().map(|time| {
         format!("{time}: the server did not know this folder's history, as after a restore from a backup. Its files joined anew: those that differed became conflict copies, and nothing was deleted.")
     });
-    let sections: [(&str, Vec<String>); 4] = [
+    let put_back = status.state_put_back.iter().map(|time| {
+format!("{time}: `.ws` was removed, and the sidecar put it back. Synced files that were removed with it came back too, and were not deleted for others.")
+});
+    let unsaved = status.pending.iter().map(|path| format!("{} is not saved.", code(path)));
+    let read_only = ["This folder's token may only read. Nothing that is written here is saved.".to_owned()]
+        .into_iter()
+        .chain(unsaved);
+    let sections: [(&str, Vec<String>); 6] = [
+        ("Read-only: not saved", read_only.filter(|_| status.read_only).collect()),
         ("Held: not saved", held.collect()),
         ("Conflicts", conflicts.collect()),
         ("Overwrites, newest first", notices.rev().filter(concerns_us).filter_map(describe).collect()),
         ("Joined anew", joined.collect()),
+        ("Put back", put_back.collect()),
     ];
     let mut text = String::from("# Notices\n");
     for (title, lines) in sections.iter().filter(|(_, lines)| !lines.is_empty()) {
@@ -74,7 +88,9 @@ fn render<'a>(status: &Status, notices: impl DoubleEndedIterator<Item = &'a Noti
 fn describe(Notice { time, change, author, note }: &Notice) -> Option<String> {
     let theirs = format!("change {} by {}", note.other_change, code(&note.other_user));
     let what = match note.kind.as_str() {
-        note::STALE_WRITE => format!("from an outdated copy, without having read {theirs}. Both edits were kept"),
+        note::STALE_WRITE => format!(
+            "from an outdated copy, without having read {theirs}. Both edits were kept. To undo theirs, read the file and write it again"
+        ),
         note::OVERWROTE => format!("and overwrote work from {theirs}. Check that this was meant"),
         _ => return None,
     };

@@ -35,7 +35,11 @@ impl EventFeed {
 
     /// Why the folder is polled, if it is.
     pub fn polling(&self) -> Option<&'static str> {
-        self.watcher.gap().or((self.lost_cookie.is_some() || self.misses > 1).then_some("file events do not arrive"))
+        self.watcher.gap().or(self.are_events_missing().then_some("file events do not arrive"))
+    }
+
+    fn are_events_missing(&self) -> bool {
+        self.lost_cookie.is_some() || self.misses > 1
     }
 
     pub fn next_scan(&self) -> Instant {
@@ -46,18 +50,22 @@ impl EventFeed {
 
     pub fn tend(&mut self, engine: &mut Engine) -> Result<()> {
         engine.take_events(self.watcher.take())?;
-        match self.polling() {
-            Some(_) if Instant::now() >= self.next_scan() || engine.is_unit_due() => self.scan(engine),
-            None if Instant::now() >= self.next_scan() => self.scan_for_misses(engine),
-            _ => Ok(()),
-        }
+        let is_due = Instant::now() >= self.next_scan() || self.polling().is_some() && engine.is_unit_due();
+        if is_due { self.scan(engine) } else { Ok(()) }
     }
 
-    /// Afterwards the engine knows of everything written before the cookie, or before this call.
+    /// Afterwards the engine knows of everything written before the cookie, or before this call, that raised an event.
     pub fn catch_up(&mut self, engine: &mut Engine, cookie: Option<String>) -> Result<()> {
         self.await_events(cookie);
         engine.take_events(self.watcher.take())?;
         if self.polling().is_some() { self.scan(engine) } else { Ok(()) }
+    }
+
+    /// For the last save, as no later scan will find a write that raised no event.
+    pub fn catch_up_fully(&mut self, engine: &mut Engine) -> Result<()> {
+        self.await_events(None);
+        engine.take_events(self.watcher.take())?;
+        self.scan(engine)
     }
 
     /// A caller's own cookie proves more than ours: in some sandboxes events do not cross containers.
@@ -70,6 +78,12 @@ impl EventFeed {
     }
 
     fn scan(&mut self, engine: &mut Engine) -> Result<()> {
+        if self.polling().is_some() { self.scan_all(engine) } else { self.scan_for_misses(engine) }?;
+        engine.folder().set_events_missing(self.are_events_missing());
+        Ok(())
+    }
+
+    fn scan_all(&mut self, engine: &mut Engine) -> Result<()> {
         let started = Instant::now();
         // Before the scan, which must cover the time that events did not.
         self.lost_cookie.take_if(|cookie| self.watcher.await_cookie(cookie, Duration::ZERO));
@@ -81,13 +95,19 @@ impl EventFeed {
 
     fn scan_for_misses(&mut self, engine: &mut Engine) -> Result<()> {
         let known: HashSet<_> = engine.changed_paths().cloned().collect();
-        self.scan(engine)?;
+        self.scan_all(engine)?;
         let found: Vec<WsPath> = engine.changed_paths().filter(|path| !known.contains(*path)).cloned().collect();
         if found.is_empty() {
             return Ok(());
         }
         self.await_events(None);
         let events = self.watcher.take();
+        // If the write raised no event, a read before it may have raised none either.
+        let has_event = |path: &&WsPath| {
+            events.overflowed
+                || path.ancestors().chain([path.as_str()]).any(|part| events.touched.contains_key(part.as_bytes()))
+        };
+        found.iter().filter(|path| !has_event(path)).for_each(|path| engine.folder().forget_reads(path));
         self.misses = if events.touched.is_empty() && !events.overflowed { self.misses + 1 } else { 0 };
         engine.take_events(events)
     }

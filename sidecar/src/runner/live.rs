@@ -8,8 +8,10 @@ use ws_shared::problem::Problem;
 use ws_shared::{random, time};
 
 use super::event_feed::EventFeed;
-use super::requests::Waiters;
-use super::{Message, Runner, survive};
+use super::last_save::LastSave;
+use super::requests::{PROGRESS_INTERVAL, Waiters};
+use super::{Message, Runner, explain, survive};
+use crate::folder::Lost;
 use crate::folder::watch::Watcher;
 use crate::remote::Network;
 use crate::remote::credentials::Credentials;
@@ -77,6 +79,9 @@ pub struct Live {
     pub events: EventFeed,
     pub network: Network,
     pub waiters: Waiters,
+    pub last_save: Option<LastSave>,
+    /// The change up to which reports have told of stale writes.
+    pub told_through: u64,
     pub texts: Texts,
     clock: Clock,
     noticed: Option<u64>,
@@ -116,7 +121,10 @@ impl Live {
         network.start_visit(move || drop(inbox.send(Message::News)));
         let texts = Texts::start(&runner.runtime, network.session.clone(), engine.folder().clone(), config.text_budget);
         let events = EventFeed::new(watcher.context("no watcher was started")?);
+        runner.state_files = Some(engine.state_files());
         Ok(Self {
+            told_through: engine.position().map_or(0, |position| position.change),
+            last_save: None,
             engine,
             events,
             network,
@@ -132,12 +140,20 @@ impl Live {
 
     /// Runs until it is told to stop and has saved what it can.
     pub fn serve(mut self, runner: &mut Runner) -> Result<SyncReport> {
+        runner.interrupted_run.take().into_iter().for_each(|run| self.resume_run(run));
         loop {
             match survive(|| self.cycle(runner)) {
                 Ok(Some(report)) => return Ok(report),
                 Ok(None) => {}
+                Err(_) if self.engine.has_lost_state() => {
+                    let (requests, run) = self.waiters.hand_over();
+                    runner.interrupted_run = run;
+                    requests.into_iter().for_each(|request| drop(runner.inbox.0.send(request)));
+                    return Err(Lost::State.into());
+                }
                 Err(error) => {
-                    let problem = Problem::failed(format!("the sidecar halted: {error:#}"), "see `wsctl status`");
+                    let cause = explain(&error, &runner.config.root);
+                    let problem = Problem::failed(format!("the sidecar halted: {cause}"), cause.hint);
                     runner.last_callers = self.waiters.fail_all(&runner.halted_report(&problem), &problem);
                     return Err(error);
                 }
@@ -164,18 +180,19 @@ impl Live {
             .engine
             .deadline()
             .map(|due| Instant::now() + Duration::from_millis(due.saturating_sub(self.clock.now())).min(LONGEST_SLEEP));
-        let due = [engine, Some(self.events.next_scan()), self.notices_due, self.waiters.deadline()]
-            .into_iter()
-            .flatten()
-            .min();
+        let callers =
+            (self.waiters.are_waiting() || self.last_save.is_some()).then(|| Instant::now() + PROGRESS_INTERVAL);
+        let due = [engine, Some(self.events.next_scan()), self.notices_due, callers].into_iter().flatten().min();
         let sleep = due.map_or(LONGEST_SLEEP, |due| due.saturating_duration_since(Instant::now()).min(LONGEST_SLEEP));
         let first = runner.receive(sleep);
         let work = Some((runner.change, self.events.next_scan()));
         if first.is_err() && sleep >= REST && std::mem::replace(&mut self.released_after, work) != work {
             self.engine.rest()?;
         }
-        let messages: Vec<_> = first.into_iter().chain(runner.inbox.1.try_iter().take(MESSAGES_AT_ONCE)).collect();
-        for message in messages {
+        // One at a time, so that those behind a failure stay in the inbox.
+        let mut first = first.ok();
+        for _ in 0..MESSAGES_AT_ONCE {
+            let Some(message) = first.take().or_else(|| runner.inbox.1.try_recv().ok()) else { break };
             match message {
                 Message::Report(generation, report) if generation == runner.generation => {
                     self.engine.take_report(*report)?

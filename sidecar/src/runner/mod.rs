@@ -2,6 +2,7 @@
 
 mod caller;
 mod event_feed;
+mod last_save;
 mod live;
 pub mod protocol;
 mod pulse;
@@ -26,13 +27,14 @@ use crate::folder::{Lost, STATE_FILE, SWAP};
 use crate::remote::Server;
 use crate::remote::visit::Visit;
 use crate::search::Searcher;
-use crate::state::is_damage;
+use crate::state::{StateFiles, is_damage};
 use crate::sync::status::{Condition, Status, SyncReport};
 use crate::sync::{Options, Panicked, Point, Report};
 use caller::Caller;
 use live::Live;
 use protocol::{Command, Request};
 pub use pulse::Pulse;
+use requests::Run;
 use socket::{FolderLock, Listener};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -55,7 +57,7 @@ pub struct Config {
     pub root: PathBuf,
     pub options: Options,
     pub server: Server,
-    /// How long the last save waits for a server that is away.
+    /// How long the last save waits while it makes no progress.
     pub patience: Duration,
     /// Bytes for `_workspace/text`.
     pub text_budget: u64,
@@ -78,6 +80,11 @@ struct Runner {
     /// Open, so that no other folder can get its inode.
     root: File,
     lock: Option<FolderLock>,
+    /// Of the last engine.
+    state_files: Option<Arc<StateFiles>>,
+    was_state_removed: bool,
+    interrupted_run: Option<Run>,
+    started: Instant,
     generation: u64,
     ready: Option<oneshot::Sender<Result<Status, Problem>>>,
     change: u64,
@@ -110,6 +117,10 @@ pub fn attach(mut config: Config) -> Result<Attachment, Problem> {
         inbox,
         root,
         lock: None,
+        state_files: None,
+        was_state_removed: false,
+        interrupted_run: None,
+        started: Instant::now(),
         generation: 0,
         ready: Some(ready),
         change: 0,
@@ -145,10 +156,14 @@ impl Runner {
                 Err(error) => error,
             };
             let is_new_damage = is_damage(&error) && self.set_state_aside().is_ok() && self.generation < 3;
-            let (lost, problem) = (error.downcast_ref::<Lost>().copied(), explain(error, &self.config.root));
+            let (lost, problem) = (error.downcast_ref::<Lost>().copied(), explain(&error, &self.config.root));
             if let Some(ready) = self.ready.take_if(|_| !is_new_damage) {
                 ready.send(Err(problem.clone())).ok();
                 return self.halted_report(&problem);
+            }
+            if lost == Some(Lost::State) {
+                self.wait_out_removal();
+                continue;
             }
             if last_problem.replace(problem.clone()).as_ref() != Some(&problem) {
                 tracing::error!("halted: {problem}; {}", problem.hint);
@@ -157,9 +172,7 @@ impl Runner {
                 continue;
             }
             pause = if started.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
-            if lost == Some(Lost::State) {
-                (self.lock, self.searcher, pause) = (None, Arc::default(), STATE_LOSS_PAUSE);
-            }
+
             if self.stopping.is_some() || self.stay_halted(&problem, pause) {
                 return self.halted_report(&problem);
             }
@@ -171,14 +184,39 @@ impl Runner {
         if self.config.root.symlink_metadata().map(identity).ok() != Some(identity(self.root.metadata()?)) {
             return Err(Lost::Folder.into());
         }
+        let removed = self.state_files.clone().filter(|files| self.was_state_removed || !files.are_in_place());
+        if removed.is_some() {
+            (self.lock, self.searcher) = (None, Arc::default());
+        }
         if self.lock.is_none() {
             self.lock = Some(FolderLock::take(&self.config.root)?);
         }
+        removed.map(|files| files.put_back()).transpose()?;
+        self.was_state_removed = false;
+        self.state_files.take_if(|files| files.are_in_place());
         Ok(())
     }
 
+    /// Callers wait meanwhile, and are served by the next engine.
+    fn wait_out_removal(&mut self) {
+        tracing::warn!("the folder's .ws was removed; putting it back, with any synced files that went with it");
+        self.was_state_removed = true;
+        self.config.pulse.while_idle(|| std::thread::sleep(STATE_LOSS_PAUSE));
+        let mut messages: Vec<_> = self.inbox.1.try_iter().collect();
+        // A request that is to be served again may have come to lie behind its caller's hangup.
+        messages.sort_by_key(|message| matches!(message, Message::Hangup(_)));
+        for mut message in messages {
+            // The next watcher would wait for it in vain.
+            if let Message::Request(_, request) = &mut message {
+                request.cookie = None;
+            }
+            self.inbox.0.send(message).ok();
+        }
+    }
+
     /// The files in the folder are whole, so they can join anew. What was displaced is kept for a person to look at.
-    fn set_state_aside(&self) -> std::io::Result<()> {
+    fn set_state_aside(&mut self) -> std::io::Result<()> {
+        self.state_files = None;
         let state = self.config.root.join(STATE_FOLDER);
         let aside = state.join("damaged");
         fs::remove_dir_all(&aside).ok();
@@ -224,7 +262,7 @@ impl Runner {
             problem: Some(problem.clone()),
             ..Status::default()
         };
-        SyncReport { is_saved: false, not_landed: None, status: self.with_process(status) }
+        SyncReport { status: self.with_process(status), ..SyncReport::default() }
     }
 
     fn with_process(&self, status: Status) -> Status {
@@ -242,28 +280,26 @@ fn survive<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(Panicked.into()))
 }
 
-fn explain(error: anyhow::Error, root: &Path) -> Problem {
+fn explain(error: &anyhow::Error, root: &Path) -> Problem {
     let cause = format!("{error:#}");
     match error.downcast_ref() {
         Some(Lost::Folder) => Problem::failed(
             cause,
             "nothing was deleted for others; put it back, or run `wsctl detach` and attach again",
         ),
-        Some(Lost::State) => {
-            Problem::failed(cause, "nothing was deleted for others; its files join the project anew in a moment")
-        }
+        Some(Lost::State) => Problem::failed(cause, "nothing was deleted for others; attach it again"),
         None if error.is::<Panicked>() => Problem::failed(
             cause,
             "nothing is lost, and it starts again by itself; please report this, with the sidecar's log",
         ),
-        None if is_damage(&error) => Problem::failed(
+        None if is_damage(error) => Problem::failed(
             format!("the folder's .ws is damaged: {cause}"),
             "its files join the project anew in a moment",
         ),
-        None => error.downcast().unwrap_or_else(|_| {
+        None => error.downcast_ref().cloned().unwrap_or_else(|| {
             Problem::failed(
                 format!("cannot keep the state of {}: {cause}", root.display()),
-                "check that its disk is not full and that you can write it; syncing resumes by itself",
+                "free some space if its disk is full, and check that you can write it; syncing resumes by itself",
             )
         }),
     }

@@ -4,18 +4,20 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use ws_shared::problem::{Code, Problem};
+use ws_shared::proto::note;
 
 use super::caller::Caller;
 use super::live::Live;
 use super::protocol::{Command, Reply, Request};
 use super::{Message, Runner};
+use crate::folder::ignored_writes;
 use crate::remote::query::Query;
 use crate::search::Corpus;
-use crate::state::Form;
-use crate::sync::status::SyncReport;
+use crate::state::{Form, Notice};
+use crate::sync::status::{PathReason, SyncReport};
 use crate::sync::{BarrierId, FileCommand, SyncRequest};
 
-const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
+pub const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 /// How long a command waits for the newest files before it runs without them.
 const BEFORE_RUN: Duration = Duration::from_secs(10);
 
@@ -23,31 +25,52 @@ const BEFORE_RUN: Duration = Duration::from_secs(10);
 const MANIFEST_WAIT: Duration = Duration::from_secs(2);
 
 enum Awaited {
-    Sync(BarrierId, Option<Instant>),
+    Sync { id: BarrierId, timeout: Option<Instant>, run_started: Option<Instant> },
     BeforeRun(BarrierId, Instant),
     Files(FileCommand),
 }
 
+struct Waiter {
+    caller: Caller,
+    request: Request,
+    awaited: Awaited,
+}
+
+/// A `wsctl run` that is under way.
+pub struct Run {
+    owner: Caller,
+    pub message: Option<String>,
+    started: Instant,
+}
+
 #[derive(Default)]
 pub struct Waiters {
-    callers: Vec<(Caller, Awaited)>,
-    /// The `wsctl run` under way, and its message.
-    run: Option<(Caller, Option<String>)>,
-    /// The last save, and when the server was last seen to work.
-    stop: Option<(BarrierId, Instant)>,
+    all: Vec<Waiter>,
+    run: Option<Run>,
     told_at: Option<Instant>,
 }
 
 impl Waiters {
-    pub fn deadline(&self) -> Option<Instant> {
-        (!self.callers.is_empty() || self.stop.is_some()).then(|| Instant::now() + PROGRESS_INTERVAL)
+    pub fn are_waiting(&self) -> bool {
+        !self.all.is_empty()
+    }
+
+    pub fn end_run(&mut self) -> Option<Run> {
+        self.run.take()
     }
 
     pub fn fail_all(&mut self, report: &SyncReport, problem: &Problem) -> Vec<Caller> {
-        for (caller, awaited) in &self.callers {
-            if let Awaited::Sync(..) = awaited { caller.answer(Ok(report)) } else { caller.fail(problem.clone()) }
+        for Waiter { caller, awaited, .. } in &self.all {
+            if let Awaited::Sync { .. } = awaited { caller.answer(Ok(report)) } else { caller.fail(problem.clone()) }
         }
-        self.callers.drain(..).map(|(caller, _)| caller).collect()
+        self.all.drain(..).map(|waiter| waiter.caller).collect()
+    }
+
+    /// For the next engine: the requests to serve again, and the run whose command has started.
+    pub fn hand_over(self) -> (Vec<Message>, Option<Run>) {
+        let is_before_run = self.all.iter().any(|waiter| matches!(waiter.awaited, Awaited::BeforeRun(..)));
+        let requests = self.all.into_iter().map(|waiter| Message::Request(waiter.caller, waiter.request));
+        (requests.collect(), self.run.filter(|_| !is_before_run))
     }
 }
 
@@ -61,14 +84,9 @@ impl Live {
         result
     }
 
-    fn serve_request(
-        &mut self,
-        runner: &mut Runner,
-        caller: &Caller,
-        Request { cookie, command, .. }: Request,
-    ) -> Result<()> {
-        let is_nested = self.waiters.run.as_ref().is_some_and(|(owner, _)| owner != caller);
-        match command {
+    fn serve_request(&mut self, runner: &mut Runner, caller: &Caller, request: Request) -> Result<()> {
+        let is_nested = self.waiters.run.as_ref().is_some_and(|run| run.owner != *caller);
+        match request.command.clone() {
             Command::Detach if !is_nested => runner.stopping.get_or_insert_default().push(caller.clone()),
             _ if runner.ready.is_some() => caller.fail(Problem::new(
                 Code::Unavailable,
@@ -96,9 +114,9 @@ impl Live {
                 });
             }
             command => {
-                self.events.catch_up(&mut self.engine, cookie)?;
+                self.events.catch_up(&mut self.engine, request.cookie.clone())?;
                 let awaited = self.begin(runner, caller, command)?;
-                self.waiters.callers.extend(awaited.map(|awaited| (caller.clone(), awaited)));
+                self.waiters.all.extend(awaited.map(|awaited| Waiter { caller: caller.clone(), request, awaited }));
             }
         }
         Ok(())
@@ -107,18 +125,18 @@ impl Live {
     fn begin(&mut self, runner: &Runner, caller: &Caller, command: Command) -> Result<Option<Awaited>> {
         let files = match command {
             Command::Sync { request, timeout_ms } => {
-                self.waiters.run = None;
-                return Ok(Some(Awaited::Sync(
-                    self.engine.begin_sync(request)?,
-                    Instant::now().checked_add(Duration::from_millis(timeout_ms)),
-                )));
+                let (id, timeout) =
+                    (self.engine.begin_sync(request)?, Instant::now().checked_add(Duration::from_millis(timeout_ms)));
+                return Ok(Some(Awaited::Sync {
+                    id,
+                    timeout,
+                    run_started: self.waiters.end_run().map(|run| run.started),
+                }));
             }
             Command::Run { message } => {
-                self.waiters.run = Some((caller.clone(), message));
-                return Ok(Some(Awaited::BeforeRun(
-                    self.engine.begin_sync(SyncRequest::default())?,
-                    Instant::now() + BEFORE_RUN,
-                )));
+                let id = self.engine.begin_sync(SyncRequest::default())?;
+                self.waiters.run = Some(Run { owner: caller.clone(), message, started: Instant::now() });
+                return Ok(Some(Awaited::BeforeRun(id, Instant::now() + BEFORE_RUN)));
             }
             Command::Hydrate { patterns } => self.engine.begin_conversion(&patterns, Form::Content)?,
             Command::Dehydrate { patterns } => self.engine.begin_conversion(&patterns, Form::Pointer)?,
@@ -153,13 +171,19 @@ impl Live {
         Ok(Some(Awaited::Files(files)))
     }
 
+    /// Goes on with a run that began under an earlier engine.
+    pub fn resume_run(&mut self, run: Run) {
+        self.waiters.run = Some(run);
+        self.engine.pause();
+    }
+
     pub fn take_hangup(&mut self, caller: &Caller) -> Result<()> {
-        for (_, awaited) in self.waiters.callers.extract_if(.., |(waiting, _)| waiting == caller) {
-            if let Awaited::Sync(id, _) | Awaited::BeforeRun(id, _) = awaited {
+        for waiter in self.waiters.all.extract_if(.., |waiter| waiter.caller == *caller) {
+            if let Awaited::Sync { id, .. } | Awaited::BeforeRun(id, _) = waiter.awaited {
                 self.engine.end_sync(id);
             }
         }
-        if let Some((_, message)) = self.waiters.run.take_if(|(owner, _)| owner == caller) {
+        if let Some(Run { message, .. }) = self.waiters.run.take_if(|run| run.owner == *caller) {
             self.events.catch_up(&mut self.engine, None)?;
             let id = self.engine.begin_sync(SyncRequest { message, ..SyncRequest::default() })?;
             self.engine.end_sync(id);
@@ -170,12 +194,15 @@ impl Live {
     /// Returns the last save's report once it is time to stop.
     pub fn answer_waiters(&mut self, runner: &mut Runner) -> Result<Option<SyncReport>> {
         let (now, mut failure) = (Instant::now(), None);
-        for (caller, mut awaited) in std::mem::take(&mut self.waiters.callers) {
-            match &mut awaited {
-                Awaited::Sync(id, timeout)
+        for mut waiter in std::mem::take(&mut self.waiters.all) {
+            match &mut waiter.awaited {
+                Awaited::Sync { id, timeout, run_started }
                     if self.engine.is_sync_over(*id) || timeout.is_some_and(|timeout| now >= timeout) =>
                 {
-                    caller.answer(Ok(self.report(runner, *id)))
+                    match (self.report(runner, *id), run_started) {
+                        (report, Some(started)) => self.answer_run(waiter.caller, report, *started),
+                        (report, None) => waiter.caller.answer(Ok(report)),
+                    }
                 }
                 Awaited::BeforeRun(id, timeout)
                     if self.engine.is_sync_over(*id)
@@ -184,65 +211,61 @@ impl Live {
                 {
                     self.engine.end_sync(*id);
                     self.engine.pause();
-                    caller.answer(Ok(()));
+                    waiter.caller.answer(Ok(()));
                 }
                 Awaited::Files(files) => match self.engine.outcome(files) {
                     Ok(Some(outcome)) => {
                         self.write_reserved();
-                        caller.answer(outcome);
+                        waiter.caller.answer(outcome);
                     }
-                    Ok(None) => self.waiters.callers.push((caller, awaited)),
+                    Ok(None) => self.waiters.all.push(waiter),
                     Err(error) => {
                         failure = Some(error);
-                        self.waiters.callers.push((caller, awaited));
+                        self.waiters.all.push(waiter);
                     }
                 },
-                _ => self.waiters.callers.push((caller, awaited)),
+                _ => self.waiters.all.push(waiter),
             }
         }
         failure.map_or(Ok(()), Err)?;
-        if !self.waiters.callers.is_empty() && self.waiters.told_at.is_none_or(|told| now >= told + PROGRESS_INTERVAL) {
+        if self.waiters.are_waiting() && self.waiters.told_at.is_none_or(|told| now >= told + PROGRESS_INTERVAL) {
             self.waiters.told_at = Some(now);
             let progress = Some(self.network.progress()).filter(|progress| progress.total > 0).map(Reply::Progress);
             self.waiters
-                .callers
+                .all
                 .iter()
                 .zip(progress.iter().cycle())
-                .for_each(|((caller, _), progress)| caller.send_if_reading(progress));
+                .for_each(|(waiter, progress)| waiter.caller.send_if_reading(progress));
         }
         if runner.stopping.is_some() { self.save_and_stop(runner) } else { Ok(None) }
     }
 
-    fn save_and_stop(&mut self, runner: &mut Runner) -> Result<Option<SyncReport>> {
-        let (id, mut worked_at) = match self.waiters.stop {
-            Some(stop) => stop,
-            None => {
-                self.events.catch_up(&mut self.engine, None)?;
-                let message = self.waiters.run.take().and_then(|(_, message)| message);
-                let id = self.engine.begin_sync(SyncRequest { message, only_saves: true, ..SyncRequest::default() })?;
-                self.work()?;
-                (id, Instant::now())
-            }
-        };
-        if !self.engine.is_in_trouble() {
-            worked_at = Instant::now();
-        }
-        self.waiters.stop = Some((id, worked_at));
-        if !self.engine.is_sync_over(id) && worked_at.elapsed() <= runner.config.patience {
-            return Ok(None);
-        }
-        if !self.engine.is_in_trouble() {
-            self.network.end_visit(runner.change);
-        }
-        let report = self.report(runner, id);
-        runner.last_callers =
-            self.waiters.fail_all(&report, &Problem::failed("the sidecar was stopped", "attach the folder again"));
-        Ok(Some(report))
-    }
-
-    fn report(&mut self, runner: &Runner, id: BarrierId) -> SyncReport {
+    pub fn report(&mut self, runner: &Runner, id: BarrierId) -> SyncReport {
         self.write_reserved();
         let report = self.engine.end_sync(id);
-        SyncReport { status: self.describe(runner, report.status), ..report }
+        let told = std::mem::replace(&mut self.told_through, report.status.change);
+        let is_ours = |notice: &&Notice| {
+            (&notice.author.user, &notice.author.agent) == (&report.status.user, &report.status.agent)
+        };
+        let stale =
+            self.engine.notices().filter(|notice| notice.change > told && notice.note.kind == note::STALE_WRITE);
+        let describe = |Notice { note, .. }: &Notice| PathReason {
+            path: note.path.clone(),
+            reason: format!(
+                "it was written from an outdated copy, so change {} by {} was kept in it; to undo that, read the file and write it again",
+                note.other_change, note.other_user
+            ),
+        };
+        let stale_writes = stale.filter(is_ours).map(describe).collect();
+        SyncReport { status: self.describe(runner, report.status), stale_writes, ..report }
+    }
+
+    /// The search for ignored writes may walk large folders, so another thread does it.
+    fn answer_run(&self, caller: Caller, mut report: SyncReport, started: Instant) {
+        let (folder, ignored) = (self.engine.folder().clone(), self.engine.ignored());
+        std::thread::spawn(move || {
+            report.note_ignored_writes(ignored_writes::since(&folder, ignored, started));
+            caller.answer(Ok(report));
+        });
     }
 }

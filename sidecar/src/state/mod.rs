@@ -1,12 +1,13 @@
 //! What a sidecar remembers of a folder: the head, the index and the queue, stored together in `.ws/state.db`.
 
+mod files;
 mod objects;
 mod records;
 mod table;
 
-use std::fs::{File, OpenOptions};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::fs::OpenOptions;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -16,6 +17,7 @@ use ws_shared::path::WsPath;
 use ws_shared::problem::Problem;
 
 use crate::folder::{STATE_FILE, Slot};
+pub use files::{Log, StateFiles};
 pub use objects::ObjectStore;
 pub use records::*;
 pub use table::{Key, Stored, Table};
@@ -37,26 +39,15 @@ const SCHEMA: &str = "
     PRAGMA user_version = 1;
     COMMIT;";
 
-/// The database's write-ahead log. A commit outlives the process at once, and a power cut once this is flushed.
-#[derive(Clone)]
-pub struct Log(Arc<File>);
-
-impl Log {
-    pub fn flush(&self) -> std::io::Result<()> {
-        self.0.sync_data()
-    }
-}
-
 /// What every part of the engine needs. Each part keeps its own tables, and hands them to `commit`.
 pub struct State {
     pub objects: ObjectStore,
-    pub log: Log,
+    pub files: Arc<StateFiles>,
     pub meta: Meta,
     /// For each path, the version that the file on disk descends from.
     pub index: Table<WsPath, Entry>,
     stored_meta: Table<u64, Meta>,
     has_new_slots: bool,
-    file: (PathBuf, u64),
 }
 
 impl Drop for State {
@@ -71,7 +62,7 @@ impl State {
         let path = state_folder.join(STATE_FILE);
         let private =
             OpenOptions::new().append(true).create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW).open(&path)?;
-        let inode = private.metadata()?.ino();
+
         drop(private);
         let db = Connection::open_with_flags(
             &path,
@@ -92,8 +83,7 @@ impl State {
             stored_meta,
             index: Table::load(&db, "index")?,
             has_new_slots: false,
-            log: Log(Arc::new(File::open(state_folder.join(format!("{STATE_FILE}-wal")))?)),
-            file: (path, inode),
+            files: Arc::new(StateFiles::open(state_folder)?),
             objects: ObjectStore::new(db),
         })
     }
@@ -121,10 +111,6 @@ impl State {
             self.index.write_back(db)?;
             tables.iter_mut().try_for_each(|table| table.write_back(db))
         })
-    }
-
-    pub fn is_in_place(&self) -> bool {
-        self.file.0.symlink_metadata().is_ok_and(|there| there.ino() == self.file.1)
     }
 
     pub fn next_number(&mut self) -> u64 {

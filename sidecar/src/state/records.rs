@@ -1,5 +1,6 @@
 //! The stored records. They are JSON: a field may be added with a default, but never renamed.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -8,7 +9,7 @@ use ws_shared::path::WsPath;
 use ws_shared::proto::{Actor, Head, Note, Project};
 use ws_shared::rebase::{Edit, Landed};
 
-use crate::folder::{Place, Slot, Stamp};
+use crate::folder::{Identity, Place, Slot, Stamp};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -28,6 +29,10 @@ pub struct Meta {
     pub deletions: Deletions,
     /// When the server last did not know this folder's history.
     pub joined_anew: Option<u64>,
+    /// When `.ws` was last removed under a running sidecar, and put back.
+    pub put_back: Option<u64>,
+    /// What was mounted inside the folder when the index's files were read.
+    pub volumes: BTreeMap<WsPath, Identity>,
     pub bytes_after_collection: u64,
     pub bytes_since_collection: u64,
 }
@@ -175,6 +180,14 @@ pub struct Displaced {
     pub landed: Option<Box<Landed>>,
     /// When it was displaced or last saved.
     pub since: u64,
+}
+
+/// A file or folder that stays ignored, although someone else's change lifted the rule that ignored it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Private {
+    /// Why it was ignored.
+    pub rule: String,
+    pub identity: Identity,
 }
 
 /// Someone else's version that landed here, and that a writer may not have seen.

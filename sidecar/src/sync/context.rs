@@ -8,7 +8,7 @@ use anyhow::Result;
 use ws_shared::git::tree::Snapshot;
 use ws_shared::git::{ObjectId, Version};
 use ws_shared::lfs::pointer::Pointer;
-use ws_shared::path::WsPath;
+use ws_shared::path::{WsPath, inside};
 use ws_shared::problem::Problem;
 use ws_shared::proto::{Head, Position, Project};
 use ws_shared::settings::{Globs, Settings};
@@ -63,7 +63,12 @@ impl Context {
         let tree = state.meta.head.as_ref().map_or(Ok(ObjectId::EMPTY_TREE), Head::tree_id)?;
         let mut cx = Self {
             host: host(&folder)?,
-            disk: Disk { cache: Cache::open(&folder)?, folder, objects: state.objects.clone(), log: state.log.clone() },
+            disk: Disk {
+                cache: Cache::open(&folder)?,
+                folder,
+                objects: state.objects.clone(),
+                log: state.files.log.clone(),
+            },
             settings: Arc::default(),
             hydration: Arc::default(),
             head_tree: Snapshot::new(tree).into(),
@@ -143,9 +148,13 @@ impl Context {
         self.state.meta.access.as_ref().is_some_and(|access| !access.may_write)
     }
 
+    pub fn has_synced_files_in(&self, folder: &WsPath) -> bool {
+        inside(&self.state.index, folder.as_str()).next().is_some()
+    }
+
     /// Missing files mean deletions only while this holds.
     pub fn check_in_place(&self) -> Result<(), Lost> {
         self.folder().check_in_place()?;
-        if self.state.is_in_place() { Ok(()) } else { Err(Lost::State) }
+        if self.state.files.are_in_place() { Ok(()) } else { Err(Lost::State) }
     }
 }

@@ -7,6 +7,11 @@ use super::timer::Backoff;
 
 const MAX_DEFERRED: usize = 64;
 
+/// Whether only a person can mend it.
+pub fn is_final(problem: &Problem) -> bool {
+    !matches!(problem.code, Code::Unavailable | Code::Failed)
+}
+
 struct Request {
     /// How many barriers there had been when it began. Its answer is news enough for those.
     epoch: u64,
@@ -42,9 +47,8 @@ impl Link {
         self.answered_epoch >= Some(epoch)
     }
 
-    /// Whether such a request failed in a way that only a person can mend.
+    /// Whether such a request failed for good.
     pub fn has_refused(&self, epoch: u64) -> bool {
-        let is_final = |problem: &Problem| !matches!(problem.code, Code::Unavailable | Code::Failed);
         self.problem().is_some_and(is_final) && self.failed_epoch >= Some(epoch)
     }
 

@@ -1,8 +1,10 @@
 //! What the engine tells of itself. These shapes are also the JSON that `wsctl` prints.
 
 use serde::{Deserialize, Serialize};
+use ws_shared::path::WsPath;
 use ws_shared::problem::Problem;
 
+use crate::folder::ignore::Reason;
 use crate::texts::TextProgress;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +37,10 @@ pub struct Status {
     pub fallbacks: Vec<String>,
     /// When the server last did not know the folder's history, so that its files joined anew.
     pub joined_anew: Option<String>,
+    /// When `.ws` was last removed under the sidecar, which put it back with the files that were missing then.
+    pub state_put_back: Option<String>,
+    /// The token may not write, so nothing here is saved.
+    pub read_only: bool,
     pub text: TextProgress,
     pub user: String,
     pub agent: String,
@@ -69,13 +75,27 @@ pub struct Conflict {
     pub copy: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SyncReport {
     #[serde(rename = "saved")]
     pub is_saved: bool,
     pub not_landed: Option<Problem>,
+    /// Files that were written from an outdated copy since the last report, and so were merged.
+    #[serde(default)]
+    pub stale_writes: Vec<PathReason>,
+    /// At the end of a command or of the sidecar: the files that were written since its start, and that a rule ignores.
+    #[serde(default)]
+    pub ignored_writes: Vec<PathReason>,
     #[serde(flatten)]
     pub status: Status,
+}
+
+impl SyncReport {
+    pub fn note_ignored_writes(&mut self, found: Vec<(WsPath, Reason)>) {
+        let describe =
+            |(path, reason): (WsPath, Reason)| PathReason { path: path.to_string(), reason: reason.to_string() };
+        self.ignored_writes = found.into_iter().map(describe).collect();
+    }
 }
 
 /// How a `hydrate`, `dehydrate` or `discard` went.

@@ -64,8 +64,13 @@ impl Relay {
     pub fn set_down(&self, is_down: bool) {
         self.faults.is_down.store(is_down, SeqCst);
         if is_down {
-            self.faults.open.lock().drain(..).for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
+            self.cut();
         }
+    }
+
+    /// Ends the connections that are open.
+    pub fn cut(&self) {
+        self.faults.open.lock().drain(..).for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
     }
 }
 

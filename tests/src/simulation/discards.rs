@@ -1,9 +1,11 @@
 //! `wsctl discard`: the folder gets the head's version, and what it gave up is never saved.
 
+use std::collections::BTreeMap;
+
 use ws_shared::path::is_within;
 
 use super::Simulation;
-use super::ledger::Mark;
+use super::ledger::{Line, Mark};
 use crate::harness::Tree;
 
 impl Simulation<'_> {
@@ -18,16 +20,20 @@ impl Simulation<'_> {
         }
         let (pattern, before) = (self.shared.pick(&unsaved), sandbox.agent.borrow().files());
         self.shared.say(format!("{who}: discards {pattern}"));
+        let (saved_before, had_orphans) =
+            (self.shared.history.borrow().saved_by.clone(), self.has_orphaned_submit(who));
         let done = self.discard(who, pattern);
-        let given_up = match &done {
-            Some(paths) => self.marks_given_up(who, &before, |path| paths.iter().any(|one| one == path)),
-            None => self.marks_given_up(who, &before, |path| is_within(path, pattern)),
-        };
+        // One that came too late for the server has still taken the lines from the folder.
+        let given_up = self.marks_given_up(who, &before, |path| is_within(path, pattern));
         self.shared.say(format!("{who}: has discarded {done:?}, with {given_up:?}"));
         self.shared.ledger.borrow_mut().removed.extend(&given_up);
         if let Some(paths) = done {
             self.check_reset(who, &paths, status.change as usize);
-            self.withdraw(who, &given_up, &paths, &before);
+            // A submit that nobody waits for any more can still arrive, which no sidecar can know.
+            if !had_orphans && !self.has_orphaned_submit(who) {
+                self.check_not_saved_meanwhile(who, &paths, &before, &saved_before);
+                self.withdraw(&given_up, &paths, &before);
+            }
         }
     }
 
@@ -38,12 +44,20 @@ impl Simulation<'_> {
         plan.borrow_mut().is_agent_waiting = true;
         self.work(who);
         let mut done = None;
-        while self.sandboxes[who].life == life {
+        for round in 0.. {
+            assert!(round < 2000, "{who}'s discard never ends");
+            if self.sandboxes[who].life != life {
+                break;
+            }
             done = self.sandboxes[who].discarded(&mut command);
             if done.is_some() {
                 break;
             }
-            assert!(self.deliver_task_of(who), "{who}'s discard waits for nothing");
+            if !self.deliver_own(who) {
+                // It waits for a pause after a failure to end, or for someone else's turn.
+                self.pass_time(200);
+                self.work(who);
+            }
         }
         plan.borrow_mut().is_agent_waiting = false;
         done
@@ -63,6 +77,15 @@ impl Simulation<'_> {
         given_up
     }
 
+    fn check_not_saved_meanwhile(&self, who: usize, paths: &[String], before: &Tree, saved: &BTreeMap<Mark, usize>) {
+        let (ledger, history) = (self.shared.ledger.borrow(), self.shared.history.borrow());
+        for mark in ledger.marks_in_all(before).into_iter().filter(|mark| !saved.contains_key(mark)) {
+            let Line { folder, only_file } = &ledger.lines[mark];
+            let is_discarded = *folder == who && only_file.as_ref().is_some_and(|file| paths.contains(file));
+            assert!(!is_discarded || !history.saved_by.contains_key(&mark), "mark {mark} was saved during its discard");
+        }
+    }
+
     fn check_reset(&self, who: usize, paths: &[String], change: usize) {
         if self.sandboxes[who].may_be_ahead {
             return;
@@ -80,11 +103,7 @@ impl Simulation<'_> {
         }
     }
 
-    /// A submit that has left cannot be called back, so with one under way the lines may still be saved.
-    fn withdraw(&self, who: usize, given_up: &[Mark], paths: &[String], before: &Tree) {
-        if self.is_submitting(who) {
-            return;
-        }
+    fn withdraw(&self, given_up: &[Mark], paths: &[String], before: &Tree) {
         let (mut ledger, history) = (self.shared.ledger.borrow_mut(), self.shared.history.borrow());
         let visible = ledger.marks_in_all(before);
         for mark in given_up.iter().filter(|mark| !history.saved_by.contains_key(mark)) {

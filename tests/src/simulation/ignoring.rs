@@ -1,8 +1,11 @@
 //! Ignore rules: files that must stay in their folder, and one that was synced before a rule covered it.
 
+use std::fs;
+
 use super::Simulation;
 
 const RULES: &str = ".gitignore";
+const RULE: &str = "*.tmp\n";
 pub const KEPT: &str = "kept.tmp";
 const IGNORED_BY_DEFAULT: &str = ".env";
 const IGNORED_BY_RULE: &str = "own.tmp";
@@ -21,13 +24,19 @@ impl Simulation<'_> {
     pub(super) fn add_ignore_rule(&mut self) {
         self.sandboxes[0].agent.borrow_mut().append(KEPT, 0);
         self.run_until_quiet(&[0]);
-        self.sandboxes[0].agent.borrow_mut().create(RULES, "*.tmp\n");
+        self.sandboxes[0].agent.borrow_mut().create(RULES, RULE);
         self.run_until_quiet(&[0]);
     }
 
+    /// The first folder has no file that the rule covers, and may lift it instead.
     pub(super) fn write_private_file(&mut self, who: usize) {
         let mut agent = self.sandboxes[who].agent.borrow_mut();
-        let has_rule = agent.root.join(RULES).exists();
-        agent.append(if has_rule && self.shared.chance(70) { IGNORED_BY_RULE } else { IGNORED_BY_DEFAULT }, 0);
+        // Only a folder's `.ws` knows what was ignored before.
+        if who == 0 && !self.theme.loses_state {
+            return agent.create(RULES, if self.shared.chance(70) { "" } else { RULE });
+        }
+        let has_rule = fs::read(agent.root.join(RULES)).is_ok_and(|rules| rules == RULE.as_bytes());
+        let is_covered = who > 0 && has_rule || agent.root.join(IGNORED_BY_RULE).exists();
+        agent.append(if is_covered && self.shared.chance(70) { IGNORED_BY_RULE } else { IGNORED_BY_DEFAULT }, 0);
     }
 }

@@ -11,7 +11,7 @@ use ws_sidecar::sync::{Answer, Job, Report, Transfer};
 use super::Simulation;
 use super::server::Upkeep;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Sender {
     pub who: usize,
     /// None if nobody waits for the answer any more.
@@ -60,9 +60,11 @@ impl Simulation<'_> {
         self.in_flight.push(Message { sender, body: Body::Report(Box::new(report)) });
     }
 
-    pub(super) fn is_submitting(&self, who: usize) -> bool {
-        let is_submit = |message: &Message| message.sender.who == who && matches!(message.body, Body::Submit(..));
-        self.in_flight.iter().any(is_submit) || self.line.has_submit_of(who)
+    /// Whether a submit that nobody waits for is on its way.
+    pub(super) fn has_orphaned_submit(&self, who: usize) -> bool {
+        let submits = self.in_flight.iter().filter(|message| matches!(message.body, Body::Submit(..)));
+        let mut senders = submits.map(|message| message.sender).chain(self.line.senders());
+        senders.any(|sender| sender.who == who && sender != self.sender(who))
     }
 
     pub(super) fn deliver_one(&mut self) {
@@ -72,13 +74,9 @@ impl Simulation<'_> {
         self.deliver(self.shared.next_of(self.in_flight.len()));
     }
 
-    /// Lets one of a folder's workers go on. Returns whether one had work.
-    pub(super) fn deliver_task_of(&mut self, who: usize) -> bool {
-        let is_task = |body: &Body| match body {
-            Body::Report(report) => matches!(**report, Report::Finished(_)),
-            other => matches!(other, Body::Other(Job::Task(_))),
-        };
-        let position = self.in_flight.iter().position(|message| message.sender.who == who && is_task(&message.body));
+    /// Delivers the oldest message that a folder's sidecar waits for. Returns whether there was one.
+    pub(super) fn deliver_own(&mut self, who: usize) -> bool {
+        let position = self.in_flight.iter().position(|message| message.sender == self.sender(who));
         position.inspect(|position| self.deliver(*position)).is_some()
     }
 

@@ -32,8 +32,8 @@ struct Waiting {
 }
 
 impl Line {
-    pub fn has_submit_of(&self, who: usize) -> bool {
-        self.waiting.iter().any(|waiting| waiting.sender.who == who)
+    pub fn senders(&self) -> impl Iterator<Item = Sender> {
+        self.waiting.iter().map(|waiting| waiting.sender)
     }
 
     pub fn is_empty(&self) -> bool {

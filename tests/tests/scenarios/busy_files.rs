@@ -119,3 +119,29 @@ fn an_editors_save_is_one_edit() {
         assert_eq!((log.len(), &log[0]["paths"]), (before + 1, &serde_json::json!([{"path": "a.md", "op": "modify"}])));
     }
 }
+
+#[test]
+fn a_log_that_is_opened_for_each_line_delays_only_itself() {
+    for without in ["leases", "events"] {
+        let world = World::start();
+        let ana = world.member("ana").with("WS_CHECKPOINT", "1h").with("WS_WITHOUT", without).attached();
+        let (ben, mut lines) = (world.join("ben"), String::new());
+        ana.write("note.md", "text");
+        wait_until("the note has crossed", || {
+            ana.append("run.log", "line\n");
+            lines += "line\n";
+            ben.has("note.md")
+        });
+        ben.wait_for("run.log", lines);
+    }
+}
+
+#[test]
+fn a_log_that_is_never_quiet_is_saved_at_each_checkpoint() {
+    let world = World::start();
+    let (ana, ben) = (world.member("ana").with("WS_CHECKPOINT", "2s").attached(), world.join("ben"));
+    wait_until("it has been saved twice", || {
+        ana.append("run.log", "line\n");
+        ben.has("run.log") && ben.status()["change"].as_u64() >= Some(2)
+    });
+}

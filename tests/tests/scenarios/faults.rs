@@ -150,3 +150,28 @@ fn a_full_disk_on_the_server_loses_nothing_and_passes() {
     ben.ctl(&["hydrate", "a.bin"]).ok();
     converge(&[&ana, &ben]);
 }
+
+#[test]
+fn a_discard_tells_if_the_edit_had_been_sent() {
+    for can_find_out in [true, false] {
+        let world = World::start();
+        let (ben, _) = world.pair(&[("a.log", b"")]);
+        let relay = Relay::to(world.address);
+        let ana = world.member("ana").with("WS_SERVER", &relay.url).attached();
+        relay.faults.drops_answers.store(true, SeqCst);
+        ana.append("a.log", "sent\n");
+        ben.wait_for("a.log", "sent\n");
+        let discarded = std::thread::scope(|scope| {
+            let discard = scope.spawn(|| ana.ctl(&["discard", "a.log"]));
+            ana.wait_for("a.log", "");
+            if can_find_out {
+                relay.faults.drops_answers.store(false, SeqCst);
+                relay.cut();
+            } else {
+                relay.set_down(true);
+            }
+            discard.join().unwrap()
+        });
+        discarded.fails(1, &["a.log", if can_find_out { "is saved as change 2" } else { "may be saved" }]);
+    }
+}

@@ -162,6 +162,34 @@ fn a_sandboxs_agent_starts_after_the_files_and_stops_before_the_sidecar_and_hold
 }
 
 #[test]
+fn a_sandbox_under_gvisor_gets_mount_hints_or_does_without_events() {
+    let Some(helm) = Helm::find() else { return };
+    for (settings, has_hints, has_events) in [
+        ("sandbox.runtimeClassName=gvisor", true, true),
+        ("sandbox.runtimeClassName=gvisor,sandbox.volume.emptyDir.sizeLimit=1Gi", true, true),
+        ("sandbox.runtimeClassName=gvisor,sandbox.volume.persistentVolumeClaim.claimName=own", false, false),
+        ("sandbox.volume.persistentVolumeClaim.claimName=own", false, true),
+    ] {
+        let objects =
+            helm.render(&Values::default().with_sandbox().with(settings).with("sandbox.annotations.own=kept"));
+        let pod = of_kind(&objects, "Pod").next().unwrap();
+        let annotations = &pod["metadata"]["annotations"];
+        let hints =
+            ["share", "type", "options"].map(|key| &annotations[format!("dev.gvisor.spec.mount.workspace.{key}")]);
+        assert_eq!(
+            json!(hints),
+            if has_hints { json!(["pod", "tmpfs", "rw,rprivate"]) } else { json!([null, null, null]) }
+        );
+        let without = named(&pod["spec"]["initContainers"][0]["env"], "WS_WITHOUT").map(|variable| &variable["value"]);
+        assert_eq!(
+            (without, &annotations["own"]),
+            ((!has_events).then_some(&json!("events")), &json!("kept")),
+            "{settings}"
+        );
+    }
+}
+
+#[test]
 fn network_policies_let_each_role_reach_only_those_that_it_calls() {
     let Some(helm) = Helm::find() else { return };
     let closed = "networkPolicy.clients[0].ipBlock.cidr=192.0.2.0/24,sandbox.egress[0].ports[0].port=443";

@@ -193,3 +193,26 @@ fn a_revert_made_after_reading_stands_and_is_reported() {
     assert!(world.log()[0]["message"].as_str().unwrap().contains("Overwrote: plan.md (change 2 by ana)"));
     assert!([ana, ben].iter().all(|side| side.read("_workspace/notices.md").contains("overwrote")));
 }
+
+#[test]
+fn writing_back_what_was_there_before_an_unread_landing_is_told_to_both() {
+    let world = World::start();
+    let (ana, ben) = world.pair(&[("plan.md", b"old\n")]);
+    ana.save("plan.md", "new\n");
+    ben.sync();
+    ben.write("plan.md", "old\n");
+    ben.ctl(&["sync"]).fails(0, &["plan.md", "outdated copy", "change 2 by ana"]);
+    converge(&[&ben, &ana]);
+    assert_eq!((ben.read("plan.md"), ben.ctl(&["sync"]).err), ("new\n".into(), String::new()));
+    assert!([&ana, &ben].iter().all(|side| side.read("_workspace/notices.md").contains("outdated copy")));
+
+    ben.save("plan.md", "old\n");
+    ana.wait_for("plan.md", "old\n");
+}
+
+#[test]
+fn a_name_that_a_folder_has_just_freed_can_be_taken_again() {
+    let (_world, ben) =
+        race(&[("a.md", b"text\n"), ("d/b.md", b"text\n")], "rm -r a.md d", "echo more | tee -a a.md d/b.md");
+    assert_eq!([ben.read("a.md"), ben.read("d/b.md")], ["text\nmore\n"; 2]);
+}

@@ -74,3 +74,18 @@ fn the_sidecar_and_the_agent_may_be_different_users() {
     assert_eq!([ben.read("d/a.log"), ben.read("d/new.md")], ["one\ntwo\nthree\n", "theirs\nmore\n"]);
     assert!(ana.ctl(&["status"]).ok().contains("another user"));
 }
+
+#[test]
+fn a_folder_with_a_read_token_says_so_and_names_what_is_not_saved() {
+    let world = World::start();
+    let (ana, _) = world.pair(&[("a.md", b"text")]);
+    let reader = world.member("cat").with("WS_TOKEN", &world.token("cat", &["--role", "read"])).attached();
+    let guide = reader.read("_workspace/README.md");
+    assert!(guide.contains("read-only") && !guide.contains("Your work is saved"), "{guide}");
+    assert!(ana.read("_workspace/README.md").contains("Your work is saved") && reader.status()["read_only"] == true);
+    reader.write("result.md", "text");
+    wait_until("the notices name it", || reader.read("_workspace/notices.md").contains("`result.md` is not saved"));
+    assert!(reader.read("_workspace/notices.md").contains("Read-only"));
+    reader.ctl(&["discard", "result.md"]).ok();
+    assert!(!reader.read("_workspace/notices.md").contains("result.md"));
+}

@@ -1,9 +1,10 @@
-//! Choosing the edits to give up for the head's version.
+//! Choosing the edits to give up for the head's version, and finding out whether that came too late.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use ws_shared::path::{WsPath, is_within};
 use ws_shared::problem::Problem;
+use ws_shared::proto::Change;
 
 use super::select;
 use crate::sync::context::Context;
@@ -31,4 +32,41 @@ pub fn choose(cx: &Context, paths: Paths, patterns: &[String]) -> Result<Discard
         chosen.misnamed.extend(misnamed);
     }
     Ok(chosen)
+}
+
+/// An edit, by its unit's id and its number.
+pub type EditId = (String, u32);
+
+/// Discarded edits that had been sent already, and the change that saved each all the same, if one has.
+#[derive(Default)]
+pub struct Recalls(HashMap<EditId, Option<u64>>);
+
+impl Recalls {
+    pub fn add(&mut self, edit: EditId) {
+        self.0.insert(edit, None);
+    }
+
+    pub fn note(&mut self, change: &Change) {
+        for ((unit, number), saved_as) in &mut self.0 {
+            if *unit == change.unit && change.unit_edits.iter().any(|range| (range.start..range.end).contains(number)) {
+                *saved_as = Some(change.number);
+            }
+        }
+    }
+
+    /// Why the edit does not count as discarded, if it does not.
+    pub fn take_failure(&mut self, edit: &EditId, is_in_doubt: bool) -> Option<Problem> {
+        match self.0.remove(edit).flatten() {
+            Some(change) => Some(Problem::failed(
+                format!("its edit was on its way to the server already, and is saved as change {change}"),
+                format!("`wsctl revert {change}` undoes that change"),
+            )),
+            None => is_in_doubt.then(|| {
+                Problem::failed(
+                    "its edit is gone from this folder, but was sent before the connection broke, and may be saved",
+                    "once the server answers, look for it with `wsctl log`, and undo it with `wsctl revert`",
+                )
+            }),
+        }
+    }
 }

@@ -24,6 +24,8 @@ pub struct FileCommand {
     pub(super) postponed: Option<(Vec<String>, Form, Vec<WsPath>)>,
     /// The files that it waits for, with the sizes to report.
     pub(super) files: BTreeMap<WsPath, u64>,
+    /// Discarded edits that the server may have.
+    pub(super) recalled: Vec<(WsPath, discard::EditId)>,
     pub(super) report: FilesReport,
     pub(super) refusal: Option<Problem>,
 }

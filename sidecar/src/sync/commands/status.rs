@@ -15,6 +15,7 @@ use crate::state::Form;
 use crate::sync::context::Context;
 use crate::sync::detect::Detector;
 use crate::sync::detect::marks::Mark;
+use crate::sync::incoming::batch::Batch;
 use crate::sync::incoming::inventory::Inventory;
 use crate::sync::incoming::landing::{Blocker, Landing, Wave};
 use crate::sync::link::Link;
@@ -30,6 +31,7 @@ pub struct View<'a> {
     pub link: &'a Link,
     pub transfers: &'a Transfers,
     pub landing: &'a Landing,
+    pub batch: &'a Batch,
     pub inventory: &'a Inventory,
     pub has_scanned: bool,
 }
@@ -60,13 +62,17 @@ impl View<'_> {
             conflicts: self.conflicts(),
             problem,
             behind: behind
-                .filter_map(|(path, why)| Some(PathReason { path: path.to_string(), reason: explain(why)? }))
+                .filter_map(|(path, why)| {
+                    Some(PathReason { path: path.to_string(), reason: explain(why, self.batch.is_waiting())? })
+                })
                 .collect(),
             ignored: ignored
                 .map(|(path, reason)| PathReason { path: path.clone(), reason: reason.to_string() })
                 .collect(),
             fallbacks: self.fallbacks(),
             joined_anew: cx.state.meta.joined_anew.map(ws_shared::time::rfc3339),
+            state_put_back: cx.state.meta.put_back.map(ws_shared::time::rfc3339),
+            read_only: cx.is_read_only(),
             user: actor.user,
             agent: actor.agent,
             session: cx.options.session.clone(),
@@ -154,8 +160,11 @@ impl View<'_> {
     }
 }
 
-fn explain(blocker: &Blocker) -> Option<String> {
+fn explain(blocker: &Blocker, is_batch_waiting: bool) -> Option<String> {
     match blocker {
+        Blocker::Unplanned if is_batch_waiting => {
+            Some("its change, or an earlier one, has content that is being downloaded".into())
+        }
         Blocker::Content(_) => Some("its content is being downloaded".into()),
         Blocker::Database(_) => blocker.problem().map(|problem| format!("{problem}: {}", problem.hint)),
         Blocker::Obstacle => Some("something that is not synced is in its place".into()),

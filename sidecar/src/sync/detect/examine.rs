@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
-use ws_shared::path::{RESERVED_FOLDER, STATE_FOLDER, WsPath, inside};
+use ws_shared::path::{RESERVED_FOLDER, STATE_FOLDER, WsPath};
 use ws_shared::proto::Violation;
 
 use super::Detector;
@@ -118,7 +118,7 @@ impl Detector {
                 self.examine_database(cx, &database, touch)?;
             }
             // The project's own files are followed wherever they are.
-            if inside(&cx.state.index, path.as_str()).next().is_none() {
+            if !cx.has_synced_files_in(&path) {
                 cx.host.unwatch(path.as_str());
                 return Ok(None);
             }

@@ -23,6 +23,8 @@ pub struct Mark {
     /// The file as it was last seen. None if it was absent.
     pub stamp: Option<Stamp>,
     last: u64,
+    /// The first of the writes that have come with hardly a pause.
+    busy_since: u64,
     /// The first write that no close has followed.
     unclosed_since: Option<u64>,
     is_open: bool,
@@ -30,7 +32,7 @@ pub struct Mark {
 
 impl Mark {
     fn at(now: u64) -> Self {
-        Self { since: now, stamp: None, last: now, unclosed_since: None, is_open: false }
+        Self { since: now, stamp: None, last: now, busy_since: now, unclosed_since: None, is_open: false }
     }
 
     /// Whether a writer keeps the file open.
@@ -60,6 +62,8 @@ pub struct Marks {
     closed: BTreeMap<WsPath, Mark>,
     /// Writes to these do not keep the folder from being quiet.
     open: BTreeMap<WsPath, Mark>,
+    /// Nor to these, which are closed and written again all the time.
+    busy: BTreeMap<WsPath, Mark>,
     /// A capture reads these. One that is written meanwhile is also in one of the others.
     reading: BTreeMap<WsPath, Mark>,
     quiet_at: u64,
@@ -77,6 +81,7 @@ impl Marks {
             checkpoint: millis(options.checkpoint).max(settle.saturating_mul(2)),
             closed: BTreeMap::new(),
             open: BTreeMap::new(),
+            busy: BTreeMap::new(),
             reading: BTreeMap::new(),
             quiet_at: 0,
             overdue: Timer::default(),
@@ -92,16 +97,16 @@ impl Marks {
 
     /// A mark that no capture has taken.
     pub fn untaken(&self, path: &WsPath) -> Option<&Mark> {
-        self.closed.get(path).or(self.open.get(path))
+        self.closed.get(path).or(self.open.get(path)).or(self.busy.get(path))
     }
 
     pub fn all_untaken(&self) -> impl Iterator<Item = &WsPath> {
-        self.closed.keys().chain(self.open.keys())
+        self.closed.keys().chain(self.open.keys()).chain(self.busy.keys())
     }
 
     /// A path may come twice.
     pub fn iter(&self) -> impl Iterator<Item = (&WsPath, &Mark)> {
-        self.closed.iter().chain(&self.open).chain(&self.reading)
+        self.closed.iter().chain(&self.open).chain(&self.busy).chain(&self.reading)
     }
 
     /// For a path that a capture reads.
@@ -114,7 +119,7 @@ impl Marks {
     }
 
     pub(super) fn remove(&mut self, path: &WsPath) -> Option<Mark> {
-        self.closed.remove(path).or_else(|| self.open.remove(path))
+        self.closed.remove(path).or_else(|| self.open.remove(path)).or_else(|| self.busy.remove(path))
     }
 
     pub(super) fn mark(&mut self, path: &WsPath, touch: Touch, stamp: Option<Stamp>, now: u64) {
@@ -122,7 +127,28 @@ impl Marks {
         let old = self.remove(path).or(being_read).unwrap_or(Mark::at(now));
         let unclosed_since = old.unclosed_since.filter(|_| !touch.closed).or(touch.open.then_some(now));
         let is_open = old.is_open && !touch.closed || unclosed_since.is_some_and(|since| now - since > self.settle);
-        self.put(path, Mark { last: now, unclosed_since, stamp, is_open, ..old }, now, self.settle);
+        // Twice the quiet time, as scans see writes only about once in that time.
+        let pause = self.settle.saturating_mul(2);
+        let busy_since = if now - old.last < pause { old.busy_since } else { now };
+        let mark = Mark { last: now, busy_since, unclosed_since, stamp, is_open, ..old };
+        if !is_open && now - busy_since > pause {
+            self.busy.insert(path.clone(), mark);
+        } else {
+            self.put(path, mark, now, self.settle);
+        }
+    }
+
+    /// When a busy file is quiet after all, or must be saved as it is.
+    fn calm_at(&self, mark: &Mark) -> u64 {
+        mark.last.saturating_add(self.settle).min(mark.since.saturating_add(self.checkpoint))
+    }
+
+    /// Lets busy files that have gone quiet join the next unit. Those that end together thus stay together.
+    pub(super) fn calm(&mut self, now: u64) {
+        let settle = self.settle;
+        for (path, mark) in self.busy.extract_if(.., |_, mark| now - mark.last >= settle).collect::<Vec<_>>() {
+            self.put(&path, mark, now, RETRY.min(settle));
+        }
     }
 
     fn put(&mut self, path: &WsPath, mark: Mark, now: u64, quiet_time: u64) {
@@ -152,7 +178,7 @@ impl Marks {
             Afterwards::Retry => Mark { is_open: false, ..mark },
             Afterwards::AsBefore => mark,
         };
-        match self.closed.get_mut(path).or(self.open.get_mut(path)) {
+        match self.closed.get_mut(path).or(self.open.get_mut(path)).or(self.busy.get_mut(path)) {
             Some(newer) => newer.since = newer.since.min(left.since),
             None => self.put(path, left, now, RETRY),
         }
@@ -169,7 +195,8 @@ impl Marks {
         let is_ready = |mark: &Mark| self.quiet_at <= now || now - mark.last >= self.settle || is_old(mark);
         let closed = self.is_unit_due(now).then(|| self.closed.iter().filter(|(_, mark)| is_ready(mark)));
         let open = (self.not_before <= now && self.open_poll.has_rung(now)).then_some(&self.open);
-        (closed.into_iter().flatten().chain(open.into_iter().flatten()))
+        let busy = self.busy.iter().filter(|(_, mark)| self.not_before <= now && is_old(mark));
+        (closed.into_iter().flatten().chain(open.into_iter().flatten()).chain(busy))
             .map(|(path, mark)| (path.clone(), if is_old(mark) { Urgency::Checkpoint } else { Urgency::Quiet }))
             .collect()
     }
@@ -195,6 +222,7 @@ impl Marks {
 
     pub fn deadline(&self) -> Option<u64> {
         let closed = (!self.closed.is_empty()).then(|| self.quiet_at.min(self.overdue.deadline().unwrap_or(u64::MAX)));
-        closed.into_iter().chain(self.open_poll.deadline()).min().map(|due| due.max(self.not_before))
+        let busy = self.busy.values().map(|mark| self.calm_at(mark));
+        closed.into_iter().chain(self.open_poll.deadline()).chain(busy).min().map(|due| due.max(self.not_before))
     }
 }

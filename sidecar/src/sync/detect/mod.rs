@@ -3,7 +3,9 @@
 mod examine;
 pub mod holds;
 pub mod marks;
+mod private;
 mod scan;
+pub mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -12,12 +14,13 @@ use ws_shared::path::WsPath;
 use ws_shared::proto::Violation;
 
 use super::context::Context;
-use super::host::Options;
+
 use crate::folder::ignore::{IgnoreRules, Reason};
 use crate::folder::watch::Touch;
 use crate::folder::{FileKind, Stamp, Stat};
 use holds::Holds;
 use marks::{Afterwards, Marks};
+use private::PrivatePaths;
 
 /// A path is marked, held, ignored or none of these, never two.
 pub struct Detector {
@@ -25,6 +28,7 @@ pub struct Detector {
     holds: Holds,
     ignored: BTreeMap<String, Reason>,
     rules: IgnoreRules,
+    private: PrivatePaths,
     /// Files whose stat is as indexed, but was taken too soon after a write to prove anything. True while a worker
     /// compares their content.
     suspects: BTreeMap<WsPath, bool>,
@@ -32,19 +36,23 @@ pub struct Detector {
     hard_links: BTreeSet<WsPath>,
     /// A link was made, and only a scan finds the file's other names.
     has_new_link: bool,
+    /// As of the last scan. Mounting raises no event, and leaves the watches on what it covers.
+    mount_points: BTreeSet<WsPath>,
 }
 
 impl Detector {
-    pub fn new(options: &Options) -> Self {
-        Self {
-            marks: Marks::new(options),
+    pub fn load(cx: &Context) -> Result<Self> {
+        Ok(Self {
+            marks: Marks::new(&cx.options),
             holds: Holds::default(),
             ignored: BTreeMap::new(),
             rules: IgnoreRules::default(),
+            private: PrivatePaths::load(&cx.state)?,
             suspects: BTreeMap::new(),
             hard_links: BTreeSet::new(),
             has_new_link: false,
-        }
+            mount_points: BTreeSet::new(),
+        })
     }
 
     pub fn marks(&self) -> &Marks {
@@ -74,6 +82,10 @@ impl Detector {
     /// Returns when its first unsaved write was noticed.
     pub fn end_reading(&mut self, path: &WsPath, afterwards: Afterwards, now: u64) -> u64 {
         self.marks.end_reading(path, afterwards, now)
+    }
+
+    pub fn calm_busy_files(&mut self, now: u64) {
+        self.marks.calm(now);
     }
 
     /// After the paths that were due were taken, or as many of them as could be.
@@ -141,8 +153,9 @@ impl Detector {
         }
     }
 
-    pub fn look_at_hard_links(&mut self, cx: &Context) -> Result<()> {
-        if self.has_new_link {
+    /// Looks where a write is known to raise no event.
+    pub fn look_beyond_events(&mut self, cx: &Context) -> Result<()> {
+        if self.has_new_link || self.mount_points != cx.folder().mount_points() {
             return self.scan_all(cx);
         }
         self.hard_links.clone().iter().try_for_each(|path| self.look_again(cx, path))
@@ -158,20 +171,29 @@ impl Detector {
 
     /// The rule that ignores a file of this name, whether it is synced or not.
     pub fn rule_for(&mut self, cx: &Context, folder: Option<&WsPath>, name: &str) -> Option<Reason> {
-        self.rules.reason(cx.folder(), folder, name.as_bytes(), false)
+        let rule = self.rules.reason(cx.folder(), folder, name.as_bytes(), false);
+        rule.or_else(|| self.private.reason(&WsPath::child(folder, name.as_bytes()).ok()?))
     }
 
     /// For a path that the index lacks.
     pub fn reason_to_ignore(&mut self, cx: &Context, path: &WsPath, stat: &Stat) -> Result<Option<Reason>> {
-        let is_folder = stat.kind == FileKind::Folder;
-        let reason = match stat.kind {
-            FileKind::Special => return Ok(Some("a socket, pipe or device".into())),
+        let reason = self.reason_by_rule(cx, path, stat.kind).or_else(|| {
+            self.private.follow(cx, path, stat);
+            self.private.reason(path)
+        });
+        Ok(if reason.is_some() && stat.mode().is_some() && cx.head_file(path)?.is_some() { None } else { reason })
+    }
+
+    fn reason_by_rule(&mut self, cx: &Context, path: &WsPath, kind: FileKind) -> Option<Reason> {
+        match kind {
+            FileKind::Special => Some("a socket, pipe or device".into()),
             FileKind::File if cx.folder().database_of(path).is_some() => {
                 Some("part of a database, saved with it".into())
             }
-            _ => self.rules.reason(cx.folder(), path.parent().as_ref(), path.name().as_bytes(), is_folder),
-        };
-        Ok(if reason.is_some() && !is_folder && cx.head_file(path)?.is_some() { None } else { reason })
+            _ => {
+                self.rules.reason(cx.folder(), path.parent().as_ref(), path.name().as_bytes(), kind == FileKind::Folder)
+            }
+        }
     }
 
     /// A synced file has come to a path that a rule ignores. It is watched like any other from now on.

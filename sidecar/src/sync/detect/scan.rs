@@ -28,6 +28,8 @@ struct Sightings {
 impl Detector {
     pub fn scan_all(&mut self, cx: &Context) -> Result<()> {
         self.rules.forget("");
+        let before = std::mem::replace(&mut self.mount_points, cx.folder().mount_points());
+        before.symmetric_difference(&self.mount_points).for_each(|point| cx.host.unwatch(point.as_str()));
         self.scan(cx, None)?;
         self.has_new_link = false;
         Ok(())

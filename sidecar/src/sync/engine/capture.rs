@@ -6,11 +6,12 @@ use std::time::Duration;
 use anyhow::Result;
 use ws_shared::git::{Kind, Objects, Version};
 use ws_shared::lfs::pointer::Pointer;
-use ws_shared::path::WsPath;
+use ws_shared::path::{WsPath, is_within};
 use ws_shared::proto::Violation;
 use ws_shared::rebase::Edit;
 
-use super::Engine;
+use super::{Engine, Phase};
+use crate::folder::ignore::{AddedExceptions, holds_rules};
 use crate::folder::sample::Urgency;
 use crate::folder::{Place, Slot};
 use crate::state::{Deletions, Entry, Form, QueuedEdit, Source};
@@ -18,6 +19,7 @@ use crate::sync::context::Context;
 use crate::sync::decide::capture::{Facts, Meaning, meaning};
 use crate::sync::decide::deletions;
 use crate::sync::detect::marks::{Afterwards, RETRY};
+use crate::sync::detect::volumes;
 use crate::sync::outgoing::captures::{Capture, Draft, Item, Purpose, SMALL_FILE};
 use crate::sync::outgoing::queue::NewUnit;
 use crate::sync::outgoing::read::{Read, Reading};
@@ -85,6 +87,7 @@ impl Engine {
 
     fn capture_what_is_due(&mut self) -> Result<()> {
         let now = self.stepped_at;
+        self.detector.calm_busy_files(now);
         let due = self.detector.marks().due(now).into_iter();
         let mut wanted: BTreeMap<_, _> = due.map(|(path, urgency)| (Source::Path(path), urgency)).collect();
         let message = self.barriers.message().filter(|_| wanted.is_empty());
@@ -151,6 +154,7 @@ impl Engine {
                 self.add_path(&mut draft, path, Urgency::Now, true)?;
             }
         }
+        draft.note_changed_volumes(volumes::review(&mut self.cx));
         for reads in self.captures.start(key, draft) {
             let settings = self.cx.settings.clone();
             let read_all =
@@ -230,7 +234,7 @@ impl Engine {
         Ok(())
     }
 
-    fn finish_capture(&mut self, key: u64, Capture { purpose, items, .. }: Capture) -> Result<()> {
+    fn finish_capture(&mut self, key: u64, Capture { purpose, items, changed_volumes, .. }: Capture) -> Result<()> {
         let (now, mut edits, mut found, mut seen) = (self.cx.now(), Vec::new(), Vec::new(), Vec::new());
         let (mut since, mut has_lost_one) = (now, false);
         for (source, Item { urgency, is_moved_here, reading, .. }) in items {
@@ -249,7 +253,15 @@ impl Engine {
                 }
             }
         }
+        if !purpose.confirms_deletes {
+            self.guard_volumes(&mut found, &changed_volumes);
+        }
         self.guard_deletions(&mut found, purpose.confirms_deletes)?;
+        let rule_edits: Vec<_> = found
+            .iter()
+            .filter(|(path, ..)| holds_rules(path.name()))
+            .map(|(path, queued, _)| (path.clone(), queued.edit.clone()))
+            .collect();
         for (path, edit, entry) in found {
             self.arrivals.forget(&self.cx, &path);
             self.cx.set_entry(&path, entry);
@@ -263,6 +275,10 @@ impl Engine {
         unit.into_iter().for_each(|unit| self.barriers.follow(key, unit));
         self.barriers.set_unit_of_run(unit.filter(|_| purpose.is_of_run));
 
+        if !changed_volumes.is_empty() {
+            volumes::review(&mut self.cx);
+        }
+        rule_edits.iter().try_for_each(|(path, edit)| self.take_own_rules(key, path, edit))?;
         for (path, stamp, is_moved_here) in seen {
             if is_moved_here {
                 self.detector.follow_among_ignored(&self.cx, &path);
@@ -275,6 +291,26 @@ impl Engine {
         }
         // It went before its event came. If it was moved, a barrier must wait for it under its new name.
         if has_lost_one && self.barriers.any_follows_moves() { self.scan_all() } else { Ok(()) }
+    }
+
+    /// Rules that were edited in this folder may share what was kept private, or make that needless.
+    fn take_own_rules(&mut self, key: u64, path: &WsPath, edit: &Edit) -> Result<()> {
+        // In a folder that joins anew every line seems added, whoever wrote it.
+        let is_joining =
+            edit.from.is_none() && self.phase == Phase::FirstCapture && self.cx.state.meta.joined_anew.is_some();
+        self.detector.drop_needless_private(&self.cx, &[path.split().0.to_owned()].into());
+        if AddedExceptions::applies_to(path) && !is_joining {
+            let read = |version: Option<Version>| {
+                version.map_or(Ok(Vec::new()), |it| self.cx.state.objects.read(Kind::Blob, it.id))
+            };
+            let exceptions = AddedExceptions::between(path, &read(edit.from)?, &read(edit.to)?);
+            if self.detector.share(&self.cx, &exceptions)? {
+                for marked in self.detector.marks().all_untaken() {
+                    self.barriers.owe(Some(key), &Source::Path(marked.clone()), self.cx.now());
+                }
+            }
+        }
+        Ok(())
     }
 
     fn take_displaced_reading(&mut self, slot: Slot, reading: Reading) -> Result<Option<QueuedEdit>> {
@@ -349,6 +385,21 @@ impl Engine {
             to_form: entry.map_or(Form::Content, |entry| entry.form),
         };
         Ok((path, edit, entry))
+    }
+
+    /// Holds what only seems deleted or emptied, because the volume at one of these points has changed.
+    fn guard_volumes(&mut self, found: &mut Vec<Captured>, points: &[WsPath]) {
+        for point in points {
+            let (deleted, mut positions) =
+                (deletions::true_deletions(found.iter().map(|(_, queued, _)| &queued.edit)), 0..);
+            let is_lost = |(path, ..): &mut Captured| {
+                positions.next().is_some_and(|at| deleted.contains(&at)) && is_within(path.as_str(), point.as_str())
+                    || path == point
+            };
+            for (path, _, entry) in found.extract_if(.., is_lost) {
+                self.detector.hold(&path, volumes::violation(point), entry.map(|entry| entry.stamp));
+            }
+        }
     }
 
     /// Holds the deletions among `found` if they are too many. Those held before are judged again with them.

@@ -10,6 +10,7 @@ use ws_shared::path::WsPath;
 use ws_shared::problem::Problem;
 
 use super::{Engine, Phase};
+use crate::folder::ignore::Reason;
 use crate::folder::sample::Urgency;
 use crate::folder::{FileKind, Stamp};
 use crate::state::{Form, Notice, Source};
@@ -24,7 +25,7 @@ impl Engine {
     pub fn begin_sync(&mut self, request: SyncRequest) -> Result<BarrierId> {
         if self.has_scanned() {
             self.cx.check_in_place()?;
-            self.detector.look_at_hard_links(&self.cx)?;
+            self.detector.look_beyond_events(&self.cx)?;
             self.retry_holds(|_| true)?;
         }
         if request.confirms_deletes {
@@ -37,6 +38,16 @@ impl Engine {
     /// Whether all that was written before it has been read, so that later writes cannot mix with it.
     pub fn is_captured(&self, id: BarrierId) -> bool {
         self.barriers.get(id).is_none_or(|barrier| barrier.is_before(self.captures.first_key()))
+    }
+
+    /// Whether a worker on this machine is at something that the barrier waits for.
+    pub fn is_working_for(&self, id: BarrierId) -> bool {
+        self.running_tasks > 0 && (!self.is_captured(id) || self.sender.has_work() && !self.link.is_busy())
+    }
+
+    /// It changes when the oldest unsaved work is saved, in part or whole.
+    pub fn saving_progress(&self) -> Option<(u64, usize)> {
+        self.first_unsent().map(|key| (key, self.queue.units().get(&key).map_or(0, |unit| unit.edits.len())))
     }
 
     /// Whether waiting longer is of no use.
@@ -72,7 +83,7 @@ impl Engine {
             _ if has_landed => self.landing.failure(),
             _ => Some(status.problem.clone().unwrap_or_else(late)),
         };
-        SyncReport { is_saved: is_sent && status.held.is_empty(), not_landed, status }
+        SyncReport { is_saved: is_sent && status.held.is_empty(), not_landed, status, ..SyncReport::default() }
     }
 
     /// Until the next sync, nothing lands and no unit closes.
@@ -128,6 +139,12 @@ impl Engine {
                 }
             }
         }
+        for unit in self.queue.units().values().filter(|unit| self.sender.is_in_doubt(&unit.id)) {
+            for edit in unit.edits.iter().filter(|edit| chosen.paths.contains(edit.shown_path())) {
+                self.recalls.add((unit.id.clone(), edit.number));
+                command.recalled.push((edit.shown_path().clone(), (unit.id.clone(), edit.number)));
+            }
+        }
         // Newest first, so that the index ends where each chain began.
         for queued in self.queue.remove_before(u64::MAX, |edit| chosen.paths.contains(edit.shown_path())) {
             if let Source::Path(path) = &queued.source {
@@ -179,9 +196,19 @@ impl Engine {
                 self.landing.give_up(path, problem);
             }
         }
+        if self.fetch_problem().is_none() && command.recalled.iter().any(|(_, (unit, _))| self.sender.is_in_doubt(unit))
+        {
+            return Ok(None);
+        }
+        let mut too_late = BTreeMap::new();
+        for (path, edit) in std::mem::take(&mut command.recalled) {
+            too_late.extend(
+                self.recalls.take_failure(&edit, self.sender.is_in_doubt(&edit.0)).map(|problem| (path, problem)),
+            );
+        }
         let mut report = std::mem::take(&mut command.report);
         for (path, size) in std::mem::take(&mut command.files) {
-            match self.landing.unmet(&path) {
+            match too_late.get(&path).or(self.landing.unmet(&path)) {
                 Some(problem) => report.failed.push(PathProblem::new(&path, problem.clone())),
                 None => {
                     report.paths.push(path.to_string());
@@ -193,8 +220,8 @@ impl Engine {
     }
 
     fn view(&self) -> View<'_> {
-        let Self { cx, link, transfers, landing, inventory, .. } = self;
-        View { cx, paths: self.paths(), link, transfers, landing, inventory, has_scanned: self.has_scanned() }
+        let Self { cx, link, transfers, landing, batch, inventory, .. } = self;
+        View { cx, paths: self.paths(), link, transfers, landing, batch, inventory, has_scanned: self.has_scanned() }
     }
 
     pub fn status(&self) -> Status {
@@ -211,6 +238,13 @@ impl Engine {
         self.view().files()
     }
 
+    /// The ignored files, and the ignored folders that hold no synced one.
+    pub fn ignored(&self) -> Vec<(WsPath, Reason)> {
+        let all =
+            self.detector.ignored().iter().filter_map(|(path, reason)| Some((WsPath::new(path).ok()?, reason.clone())));
+        all.filter(|(path, _)| !self.cx.has_synced_files_in(path)).collect()
+    }
+
     /// The head's, if they changed since the last call.
     pub fn take_large_files(&mut self) -> Option<BTreeMap<WsPath, Pointer>> {
         self.inventory.take_large_files()
@@ -220,11 +254,15 @@ impl Engine {
         self.inventory.notices().values()
     }
 
-    /// It changes when holds, conflicts or notices do.
+    /// It changes when anything that `notices.md` lists does.
     pub fn notices_digest(&self) -> u64 {
         let mut digest = DefaultHasher::new();
         (self.detector.holds().revision(), self.queue.sources_of_others(self.cx.user())).hash(&mut digest);
         (self.inventory.copies(), self.inventory.notices().keys().next_back(), self.cx.state.meta.joined_anew)
+            .hash(&mut digest);
+        self.cx
+            .is_read_only()
+            .then(|| self.queue.edits().map(|edit| edit.shown_path()).collect::<Vec<_>>())
             .hash(&mut digest);
         digest.finish()
     }

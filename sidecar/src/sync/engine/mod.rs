@@ -9,6 +9,7 @@ mod jobs;
 mod land;
 mod receive;
 mod send;
+mod swap;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -20,11 +21,13 @@ use ws_shared::proto::Position;
 use ws_shared::time::millis;
 
 use super::commands::barriers::Barriers;
+use super::commands::discard::Recalls;
 use super::context::{Context, Disk};
 use super::detect::Detector;
 use super::detect::holds::{LOCKED, UNREADABLE};
 use super::host::{Host, Options, Point};
 use super::incoming::arrivals::{Arrivals, versions_of};
+use super::incoming::batch::Batch;
 use super::incoming::compare;
 use super::incoming::displaced::DisplacedFiles;
 use super::incoming::inventory::Inventory;
@@ -41,7 +44,8 @@ use super::transfers::Transfers;
 use crate::folder::cache::Cache;
 use crate::folder::sample::Urgency;
 use crate::folder::watch::Events;
-use crate::folder::{Folder, release_free_memory};
+use crate::folder::{Folder, Lost, release_free_memory};
+use crate::state::StateFiles;
 pub use jobs::{Answer, Finished, Job, Panicked, Report, Task};
 
 /// How far the start has got, in order.
@@ -72,11 +76,13 @@ pub struct Engine {
 
     inventory: Inventory,
     landing: Landing,
+    batch: Batch,
     swaps: Swaps,
     arrivals: Arrivals,
     displaced: DisplacedFiles,
 
     barriers: Barriers,
+    recalls: Recalls,
     tidy: Tidy,
     hold_retry: Timer,
 
@@ -93,7 +99,7 @@ impl Engine {
         cx.folder().clear_staged_trees();
         let mut engine = Self {
             phase: Phase::AwaitingHead,
-            detector: Detector::new(&cx.options),
+            detector: Detector::load(&cx)?,
             captures: Captures::default(),
             queue: Queue::load(&cx.state)?,
             sender: Sender::default(),
@@ -101,10 +107,12 @@ impl Engine {
             transfers: Transfers::default(),
             inventory: Inventory::load(&cx.state)?,
             landing: Landing::default(),
+            batch: Batch::default(),
             swaps: Swaps::load(&cx.state)?,
             arrivals: Arrivals::load(&cx.state)?,
             displaced: DisplacedFiles::load(&cx.state)?,
             barriers: Barriers::default(),
+            recalls: Recalls::default(),
             tidy: Tidy::default(),
             hold_retry: Timer::default(),
             jobs: Vec::new(),
@@ -113,6 +121,10 @@ impl Engine {
             stepped_at: 0,
             cx,
         };
+        if engine.cx.state.files.were_put_back() {
+            engine.recover_from_removal()?;
+        }
+        engine.sender.doubt(engine.queue.units().range(..=engine.cx.state.meta.last_offered).map(|(_, unit)| unit));
         engine.recover_swaps()?;
         engine.arrivals.watch_again(&engine.cx);
         let differences = compare::head_with_index(&engine.cx)?;
@@ -154,7 +166,8 @@ impl Engine {
                 self.captures.first_awaited(self.stepped_at).map(|(_, until)| until),
                 self.sender.deadline(self.stepped_at),
             ];
-            patience.into_iter().chain([self.landing.deadline(), self.arrivals.deadline(), self.hold_retry.deadline()])
+            let landing = self.batch.deadline().or_else(|| self.landing.deadline());
+            patience.into_iter().chain([landing, self.arrivals.deadline(), self.hold_retry.deadline()])
         });
         let is_capturing = self.has_scanned() && !self.barriers.is_paused() && !self.barriers.has_demand();
         let captures = is_capturing
@@ -192,6 +205,15 @@ impl Engine {
 
     pub fn cache(&self) -> &Cache {
         &self.cx.disk.cache
+    }
+
+    /// For putting `.ws` back, should it be removed.
+    pub fn state_files(&self) -> Arc<StateFiles> {
+        self.cx.state.files.clone()
+    }
+
+    pub fn has_lost_state(&self) -> bool {
+        self.cx.check_in_place() == Err(Lost::State)
     }
 
     pub fn position(&self) -> Option<Position> {
@@ -266,8 +288,8 @@ impl Engine {
         if self.running_tasks > 0 || self.link.is_busy() || self.sender.has_work() {
             return Ok(());
         }
-        let Self { cx, queue, arrivals, displaced, landing, .. } = self;
-        let in_use = || versions_in_use(queue, arrivals, displaced);
+        let Self { cx, queue, arrivals, displaced, landing, batch, .. } = self;
+        let in_use = || versions_in_use(queue, arrivals, displaced).chain(batch.versions());
         let mut freed = Vec::new();
         if self.transfers.is_idle() && !self.sender.has_stall() {
             let needed = || {
@@ -295,7 +317,8 @@ impl Engine {
         self.cx.host.reached(Point::BeforeCommit)?;
         let ([units, diverted], [large, notices]) = (self.queue.tables(), self.inventory.tables());
         let (swaps, arrivals, displaced) = (self.swaps.table(), self.arrivals.table(), self.displaced.table());
-        self.cx.state.commit(&mut [units, diverted, large, notices, swaps, arrivals, displaced])?;
+        let private = self.detector.table();
+        self.cx.state.commit(&mut [units, diverted, large, notices, swaps, arrivals, displaced, private])?;
         Ok(self.cx.host.reached(Point::AfterCommit)?)
     }
 }

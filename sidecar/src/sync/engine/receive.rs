@@ -13,6 +13,7 @@ use ws_shared::proto::{Change, Head, PathChange, Project, Update, Usage, op};
 use super::{Answer, Engine, Phase, Report};
 use crate::state::{Access, Form, Source};
 use crate::sync::incoming::landing::Wish;
+use crate::sync::link::is_final;
 use crate::sync::outgoing::queue::Rerouted;
 use crate::sync::tidy::count_objects_as_live;
 
@@ -63,12 +64,17 @@ impl Engine {
         let answer = match answer {
             Ok(answer) => answer,
             Err(problem) => {
+                // The server itself turned a submit down, unless the failure may be of the way there or back.
+                if attempt.is_some() && is_final(&problem) {
+                    self.sender.end_doubts();
+                }
                 self.sender.forget_progress();
                 self.link.fail(problem, self.cx.now());
                 return Ok(());
             }
         };
         let deferred = self.link.succeed();
+        self.sender.end_doubts();
         match (answer, attempt) {
             (Answer::Update(received), _) => {
                 let (update, changes) = received.open()?;
@@ -120,6 +126,7 @@ impl Engine {
     fn start_over(&mut self) -> Result<()> {
         tracing::warn!("the server does not know this folder's last change, so its files join the project anew");
         self.abandon_all_readings();
+        self.give_up_batch();
         self.queue.start_over();
         self.sender.forget_progress();
         self.barriers.start_over();
@@ -173,6 +180,7 @@ impl Engine {
         for change in changes {
             // The answer to a stale submit starts from that submit's base, which the head may have left since.
             let Some(change) = Some(change?).filter(|change| change.number > known) else { continue };
+            self.recalls.note(&change);
             match self.queue.acknowledge(&self.cx, &change) {
                 Some(rerouted) => self.reroute(rerouted),
                 None => self.landing.note_author(&change),

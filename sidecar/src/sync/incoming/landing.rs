@@ -151,6 +151,10 @@ impl Landing {
         self.behind.values().any(|behind| behind.under_way.is_some())
     }
 
+    pub fn is_path_under_way(&self, path: &WsPath) -> bool {
+        self.behind.get(path).is_some_and(|behind| behind.under_way.is_some())
+    }
+
     pub fn failure(&self) -> Option<Problem> {
         self.blockers().find_map(|(path, blocker)| {
             let Blocker::Failed(error) = blocker else { return None };
@@ -159,16 +163,17 @@ impl Landing {
         })
     }
 
-    /// The paths to plan now.
+    /// The paths to plan now. While a batch is open, they are only those that someone asked for.
     pub fn due(
         &mut self,
         now: u64,
+        is_batch_open: bool,
         situation_of: impl Fn(&WsPath) -> Situation,
         is_awaited: impl Fn(&Pointer) -> bool,
     ) -> Vec<WsPath> {
-        let is_retry = self.retry.take(now);
+        let is_retry = !is_batch_open && self.retry.take(now);
         let is_due = |path, behind: &Behind| match &behind.blocker {
-            _ if behind.under_way.is_some() => false,
+            _ if behind.under_way.is_some() || is_batch_open && !self.is_asked_for(path) => false,
             Blocker::Unplanned => true,
             Blocker::Content(pointer) => !is_awaited(pointer),
             blocker => is_retry && blocker.is_on_disk() || situation_of(path) != behind.situation,
@@ -202,7 +207,7 @@ impl Landing {
     /// From now until `end`, it is not planned again. A failure stays on show while it is retried.
     pub fn begin(&mut self, path: &WsPath) {
         if let Some(behind) = self.behind.get_mut(path) {
-            behind.under_way = Some(None);
+            behind.under_way.get_or_insert(None);
             if !matches!(behind.blocker, Blocker::Obstacle | Blocker::Failed(_)) {
                 behind.blocker = Blocker::Unplanned;
             }
@@ -288,6 +293,7 @@ impl Landing {
         self.unmet.get(path)
     }
 
+    /// For while no batch is open.
     pub fn deadline(&self) -> Option<u64> {
         let is_unplanned = |behind: &Behind| behind.blocker == Blocker::Unplanned && behind.under_way.is_none();
         if self.behind.values().any(is_unplanned) { Some(0) } else { self.retry.deadline() }

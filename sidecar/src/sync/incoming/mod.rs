@@ -1,7 +1,8 @@
-//! The way in: an update is `received`, `landing` finds the files that are behind, they are staged, and `swaps` puts
-//! them in place. `arrivals` and `displaced` then watch for writers who did not notice.
+//! The way in: an update is `received`, `landing` finds the files that are behind, they are staged in a `batch`, and
+//! `swaps` puts them in place. `arrivals` and `displaced` then watch for writers who did not notice.
 
 pub mod arrivals;
+pub mod batch;
 pub mod compare;
 pub mod displaced;
 pub mod fill;

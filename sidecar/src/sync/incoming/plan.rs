@@ -39,6 +39,11 @@ impl Swap {
         matches!(self.basis.wish, Some(Wish::Discard(_)))
     }
 
+    /// The large content that it needs, with its version.
+    pub fn needs(&self) -> Option<(Version, Pointer)> {
+        Some((self.new?.0, self.content?))
+    }
+
     /// Whether the path is at the head afterwards.
     pub fn is_final(&self) -> bool {
         self.basis.situation.follows_head() && !self.discards()

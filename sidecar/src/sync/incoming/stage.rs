@@ -1,10 +1,11 @@
 //! Writing the files of a landing into slots, where nobody sees them yet. It copies and flushes, so it runs on a worker.
 
+use std::cmp::Reverse;
 use std::fs::File;
 use std::io;
 
 use anyhow::Result;
-use ws_shared::git::{Kind, Mode, Objects};
+use ws_shared::git::{Kind, Mode, Objects, Version};
 
 use super::plan::Swap;
 use crate::folder::{Slot, Staged};
@@ -16,6 +17,17 @@ pub struct Staging {
     pub swap: Swap,
     /// Its content is in the slot already, and no longer in the cache.
     pub is_moved: bool,
+}
+
+/// The order of the swaps: earlier changes first. Within one, deletions go first, so that a file can take a folder's
+/// place and a folder a file's. Small files go last, as one of them may say that the rest is done.
+pub fn sort(disk: &Disk, batch: &mut [Staging]) {
+    batch.sort_by_cached_key(|Staging { swap, .. }| {
+        let size = |version: Version| {
+            swap.content.map_or_else(|| disk.objects.blob_size(version.id).unwrap_or(0), |pointer| pointer.size)
+        };
+        (swap.author.0, swap.new.map(|(version, _)| Reverse(size(version))))
+    });
 }
 
 /// For each, the entry of the new file. An inner error is that path's alone.

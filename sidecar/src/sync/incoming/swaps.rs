@@ -76,6 +76,11 @@ impl Swaps {
         self.records.remove(&slot)
     }
 
+    /// For when the slots were lost. A swap that was made is stored at once, so the rest were not made.
+    pub fn forget_unmade(&mut self) {
+        self.records.retain(|_, record| record.undo.is_some());
+    }
+
     /// The inner error is this path's alone.
     pub fn make(cx: &Context, slot: Slot, SwapRecord { path, old, new, .. }: &SwapRecord) -> Result<io::Result<()>> {
         cx.host.reached(Point::BeforeSwap(path))?;

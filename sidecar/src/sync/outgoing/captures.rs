@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use ws_shared::path::WsPath;
+
 use crate::folder::THREADS;
 use crate::folder::sample::Urgency;
 use crate::state::Source;
@@ -34,6 +36,8 @@ pub struct Item {
 pub struct Capture {
     pub purpose: Purpose,
     pub items: BTreeMap<Source, Item>,
+    /// Mount points where files have gone with a change of volume.
+    pub changed_volumes: Vec<WsPath>,
     patient_until: u64,
     unread: usize,
 }
@@ -47,8 +51,18 @@ pub struct Draft {
 
 impl Draft {
     pub fn new(purpose: Purpose, now: u64) -> Self {
-        let capture = Capture { purpose, items: BTreeMap::new(), patient_until: now + PATIENCE, unread: 0 };
+        let capture = Capture {
+            purpose,
+            items: BTreeMap::new(),
+            changed_volumes: Vec::new(),
+            patient_until: now + PATIENCE,
+            unread: 0,
+        };
         Self { capture, small: Vec::new(), large: Vec::new() }
+    }
+
+    pub fn note_changed_volumes(&mut self, points: Vec<WsPath>) {
+        self.capture.changed_volumes = points;
     }
 
     /// For a file that needs no worker.

@@ -13,7 +13,7 @@ use ws_shared::git::pack::PackWriter;
 use ws_shared::git::{self, Kind, Memory, ObjectId, Objects, Overlay};
 use ws_shared::lfs::pointer::Pointer;
 use ws_shared::proto::{
-    Actor, EditRange, Head, MAX_EDIT_RANGES, MAX_MESSAGE_BYTES, MAX_NOTES, Note, SubmitHeader, Violation,
+    Actor, EditRange, Head, MAX_EDIT_RANGES, MAX_MESSAGE_BYTES, MAX_NOTES, Note, SubmitHeader, Violation, note,
 };
 use ws_shared::rebase::{Content, Contents, Onto, Outcome, rebase};
 use ws_shared::settings::Settings;
@@ -114,7 +114,7 @@ impl Preparation {
             Prepared::Refused(verdict.violations)
         } else if let Some(unready) = self.lack_of_content(&attempt, stock, waiting) {
             unready
-        } else if diff.files.is_empty() {
+        } else if diff.files.is_empty() && stale_write(&attempt.notes).is_none() {
             Prepared::Empty
         } else {
             Prepared::Ready(self.pack(disk, &objects.new, (rebased.tree, &diff), &attempt.notes, ranges)?)
@@ -157,7 +157,12 @@ impl Preparation {
         unit_edits: Vec<EditRange>,
     ) -> Result<Submit> {
         let (unit, actor, notes) = (&self.unit, &self.actor, &notes[..notes.len().min(MAX_NOTES)]);
-        let message = unit.message.clone().unwrap_or_else(|| summary::summarize(&moves::describe(&diff.files)));
+        let message = unit.message.clone().unwrap_or_else(|| match stale_write(notes) {
+            Some(note) if diff.files.is_empty() => {
+                format!("Keep {}, which was written back from an outdated copy", text::one_line(&note.path))
+            }
+            _ => summary::summarize(&moves::describe(&diff.files)),
+        });
         let (message, parent) = (text::truncate(&message, MAX_MESSAGE_BYTES), self.head.commit_id()?);
         let commit =
             NewCommit { tree, parent, actor, session: &unit.session, time: self.time, message, notes }.encode();
@@ -187,6 +192,11 @@ impl Preparation {
         };
         Ok(Submit { header: Box::new(header), pack, user: actor.user.clone() })
     }
+}
+
+/// Only a change can tell the other writer of it, so it makes one even if no file differs in the end.
+fn stale_write(notes: &[Note]) -> Option<&Note> {
+    notes.iter().find(|one| one.kind == note::STALE_WRITE)
 }
 
 /// As many as a change may name.

@@ -38,6 +38,8 @@ pub struct Sender {
     last_serial: u64,
     /// The submit that is under way, and its unit's id.
     sent: Option<(Attempt, String)>,
+    /// The ids of the units that the server may have accepted without our knowing.
+    doubts: HashSet<String>,
     /// The id of the unit for which the server keeps a turn, as it was stale.
     turn: Option<String>,
     /// How often in a row a submit was stale.
@@ -125,6 +127,7 @@ impl Sender {
         let work = self.units.values_mut().find_map(|unit| unit.work.take_if(|work| work.ready.is_some()))?;
         let (attempt, mut submit) = work.ready?;
         self.turn.take_if(|turn| *turn == submit.header.unit);
+        self.doubts.insert(submit.header.unit.clone());
         (submit.header.losses, self.sent) = (self.losses, Some((attempt, submit.header.unit.clone())));
         Some(submit)
     }
@@ -141,6 +144,20 @@ impl Sender {
             (self.turn, self.losses) = (Some(id), self.losses + 1);
         }
         Some(attempt)
+    }
+
+    /// For those that an earlier sidecar may have sent.
+    pub fn doubt<'a>(&mut self, units: impl Iterator<Item = &'a Unit>) {
+        self.doubts.extend(units.map(|unit| unit.id.clone()));
+    }
+
+    pub fn is_in_doubt(&self, unit: &str) -> bool {
+        self.doubts.contains(unit)
+    }
+
+    /// Any answer of the server tells what became of all that was sent before.
+    pub fn end_doubts(&mut self) {
+        self.doubts.clear();
     }
 
     pub fn note_accepted(&mut self) {
