@@ -48,6 +48,7 @@ pub enum ProjectCommand {
     },
     /// Thin history now: all but the last compact-keep changes become snapshots
     ///
+    /// It needs an admin token, unless compaction is due.
     /// Change numbers and the log stay. Commit ids change, so a Git clone needs `git pull --rebase`.
     Compact { name: String },
     /// Erase a leaked file or folder from all history and storage. This cannot be undone

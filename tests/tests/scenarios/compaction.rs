@@ -163,3 +163,24 @@ fn small_packs_are_joined() {
     });
     assert_eq!(world.git_user("cat").cloned(&[]).shell("git fsck --strict; git rev-list --count HEAD").ok(), "120\n");
 }
+
+#[test]
+fn only_an_admin_compacts_before_it_is_due() {
+    let world = World::start();
+    let (ana, token) = (world.join_manual("ana"), world.token("ben", &[]));
+    let compact_as =
+        |token: &str| world.command(program("wsctl")).env("WS_TOKEN", token).args(["project", "compact", "demo"]).run();
+    (0..6).for_each(|round| ana.save("a.md", round.to_string()));
+    world.set("compact-keep=1");
+    compact_as(&token).fails(1, &["not due", "admin"]);
+    assert_eq!(world.ctl(&["show", "a.md", "--at", "2", "--project", "demo"]).ok(), "1");
+
+    world.set("compact-after=6");
+    compact_as(&world.token("cat", &["--role", "read"])).fails(1, &["read-only"]);
+    assert!(compact_as(&token).ok().contains("up to 5"));
+
+    ana.save("a.md", "more");
+    compact_as(&token).fails(1, &["not due"]);
+    let tenant = world.ctl(&["token", "create", "--user", "robot", "--admin", "--prefix", "de"]).ok();
+    assert!(compact_as(tenant.trim()).ok().contains("up to 7"));
+}

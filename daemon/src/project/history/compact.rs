@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use ws_shared::git::commit::{Commit, NewCommit};
-use ws_shared::problem::Problem;
+use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::{Actor, Compacted};
 use ws_shared::settings::Settings;
 use ws_shared::time;
@@ -27,6 +27,14 @@ pub fn is_compaction_due(record: &ProjectRecord, head: u64) -> bool {
     head - record.history.thinned_through >= threshold
 }
 
+fn not_due(project: &str) -> Problem {
+    Problem::new(
+        Code::Forbidden,
+        format!("project '{project}' is not due for compaction, and only an admin token may compact it sooner"),
+        "use an admin token, or wait until the project has as many changes as its compact-after says",
+    )
+}
+
 /// The last of each hour for thirty days, and the last of all before.
 fn snapshots_among(stops: &[Stop], now: u64) -> Vec<Stop> {
     let period = |stop: &Stop| (now.saturating_sub(stop.time) <= HOURLY_FOR).then_some(stop.time / HOUR);
@@ -34,14 +42,23 @@ fn snapshots_among(stops: &[Stop], now: u64) -> Vec<Stop> {
 }
 
 impl Replica {
-    /// Refuses at once, so that a caller who does not wait for the work still hears of it.
+    /// Refuses a reader at once, so that a caller who does not wait for the work still hears of it.
+    /// What is thinned cannot be undone, so only an admin may thin history before that is due.
     pub fn compact_for(
         self: Arc<Self>,
         ticket: Ticket,
         when_due: bool,
     ) -> Result<impl Future<Output = Result<Compacted>> + Send, Problem> {
         ticket.require_write()?;
-        Ok(async move { self.compact(&ticket.project_id, &ticket.actor, when_due).await })
+        Ok(async move {
+            if !ticket.is_admin && !when_due {
+                let record = self.records.project(&ticket.project_id).await?;
+                if !is_compaction_due(&record, record.head.change) {
+                    return Err(not_due(&ticket.project).into());
+                }
+            }
+            self.compact(&ticket.project_id, &ticket.actor, when_due || !ticket.is_admin).await
+        })
     }
 
     pub async fn compact(&self, project_id: &str, actor: &Actor, when_due: bool) -> Result<Compacted> {
