@@ -11,6 +11,8 @@ publicUrl: ""
 rateLimit: 0
 # How long history and large files are kept once nothing refers to them.
 grace: 24h
+# Ranges such as 10.1.0.0/16 that the webhooks of a prefix's admin may reach, besides public addresses.
+webhookAllow: []
 logFormat: json
 # After SIGTERM a pod is unready but takes requests for delaySeconds. Running ones then get timeSeconds.
 drain: {delaySeconds: 0, timeSeconds: 5}

@@ -21,6 +21,7 @@ use ws_shared::time;
 use crate::storage::DEFAULT_CELL;
 use crate::storage::database::{ProjectRecord, Records, Visitor};
 use crate::storage::reserve::Reserve;
+use crate::support::addresses::Allowed;
 pub use placement::{Placement, Readiness};
 use signer::Signer;
 use ticket::Ticket;
@@ -32,6 +33,8 @@ pub struct Control {
     ticket_ttl: Duration,
     reserve: Reserve,
     placement: Placement,
+    /// Where the webhooks of a prefix's admin may go.
+    webhook_addresses: Allowed,
     /// When each token was last seen not to be revoked.
     live_tokens: Mutex<HashMap<String, Instant>>,
 }
@@ -39,11 +42,23 @@ pub struct Control {
 impl Control {
     pub fn new(records: Records, signer: Signer, ticket_ttl: Duration, reserve: Reserve) -> Self {
         let placement = Placement::Only(DEFAULT_CELL.into());
-        Self { records, signer, ticket_ttl, reserve, placement, live_tokens: Mutex::default() }
+        Self {
+            records,
+            signer,
+            ticket_ttl,
+            reserve,
+            placement,
+            webhook_addresses: Allowed::default(),
+            live_tokens: Mutex::default(),
+        }
     }
 
     pub fn with_placement(self, placement: Placement) -> Self {
         Self { placement, ..self }
+    }
+
+    pub fn with_webhook_addresses(self, webhook_addresses: Allowed) -> Self {
+        Self { webhook_addresses, ..self }
     }
 
     pub async fn ticket(&self, caller: &Token, name: &str) -> Result<(Ticket, ProjectRecord)> {

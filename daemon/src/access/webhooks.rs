@@ -1,4 +1,5 @@
 use anyhow::Result;
+use reqwest::Url;
 use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::{AddWebhookRequest, Token, Webhook};
 use ws_shared::random;
@@ -23,12 +24,16 @@ impl Control {
             )
             .into());
         }
-        if url.len() > MAX_URL_BYTES
-            || !reqwest::Url::parse(&url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
-        {
-            return Err(
-                Problem::invalid("that is not a webhook's URL", "give one such as https://example.com/hook").into()
-            );
+        let is_usable = |parsed: &Url| url.len() <= MAX_URL_BYTES && matches!(parsed.scheme(), "http" | "https");
+        let unusable = || Problem::invalid("that is not a webhook's URL", "give one such as https://example.com/hook");
+        let parsed = Url::parse(&url).ok().filter(is_usable).ok_or_else(unusable)?;
+        // An admin of a prefix is a tenant, and the server's private network is not theirs to call.
+        let public_only = !caller.admin;
+        if public_only {
+            self.webhook_addresses.check_literal(&parsed).map_err(|why| {
+                let hint = "give a public URL, or ask the server's operator to allow the range with --webhook-allow";
+                Problem::new(Code::Forbidden, format!("this token's webhooks cannot go there: {why}"), hint)
+            })?;
         }
         let (record, _) = self.reach(caller, &project).await?;
         let delivered = after.unwrap_or(record.head.change);
@@ -43,6 +48,7 @@ impl Control {
             secret: random::hex::<24>()?,
             delivered,
             failure: String::new(),
+            public_only,
         };
         self.records.add_webhook(&webhook).await?;
         Ok(webhook)

@@ -24,12 +24,14 @@ pub struct Options {
     /// How long a link for moving a large file lasts
     #[arg(long, env = "WSD_LINK_TTL", value_name = "TIME", default_value = "15m", value_parser = humantime::parse_duration)]
     link_ttl: Duration,
+    #[command(flatten)]
+    pub webhooks: webhooks::Options,
 }
 
 pub fn start(
     storage: Storage,
     signer: Signer,
-    Options { grace, link_ttl }: Options,
+    Options { grace, link_ttl, webhooks }: Options,
     public_url: Option<String>,
     stopping: CancellationToken,
 ) -> Router {
@@ -38,7 +40,7 @@ pub fn start(
     let lfs = Arc::new(Lfs { replica: replica.clone(), signer: signer.clone(), public_url, link_ttl });
     accept::announce_metrics();
     tokio::spawn(upkeep::run(replica.clone()));
-    tokio::spawn(webhooks::run(replica.clone(), storage));
+    tokio::spawn(webhooks::run(replica.clone(), storage, webhooks.webhook_allow));
     Router::new()
         .merge(grpc::repository::routes(replica.clone(), signer.clone(), stopping))
         .merge(git_http::routes(replica.clone(), signer.clone()))

@@ -48,6 +48,7 @@ pub async fn run(options: Options) -> Result<()> {
     let storage = Storage::open_to_serve(&data, &options.locations, scratch::server_name(port.address)).await?;
     let (signer, health) = (Signer::load(&storage.records).await?, Health::of_cell(&storage)?);
     let control = Control::new(storage.records.clone(), signer.clone(), options.tickets.ticket_ttl, data.reserve());
+    let control = control.with_webhook_addresses(options.replica.webhooks.webhook_allow.clone());
     let control = Arc::new(control.with_placement(Placement::Only(storage.cell.clone())));
     options.admin.ensure(&control, options.locations.data).await?;
     let urls =

@@ -1,5 +1,6 @@
 //! Small tools that know nothing of projects.
 
+pub mod addresses;
 pub mod durable;
 pub mod errors;
 pub mod http_client;

@@ -17,6 +17,7 @@ use crate::project::Replica;
 use crate::project::read::events::Follower;
 use crate::storage::Storage;
 use crate::storage::database::Duty;
+use crate::support::addresses::Allowed;
 use crate::support::{http_client, lag};
 
 const POLL: Duration = Duration::from_secs(1);
@@ -26,10 +27,18 @@ const LEASE: Duration = Duration::from_secs(15);
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
+#[derive(clap::Args)]
+#[group(id = "webhooks")]
+pub struct Options {
+    /// Ranges such as 10.1.0.0/16 that the webhooks of a prefix's admin may reach, besides public addresses
+    #[arg(long, env = "WSD_WEBHOOK_ALLOW", value_name = "RANGE,...", default_value = "", hide_default_value = true)]
+    pub webhook_allow: Allowed,
+}
+
 /// The time of the change that a webhook's receiver has yet to acknowledge.
 type Undelivered = watch::Sender<Option<u64>>;
 
-pub async fn run(replica: Arc<Replica>, storage: Storage) {
+pub async fn run(replica: Arc<Replica>, storage: Storage, allowed: Allowed) {
     let mut tasks = HashMap::new();
     loop {
         if let Ok(webhooks) = storage.records.webhooks().await {
@@ -38,6 +47,7 @@ pub async fn run(replica: Arc<Replica>, storage: Storage) {
                 let task = tokio::spawn(keep_delivering(
                     replica.follow(&project_id),
                     storage.clone(),
+                    allowed.clone(),
                     id.clone(),
                     undelivered.clone(),
                 ));
@@ -54,10 +64,16 @@ pub async fn run(replica: Arc<Replica>, storage: Storage) {
     }
 }
 
-async fn keep_delivering(mut follower: Follower, storage: Storage, id: String, undelivered: Undelivered) {
+async fn keep_delivering(
+    mut follower: Follower,
+    storage: Storage,
+    allowed: Allowed,
+    id: String,
+    undelivered: Undelivered,
+) {
     let (mut http, mut pause) = (None, FIRST_PAUSE);
     loop {
-        match deliver_next(&storage, &mut http, &id, &undelivered).await {
+        match deliver_next(&storage, &allowed, &mut http, &id, &undelivered).await {
             Ok(Step::Over) => return undelivered.send_modify(|time| *time = None),
             Ok(Step::Delivered) => pause = FIRST_PAUSE,
             Ok(Step::Idle) => follower.until_news().await,
@@ -79,6 +95,7 @@ enum Step {
 
 async fn deliver_next(
     storage: &Storage,
+    allowed: &Allowed,
     http: &mut Option<reqwest::Client>,
     id: &str,
     undelivered: &Undelivered,
@@ -100,9 +117,10 @@ async fn deliver_next(
     }
     let http = match http {
         Some(http) => http,
+        None if webhook.public_only => http.insert(http_client::confined_to(allowed)?),
         None => http.insert(http_client::new()?),
     };
-    let sent = send(http, &webhook, &change).await;
+    let sent = send(http, allowed, &webhook, &change).await;
     let (delivered, failure) = match &sent {
         Ok(()) => (change.number, String::new()),
         Err(error) => (webhook.delivered, error.root_cause().to_string()),
@@ -111,14 +129,18 @@ async fn deliver_next(
     sent.map(|()| Step::Delivered)
 }
 
-async fn send(http: &reqwest::Client, webhook: &Webhook, change: &Change) -> Result<()> {
+async fn send(http: &reqwest::Client, allowed: &Allowed, webhook: &Webhook, change: &Change) -> Result<()> {
+    let url = webhook.url.parse()?;
+    if webhook.public_only {
+        allowed.check_literal(&url).map_err(anyhow::Error::msg)?;
+    }
     let mut event = change.to_json();
     event["project"] = webhook.project.clone().into();
     let body = event.to_string();
     let signature =
         Hmac::<Sha256>::new_from_slice(webhook.secret.as_bytes())?.chain_update(&body).finalize().into_bytes();
     let request = http
-        .post(&webhook.url)
+        .post(url)
         .header(CONTENT_TYPE, "application/json")
         .header("x-workspaces-signature", format!("sha256={}", hex::encode(signature)));
     // A URL often holds a secret, so it stays out of errors.

@@ -21,6 +21,7 @@
 
 {{- if has .role (list "serve" "control" "git") -}}
   {{- $_ := set $set "WSD_PUBLIC_URL" $values.publicUrl -}}
+  {{- $_ := set $set "WSD_WEBHOOK_ALLOW" (join "," $values.webhookAllow) -}}
 {{- end -}}
 
 {{- if has .role (list "serve" "git") -}}

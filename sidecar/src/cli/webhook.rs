@@ -71,5 +71,12 @@ pub async fn webhook(output: Output, server: Server, command: WebhookCommand) ->
 
 fn webhook_json(webhook: &Webhook) -> Value {
     let failure = Some(&webhook.failure).filter(|failure| !failure.is_empty());
-    json!({"id": webhook.id, "project": webhook.project, "url": webhook.url, "delivered": webhook.delivered, "failure": failure})
+    json!({
+        "id": webhook.id,
+        "project": webhook.project,
+        "url": webhook.url,
+        "delivered": webhook.delivered,
+        "failure": failure,
+        "public_only": webhook.public_only,
+    })
 }

@@ -54,7 +54,7 @@ fn dynamodb() -> Values {
 fn with_everything(values: Values) -> Values {
     let secrets = "adminTokenSecret.name=admin,tlsSecret.name=tls,sandbox.caSecret.name=ca,publicUrl=https://w.test";
     let blobs = "blobs.url=s3://b/p,blobs.publicEndpoint=https://s3.test,aws.region=r,aws.endpoint=http://s3.test";
-    values.with_sandbox().with(secrets).with(blobs).with("rateLimit=1000000")
+    values.with_sandbox().with(secrets).with(blobs).with("rateLimit=1000000,webhookAllow={127.0.0.0/8,::1}")
 }
 
 #[test]

@@ -61,5 +61,6 @@ mod turns;
 mod undo;
 mod volumes;
 mod web;
+mod webhook_addresses;
 mod whole_changes;
 mod work;

@@ -13,6 +13,7 @@ use crate::doors::proxy::fleet;
 use crate::doors::{api, grpc, web};
 use crate::storage;
 use crate::storage::reserve::Reserve;
+use crate::workers::webhooks;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -33,6 +34,8 @@ pub struct Options {
     #[command(flatten)]
     tickets: Tickets,
     #[command(flatten)]
+    webhooks: webhooks::Options,
+    #[command(flatten)]
     listening: listen::Options,
 }
 
@@ -44,7 +47,7 @@ pub async fn run(options: Options) -> Result<()> {
     let placement = Placement::among(cells.collect(), options.closed_cells)?;
     let signer = Signer::load(&records).await?;
     let control = Control::new(records.clone(), signer, options.tickets.ticket_ttl, Reserve::none());
-    let control = Arc::new(control.with_placement(placement));
+    let control = Arc::new(control.with_placement(placement).with_webhook_addresses(options.webhooks.webhook_allow));
     options.admin.ensure(&control, options.data).await?;
     tracing::info!("control is on {}", port.address);
     let routes = start(control, options.public.is_https()).fallback(super::not_found);
