@@ -197,7 +197,14 @@ fn run(Cli { folder, json, server, command }: Cli) -> Outcome {
         Command::Token(command) => block_on(async { token::token(output, connect()?, command).await }).map(done),
         Command::Login { url } => block_on(login::login(output, Credentials::find(url.or(server))?)).map(done),
         Command::GitCredential { operation } => login::git_credential(&operation, Credentials::find(server)?).map(done),
-        Command::Attach { project, dir, hydration } => attach::attach(output, server, &project, &dir, &hydration),
+        Command::Attach { project, dir, hydration } => {
+            let code = attach::attach(output, server.clone(), &project, &dir, &hydration)?;
+            if code == ExitCode::SUCCESS {
+                // For its warnings of empty variables: what the sidecar prints is shown only if it fails.
+                Credentials::find(server)?.token().ok();
+            }
+            Ok(code)
+        }
         Command::Detach { dir } => context.detach(dir),
         Command::Status { path } => context.status(path),
         Command::Sync { saving, confirm_deletes, text } => context.sync(

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 use std::{env, fs};
 
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,8 @@ pub struct Credentials {
     pub server: String,
     token: Option<String>,
     token_file: Option<PathBuf>,
+    /// A variable that was meant to give the token, and is empty.
+    empty: Option<&'static str>,
 }
 
 /// What `wsctl login` stored.
@@ -32,7 +35,17 @@ struct Logins {
 }
 
 pub(super) fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+    env::var_os(name).map(|value| value.to_string_lossy().trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// As after `NAME=$(a command that failed)`.
+fn is_empty(name: &str) -> bool {
+    env::var_os(name).is_some() && variable(name).is_none()
+}
+
+fn warn_of_empty(name: &str, instead: &str) {
+    let hint = "check the command that set it, or unset it";
+    writeln!(io::stderr(), "warning: {name} is set but empty, so this uses {instead}\nhint: {hint}").ok();
 }
 
 pub fn not_a_token() -> Problem {
@@ -47,7 +60,13 @@ impl Credentials {
     pub fn find(server: Option<String>) -> Result<Self, Problem> {
         let server = match server.or_else(|| variable("WS_SERVER")) {
             Some(server) => server,
-            None => Logins::load()?.server.unwrap_or_else(|| DEFAULT_ADDRESS.to_owned()),
+            None => {
+                let usual = Logins::load()?.server.unwrap_or_else(|| DEFAULT_ADDRESS.to_owned());
+                if is_empty("WS_SERVER") {
+                    warn_of_empty("WS_SERVER", &usual);
+                }
+                usual
+            }
         };
         if server.contains('@') {
             return Err(Problem::invalid(
@@ -60,6 +79,7 @@ impl Credentials {
             server: if server.contains("://") { server.to_owned() } else { format!("http://{server}") },
             token: variable("WS_TOKEN"),
             token_file: variable("WS_TOKEN_FILE").and_then(|file| std::path::absolute(file).ok()),
+            empty: SECRET_VARIABLES.into_iter().find(|name| is_empty(name)),
         })
     }
 
@@ -69,7 +89,7 @@ impl Credentials {
         if origin_of(origin).is_some() && origin_of(origin) == origin_of(&self.server) {
             self
         } else {
-            Self { server: origin.to_owned(), token: None, token_file: None }
+            Self { server: origin.to_owned(), token: None, token_file: None, empty: None }
         }
     }
 
@@ -86,18 +106,35 @@ impl Credentials {
         let missing = |message, hint| Problem::new(Code::Unauthenticated, message, hint);
         let token = match (&self.token, &self.token_file) {
             (Some(token), _) => Some(token.clone()),
-            (None, Some(file)) => Some(read_text(file).map_err(|error| {
-                missing(format!("cannot read WS_TOKEN_FILE, {}: {error}", file.display()), "put a token in that file")
-            })?),
-            (None, None) => Logins::load()?.tokens.remove(&self.server).or_else(|| self.admin_token()),
+            (None, Some(file)) => {
+                self.note_stand_in("the token in WS_TOKEN_FILE");
+                Some(read_text(file).map_err(|error| {
+                    let message = format!("cannot read WS_TOKEN_FILE, {}: {error}", file.display());
+                    missing(message, "put a token in that file")
+                })?)
+            }
+            (None, None) => {
+                let login = Logins::load()?.tokens.remove(&self.server);
+                let login = login.inspect(|_| self.note_stand_in("the token that `wsctl login` stored"));
+                login.or_else(|| self.admin_token().inspect(|_| self.note_stand_in("the local server's admin token")))
+            }
         };
+        let cause = || self.empty.map(|name| format!(": {name} is set but empty")).unwrap_or_default();
         match token.filter(|token| !token.is_empty()) {
             Some(token) if token.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(token),
             Some(_) => Err(not_a_token()),
             None => Err(missing(
-                format!("there is no token for {}", self.server),
+                format!("there is no token for {}{}", self.server, cause()),
                 "set WS_TOKEN or WS_TOKEN_FILE, run `wsctl login`, or start a local server with `wsd serve`",
             )),
+        }
+    }
+
+    /// The token that stands in for an empty one may be another user's, and allow far more.
+    fn note_stand_in(&self, source: &str) {
+        static ONCE: Once = Once::new();
+        if let Some(name) = self.empty {
+            ONCE.call_once(|| warn_of_empty(name, source));
         }
     }
 

@@ -13,6 +13,7 @@ mod compaction;
 mod databases;
 mod documents;
 mod edge;
+mod empty_variables;
 mod events;
 mod examples;
 mod exits;
