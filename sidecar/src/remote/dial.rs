@@ -20,6 +20,9 @@ use tower::{BoxError, ServiceExt};
 use ws_shared::problem::Problem;
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
+const PING_INTERVAL: Duration = Duration::from_secs(20);
+/// A ping waits behind all that an upload has queued.
+const PING_PATIENCE: Duration = Duration::from_secs(60);
 
 static PROXIES: LazyLock<Matcher> = LazyLock::new(Matcher::from_env);
 static TRUST: LazyLock<Result<ClientConfig, Problem>> = LazyLock::new(trust);
@@ -102,7 +105,13 @@ pub fn http_client() -> Result<reqwest::Client, Problem> {
     let proxy =
         reqwest::Proxy::custom(|url| proxy_for(&url.as_str().parse().ok()?).map(|_| proxy_variable(url.scheme()))?);
     let builder = reqwest::Client::builder().proxy(proxy).connect_timeout(CONNECT_TIME);
-    builder.tls_backend_preconfigured(TRUST.clone()?).build().map_err(cannot_set_up)
+    // Over HTTP/2 all transfers share one connection, which a stalled one does not close.
+    let builder = builder.http2_keep_alive_interval(PING_INTERVAL).http2_keep_alive_timeout(PING_PATIENCE);
+    let builder = builder.http2_initial_stream_window_size(8 << 20).http2_initial_connection_window_size(32 << 20);
+    // A load balancer that passes gRPC may take nothing but HTTP/2, and S3 speaks only HTTP/1.1.
+    let mut config = TRUST.clone()?;
+    config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+    builder.tls_backend_preconfigured(config).build().map_err(cannot_set_up)
 }
 
 /// With its password, which `Intercept` gives only as a header.

@@ -5,6 +5,7 @@ pub mod dial;
 mod jobs;
 pub mod query;
 mod session;
+mod unreachable;
 pub mod visit;
 
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use tokio::time::Instant;
 
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Request, Status};
-use ws_shared::problem::{Code, Problem};
+use ws_shared::problem::Problem;
 use ws_shared::proto::control_client::ControlClient;
 use ws_shared::proto::{VERSION, VERSION_HEADER};
 
@@ -99,16 +100,8 @@ impl Server {
         }
     }
 
-    pub fn unreachable(&self, error: &dyn std::error::Error) -> Problem {
-        let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-        let message = format!("cannot reach the server at {}: {cause}", self.credentials.server);
-        let hint = match message.contains("certificate") {
-            true => {
-                "if its CA is private, name the CA's PEM file in WS_CA_FILE; use a host name that the certificate has"
-            }
-            false => "start it with `wsd serve`, or set WS_SERVER to where it runs",
-        };
-        Problem::new(Code::Unavailable, message, hint)
+    pub fn unreachable(&self, error: &(dyn std::error::Error + 'static)) -> Problem {
+        unreachable::problem(&self.credentials.server, error)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The real programs, in a temporary folder and on a loopback address of their own.
 
+mod authority;
 mod browser;
 mod build;
 mod client;
@@ -14,6 +15,7 @@ mod lfs_client;
 mod member;
 pub mod model;
 mod namespace;
+mod nginx;
 mod peers;
 mod postgres;
 mod process;
@@ -25,6 +27,7 @@ mod world;
 
 use std::time::{Duration, Instant};
 
+pub use authority::Authority;
 pub use browser::Browser;
 pub use build::{Build, releases};
 pub use client::Client;
@@ -36,6 +39,7 @@ pub use http::{http_get, http_send, metric_in};
 pub use lfs_client::LfsClient;
 pub use member::Member;
 pub use namespace::{fill_disk, in_own_namespace, mount_tmpfs};
+pub use nginx::Nginx;
 pub use peers::{GitDaemon, Gitea};
 pub use postgres::Postgres;
 pub use process::{Daemon, Ran, Run, peak_memory, program, signal, use_programs_in};

@@ -31,6 +31,7 @@ mod history;
 mod hostile_packs;
 mod ignoring;
 mod images;
+mod ingress;
 mod install;
 mod knowledge;
 mod large_diffs;

@@ -1,12 +1,10 @@
 //! A private CA, and the proxy variables.
 
-use std::fs;
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use ws_tests::harness::*;
 
 /// No resolver knows it, so only the proxy can reach it.
@@ -14,16 +12,9 @@ const NAME: &str = "workspaces.invalid";
 
 /// Gives the server a certificate from a new CA, and returns that CA's file.
 fn issue(world: &World, authority: &str) -> String {
-    let mut own = CertificateParams::default();
-    own.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    own.distinguished_name.push(DnType::CommonName, authority);
-    let (issuer, key) =
-        (CertifiedIssuer::self_signed(own, KeyPair::generate().unwrap()).unwrap(), KeyPair::generate().unwrap());
-    let names = CertificateParams::new([NAME.into(), world.address.ip().to_string()]).unwrap();
-    fs::write(world.path("key.pem"), key.serialize_pem()).unwrap();
-    fs::write(world.path("cert.pem"), names.signed_by(&key, &issuer).unwrap().pem()).unwrap();
-    fs::write(world.path(authority), issuer.pem()).unwrap();
-    world.path(authority).display().to_string()
+    let authority = Authority::new(&world.path(authority));
+    authority.issue(&[NAME.into(), world.address.ip().to_string()], &world.path("."));
+    authority.file
 }
 
 /// It leads every tunnel to `server`. Returns its URL, with a password, and the requests that it got.
