@@ -14,9 +14,8 @@ pub fn problem(error: anyhow::Error) -> Problem {
         return problem.clone();
     }
     error.downcast().unwrap_or_else(|error| {
-        let cause = format!("{error:#}");
-        tracing::error!("{cause}");
-        if is_disk_full(&cause) {
+        tracing::error!("{error:#}");
+        if is_disk_full(&error) {
             Problem::new(
                 Code::Unavailable,
                 "the server's disk is full",

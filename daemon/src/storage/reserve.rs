@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::support::errors::is_disk_full;
+use crate::support::errors::may_be_disk_full;
 
 const BYTES: usize = 1 << 20;
 
@@ -40,9 +40,7 @@ impl Reserve {
     /// If `work` finds the disk full, gives it the reserve and a second try.
     pub async fn spend_on<T, F: Future<Output = Result<T>>>(&self, work: impl Fn() -> F) -> Result<T> {
         match work().await {
-            Err(error) if is_disk_full(&format!("{error:#}")) || format!("{error:#}").contains("disk I/O error") => {
-                self.release()
-            }
+            Err(error) if may_be_disk_full(&error) => self.release(),
             result => return result,
         }
         work().await

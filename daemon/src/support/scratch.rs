@@ -1,7 +1,7 @@
 //! Room for work in progress. Each process has its own, so a kill's leftovers are swept without a lock.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use tempfile::TempDir;
 
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
+const TRIAL_BYTES: usize = 128 << 10;
 
 fn on_this_host(what: &str) -> String {
     format!("{}-{what}", rustix::system::uname().nodename().to_string_lossy()).replace([':', '/'], "-")
@@ -57,6 +58,14 @@ impl Scratch {
     /// It has no name, so that nothing is left behind.
     pub fn file(&self) -> io::Result<File> {
         tempfile::tempfile_in(self.path()?)
+    }
+
+    /// For when Git has failed here and its files are still in place: it passes on no error code, so this gets one.
+    pub fn try_writing(&self) -> io::Result<()> {
+        let (mut file, mut incompressible) = (self.file()?, vec![0; TRIAL_BYTES]);
+        fastrand::fill(&mut incompressible);
+        file.write_all(&incompressible)?;
+        file.sync_data()
     }
 }
 

@@ -182,7 +182,7 @@ async fn submit(
                     .await
                     .ok();
                 }
-                return Ok(Answer::Accepted(accepted));
+                return Ok(Answer::Accepted(accepted.into()));
             }
             Some(submit_reply::Outcome::Stale(part)) => gather(&mut received, part, &moved)?,
             Some(submit_reply::Outcome::Refused(refused)) => violations.extend(refused.violations),

@@ -266,7 +266,7 @@ impl Server {
 
     fn answer(&self, base: Option<&Position>, outcome: Decision) -> Answer {
         match outcome {
-            Decision::Accepted(accepted) => Answer::Accepted(*accepted),
+            Decision::Accepted(accepted) => Answer::Accepted(accepted),
             Decision::Refused(violations) => Answer::Refused(violations),
             Decision::Stale => self.fetch(base),
         }

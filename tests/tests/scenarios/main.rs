@@ -39,6 +39,7 @@ mod layers;
 mod mcp;
 mod merging;
 mod missing_events;
+mod mounts;
 mod never_waiting;
 mod operating;
 mod other_names;

@@ -1,77 +1,63 @@
-//! Volumes that are mounted inside a folder.
+//! A server's volume that gives files another owner, or is full.
 
 use ws_tests::harness::*;
 
-fn with_a_volume(world: &World) -> (Member, Member) {
-    let (ana, ben) = world.pair(&[("a.md", b"text")]);
-    mount_tmpfs(&ana.path("my data"), "4m");
-    ana.shell("cd 'my data'; echo 1 > one; echo 2 > two");
-    converge(&[&ana, &ben]);
-    assert_eq!(ben.names().len(), 3);
-    (ana, ben)
+/// Git's own switch for another owner stands in for the volume, which it would take NFS or FUSE to make.
+const WRAP_GIT: &str = r#"
+mkdir bin
+cat > bin/git <<END
+#!/bin/sh
+GIT_TEST_ASSUME_DIFFERENT_OWNER=1 exec $(command -v git) "\$@"
+END
+chmod +x bin/git
+"#;
+
+#[test]
+fn git_works_when_the_volume_gives_files_another_owner() {
+    let world = World::stopped();
+    world.command("sh").args(["-ec", WRAP_GIT]).run().ok();
+    let path = format!("{}:{}", world.path("bin").display(), std::env::var("PATH").unwrap());
+    let world = world.with("PATH", &path).started();
+    let ana = world.join_manual("ana");
+    ana.save("a.md", "from a folder");
+    let mut plain = world.command(world.path("bin/git"));
+    plain.arg("upload-pack").arg(world.repository()).run().fails(128, &["dubious ownership"]);
+
+    let gil = world.git_user("gil").cloned(&[]);
+    assert_eq!(gil.folder.read("a.md"), "from a folder");
+    gil.commit("b.md", "from Git");
+    gil.git(&["push"]).ok();
+    ana.wait_for("b.md", "from Git");
+    world.set("compact-keep=0");
+    world.ctl(&["project", "compact", "demo"]).ok();
+    world.operate(&["gc"]);
+    world.operate(&["check"]);
+    assert_eq!(world.git_user("hal").cloned(&["--depth=1"]).folder.read("b.md"), "from Git");
 }
 
 #[test]
-fn files_that_go_with_a_volume_are_not_deleted_for_others() {
+fn a_disk_is_full_when_it_is_and_not_when_a_file_says_so() {
     if !in_own_namespace() {
         return;
     }
-    let unmount = "mkdir ../aside; mount --bind 'my data' ../aside; umount 'my data'";
-    let replace = format!("{unmount}; mount -t tmpfs tmpfs 'my data'");
-    for (change, is_running) in [(unmount, true), (unmount, false), (&replace, false)] {
-        let world = World::start();
-        let (ana, ben) = with_a_volume(&world);
-        if !is_running {
-            ana.kill();
-        }
-        ana.shell(change);
-        if !is_running {
-            ana.start(&[]);
-        }
-        ana.write("b.md", "the rest goes on");
-        ana.ctl(&["sync"]).fails(3, &["my data/one", "volume at my data", "--confirm-deletes"]);
-        ben.sync();
-        assert_eq!(ben.names(), ["a.md", "b.md", "my data/one", "my data/two"]);
+    let world = World::stopped();
+    mount_tmpfs(&world.data(), "16m");
+    let world = world.started();
+    let (ana, gil) = (world.join_manual("ana"), world.git_user("gil").cloned(&[]));
+    ana.save("a.md", "first");
+    gil.git(&["pull", "origin", "main"]).ok();
+    // Git quotes the URL in its complaint.
+    gil.commit(".gitmodules", "[submodule \"a\"]\n\tpath = a\n\turl = -No space left on device\n");
+    gil.git(&["push", "origin", "HEAD:main"]).fails(1, &[".gitmodules", "disallowed submodule url"]);
 
-        ana.shell("mount --bind ../aside 'my data'");
-        ana.sync();
-        ana.shell("rm 'my data/one'");
-        converge(&[&ana, &ben]);
-        assert_eq!(ben.names(), ["a.md", "b.md", "my data/two"]);
-        ana.kill();
-        ana.shell("umount --lazy ../aside; while umount --lazy 'my data'; do :; done");
-    }
-}
-
-#[test]
-fn they_can_be_deleted_or_brought_back_on_purpose() {
-    if !in_own_namespace() {
-        return;
-    }
-    for (command, left) in [(["sync", "--confirm-deletes"], 1), (["discard", "."], 3)] {
-        let world = World::start();
-        let (ana, ben) = with_a_volume(&world);
-        ana.shell("umount 'my data'");
-        ana.ctl(&["sync"]).fails(3, &["volume"]);
-        ana.ctl(&command).ok();
-        converge(&[&ana, &ben]);
-        assert_eq!(ben.names().len(), left);
-        ana.shell("rm -rf 'my data'");
-        ana.sync();
-    }
-}
-
-#[test]
-fn a_volume_that_covers_files_or_a_mounted_file_that_goes_changes_nothing_for_others() {
-    if !in_own_namespace() {
-        return;
-    }
-    let world = World::start();
-    let (ana, ben) = world.pair(&[("d/a.md", b"text")]);
-    ana.shell("echo real > ../real; touch config; mount --bind ../real config");
-    ana.sync();
-    ana.shell("umount config; mount -t tmpfs tmpfs d");
-    ana.ctl(&["sync"]).fails(3, &["d/a.md", "volume at d", "volume at config"]);
-    ben.sync();
-    assert_eq!([ben.read("d/a.md"), ben.read("config")], ["text", "real\n"]);
+    // A pack with a delta is written by Git, whose failure carries no error code.
+    gil.git(&["reset", "--hard", "HEAD~"]).ok();
+    gil.commit("b.txt", hex::encode(noise(1, 400_000)));
+    gil.commit("b.txt", hex::encode(noise(1, 400_001)));
+    let by_git = world.metric("ws_packs_indexed_by_git_total");
+    fill_disk(&world.data().join("filler"), 200_000);
+    gil.git(&["push", "origin", "HEAD:main"]).fails(1, &["server's disk is full"]);
+    assert_eq!(world.metric("ws_packs_indexed_by_git_total"), by_git + 1);
+    std::fs::remove_file(world.data().join("filler")).unwrap();
+    gil.git(&["push", "origin", "HEAD:main"]).ok();
 }

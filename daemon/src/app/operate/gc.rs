@@ -45,7 +45,7 @@ pub async fn run(options: Options) -> Result<()> {
         rounded_size(freed),
         count(projects.len(), "project")
     );
-    for ((name, _), _) in failures.extract_if(.., |(_, error)| is_disk_full(&format!("{error:#}"))) {
+    for ((name, _), _) in failures.extract_if(.., |(_, error)| is_disk_full(error)) {
         eprintln!("warning: there is no room to repack all of '{name}'; run this again once there is");
     }
     let Some(((name, _), error)) = failures.first() else { return Ok(()) };

@@ -95,8 +95,11 @@ async fn spool(replica: &Replica, headers: &HeaderMap, body: Body, limit: u64) -
     }
     blocking(move || {
         let mut plain = scratch.file()?;
-        let corrupt =
-            |error| Problem::invalid(format!("the request is not gzip, as its header says: {error}"), "send it again");
+        let corrupt = |error: io::Error| match error.raw_os_error() {
+            Some(_) => anyhow::Error::from(error),
+            None => Problem::invalid(format!("the request is not gzip, as its header says: {error}"), "send it again")
+                .into(),
+        };
         let bytes = io::copy(&mut flate2::read::GzDecoder::new(file).take(MAX_UNZIPPED_BYTES + 1), &mut plain)
             .map_err(corrupt)?;
         plain.rewind()?;

@@ -15,6 +15,7 @@ use ws_shared::settings::{MAX_INLINE_SIZE, Settings};
 use super::quarantine::Quarantine;
 use crate::storage::database::ProjectRecord;
 use crate::storage::git::repository::Repository;
+use crate::support::errors::into_io;
 
 /// Up to this size a change that does not grow the head passes the stored-total limit, so a full project can be cleared.
 const SMALL_PACK_BYTES: u64 = 16 << 20;
@@ -139,7 +140,7 @@ fn new_commits(
             is_sound = false;
             Ok(())
         };
-        repository.list_objects(&["--max-count=1"], &revisions, outside_history).map_err(std::io::Error::other)?;
+        repository.list_objects(&["--max-count=1"], &revisions, outside_history).map_err(into_io)?;
     }
     Ok(is_sound.then_some(steps))
 }

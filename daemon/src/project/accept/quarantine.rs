@@ -9,7 +9,6 @@ use ws_shared::git::{self, Error, Kind, Memory, ObjectId, Objects, plain};
 use super::pack_limits;
 use crate::storage::git::packs::Workbench;
 use crate::storage::git::repository::{ObjectReader, Repository};
-use crate::support::errors::is_disk_full;
 
 const BORROWED_BYTES_AT_ONCE: usize = 32 << 20;
 
@@ -109,10 +108,15 @@ fn index(
         .args(options)
         .stdin(file.try_clone()?)
         .output()?;
+    if output.status.success() {
+        return Ok(bench);
+    }
+    repository.scratch.try_writing()?;
     let complaint = String::from_utf8_lossy(&output.stderr).lines().rev().take(3).collect::<Vec<_>>().join("; ");
-    let is_ours = output.status.code().is_none() || is_disk_full(&complaint) || complaint.contains("nable to create");
+    // The disk may have room again by now, and the pack is still not to blame.
+    let could_not_write = ["nable to create", "write error"].iter().any(|words| complaint.contains(words));
+    let is_ours = output.status.code().is_none() || could_not_write;
     match complaint {
-        _ if output.status.success() => Ok(bench),
         _ if is_ours => Err(io::Error::other(complaint).into()),
         _ if complaint.contains("attempting to allocate") => {
             Err(Error::TooLarge("it holds several versions of a very large file".into()))

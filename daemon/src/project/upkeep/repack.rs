@@ -89,7 +89,7 @@ impl Lease {
     /// Drops from these packs whatever `roots` do not reach.
     pub(super) async fn keep_reachable(&self, packs: Vec<Pack>, roots: Vec<String>) -> Result<()> {
         match self.replace(packs.clone(), &["--revs"], roots.clone()).await {
-            Err(error) if is_disk_full(&format!("{error:#}")) => self.keep_reachable_pack_by_pack(packs, roots).await,
+            Err(error) if is_disk_full(&error) => self.keep_reachable_pack_by_pack(packs, roots).await,
             result => result,
         }
     }

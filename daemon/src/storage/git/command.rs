@@ -26,6 +26,8 @@ pub fn git(repository: &Path) -> Command {
     let mut command = Command::new(&*PROGRAM);
     command.current_dir(repository).env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
     command.envs([("GIT_DIR", "."), ("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_CONFIG_GLOBAL", "/dev/null"), ("LC_ALL", "C")]);
+    // A shared volume may give every file an owner of its own choice, and all these repositories are ours.
+    command.envs([("GIT_CONFIG_COUNT", "1"), ("GIT_CONFIG_KEY_0", "safe.directory"), ("GIT_CONFIG_VALUE_0", "*")]);
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }

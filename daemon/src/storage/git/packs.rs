@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, BufWriter, Seek, Write};
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Output};
 
 use anyhow::Result;
 use tempfile::{NamedTempFile, TempDir};
@@ -75,6 +75,14 @@ fn is_index(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "idx")
 }
 
+/// The outcome of a command that writes packs. If it failed because of the disk, the disk's own error is the cause.
+fn written(name: &str, repository: &Repository, output: Output) -> Result<()> {
+    command::succeeded(name, output).map(drop).map_err(|failure| match repository.scratch.try_writing() {
+        Ok(()) => failure,
+        Err(cause) => anyhow::Error::from(cause).context(failure.to_string()),
+    })
+}
+
 /// Where Git writes new packs while it reads the repository's. Dropping it leaves nothing.
 pub struct Workbench(TempDir);
 
@@ -100,7 +108,7 @@ impl Workbench {
         let mut pack = objects.write_pack(BufWriter::new(repository.scratch.file()?))?;
         pack.rewind()?;
         let output = self.git(repository).args(["index-pack", "--stdin"]).stdin(pack.into_inner()?).output()?;
-        command::succeeded("index-pack", output).map(drop)
+        written("index-pack", repository, output)
     }
 
     /// Runs `git pack-objects`, whose options say what `input` names.
@@ -115,7 +123,7 @@ impl Workbench {
             "--window-memory=128m",
         ]);
         git.args(options).arg(self.0.path().join("pack/pack")).stdin(command::lines(&repository.scratch, input)?);
-        command::succeeded("pack-objects", git.output()?).map(drop)
+        written("pack-objects", repository, git.output()?)
     }
 
     /// Moves the packs into the repository, durably. Returns their size.

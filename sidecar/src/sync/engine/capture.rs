@@ -159,7 +159,10 @@ impl Engine {
             let settings = self.cx.settings.clone();
             let read_all =
                 move |disk: &_| reads.into_iter().map(|read| Ok((read.run(disk, &settings)?, read.source))).collect();
-            self.offload("read", read_all, move |engine, readings| Ok(engine.captures.take_readings(key, readings)));
+            self.offload("read", read_all, move |engine, readings| {
+                engine.captures.take_readings(key, readings);
+                Ok(())
+            });
         }
         Ok(key)
     }

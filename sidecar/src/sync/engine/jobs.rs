@@ -47,7 +47,7 @@ pub enum Report {
 
 pub enum Answer {
     Update(Box<Received>),
-    Accepted(Accepted),
+    Accepted(Box<Accepted>),
     Refused(Vec<Violation>),
 }
 
