@@ -1,9 +1,10 @@
 //! A real Postgres, on loopback.
 
-use std::fs;
+use std::fs::{self, Permissions};
 use std::net::SocketAddr;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use parking_lot::Mutex;
@@ -11,7 +12,7 @@ use rustix::process::{Signal, geteuid};
 use tempfile::TempDir;
 
 use super::world::{free_address, isolated};
-use super::{Daemon, Ran, Run, find_tool, needs, signal};
+use super::{Authority, Daemon, Ran, Run, find_tool, needs, signal};
 
 const NOBODY: u32 = 65534;
 const UNSHARE: [&str; 2] = ["--map-user=65534", "--map-group=65534"];
@@ -67,7 +68,12 @@ impl Postgres {
         Some(postgres)
     }
 
-    fn command(&self, name: &str) -> Command {
+    pub(super) fn folder(&self) -> &Path {
+        self.scratch.path()
+    }
+
+    /// One of Postgres's own programs, or another by its full path.
+    pub fn command(&self, name: &str) -> Command {
         let (program, home) = (self.programs.join(name), self.scratch.path());
         let mut command =
             isolated(if self.account == Account::Renumbered { "unshare".as_ref() } else { &*program }, home);
@@ -102,6 +108,19 @@ impl Postgres {
         let mut server = Daemon::start(&mut command, &self.scratch.path().join("log"));
         server.wait_until("Postgres is ready", || self.command("pg_isready").run().code == 0);
         *self.server.lock() = Some(server);
+    }
+
+    /// Starts it again, with a certificate for this name or address.
+    pub fn use_tls(&self, authority: &Authority, name: &str) {
+        authority.issue(&[name.into()], self.folder());
+        let key = self.folder().join("key.pem");
+        fs::set_permissions(&key, Permissions::from_mode(0o600)).unwrap();
+        if self.account == Account::Nobody {
+            std::os::unix::fs::chown(&key, Some(NOBODY), Some(NOBODY)).unwrap();
+        }
+        let settings = "ssl = on\nssl_cert_file = '../cert.pem'\nssl_key_file = '../key.pem'\n";
+        fs::write(self.folder().join("data/postgresql.auto.conf"), settings).unwrap();
+        self.restart();
     }
 
     pub fn sql(&self, statement: &str) -> Ran {

@@ -2,7 +2,9 @@
 
 mod conformance;
 mod dynamodb;
+mod pooler;
 mod postgres;
+mod postgres_tls;
 mod programs;
 
 use ws_daemon::storage::database::{Database, HeadMove, Order, Records, Write};

@@ -1,6 +1,8 @@
-//! Postgres. Each call is one statement, and no session has state, so a pooler may stand between.
+//! Postgres. Each call is one prepared statement, and a session has no other state, so a pooler that keeps track of
+//! those may stand between.
 
 mod connections;
+mod tls;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
@@ -13,6 +15,12 @@ use connections::{Connections, Query, Row};
 
 const FORMAT: &str = "1";
 const SETUP_HINT: &str = "check the URL, that Postgres runs, and that the user may create tables in that database";
+const CERTIFICATE_HINT: &str = "give sslrootcert the PEM file of the CA that signed the database's certificate; \
+                                with sslmode=verify-full, use a host name that the certificate has";
+const POOLER_HINT: &str = "a pooler in transaction mode must keep track of prepared statements: use PgBouncer 1.21 or \
+                           later with max_prepared_statements = 200, or use session mode";
+/// The codes for a prepared statement that exists already, and for one that does not exist.
+const MIXED_UP_STATEMENTS: [&str; 2] = ["42P05", "26000"];
 /// sqlx would ignore any other, even a misspelt `sslmode`, and log its value.
 const PARAMETERS: &str = "sslmode sslrootcert sslcert sslkey host port dbname user password application_name options";
 
@@ -28,7 +36,10 @@ impl Postgres {
         let database = options.get_database().unwrap_or(options.get_username());
         let name = format!("postgres://{}:{}/{database}", options.get_host(), options.get_port());
         let postgres = Self { name, connections: Connections::new(options) };
-        postgres.prepare().await.map_err(|cause| outage::unusable(&postgres.name, cause, SETUP_HINT))?;
+        postgres.prepare().await.map_err(|cause| {
+            let hint = hint_for(&cause);
+            outage::unusable(&postgres.name, cause, hint)
+        })?;
         Ok(postgres)
     }
 
@@ -48,6 +59,9 @@ impl Postgres {
             }
         }
         self.connections.run::<()>(sqlx::query_as(include_str!("schema.sql"))).await?;
+        // A new connection gives its statements the same names again. Behind a pooler that mixes them up, that fails
+        // now. Later, one connection might run another's statement.
+        self.connections.close().await;
         let format = self.text(sqlx::query_as("SELECT version::text FROM ws_format")).await?;
         Ok(outage::require_format(&self.name, &format, FORMAT)?)
     }
@@ -58,6 +72,21 @@ impl Postgres {
 
     async fn ask<T: Row>(&self, query: Query<'_, T>) -> Result<Vec<T>> {
         self.connections.run(query).await.map_err(|cause| outage::unavailable(&self.name, &cause))
+    }
+}
+
+fn hint_for(cause: &anyhow::Error) -> &'static str {
+    let is_certificate = |error: &std::io::Error| {
+        matches!(error.get_ref().and_then(|inner| inner.downcast_ref()), Some(rustls::Error::InvalidCertificate(_)))
+    };
+    match cause.downcast_ref() {
+        Some(sqlx::Error::Database(error))
+            if error.code().is_some_and(|code| MIXED_UP_STATEMENTS.contains(&&*code)) =>
+        {
+            POOLER_HINT
+        }
+        Some(sqlx::Error::Io(error)) if is_certificate(error) => CERTIFICATE_HINT,
+        _ => SETUP_HINT,
     }
 }
 
@@ -76,7 +105,7 @@ fn parse(text: &str) -> Result<PgConnectOptions, Problem> {
         let hint = format!("use only {}", PARAMETERS.replace(' ', ", "));
         return Err(Problem::invalid("the database's URL has a parameter that wsd does not know", hint));
     }
-    let options = PgConnectOptions::from_url(&url).map_err(|_| malformed())?;
+    let options = tls::as_libpq_would(PgConnectOptions::from_url(&url).map_err(|_| malformed())?, &url)?;
     let application = options.get_application_name().unwrap_or("wsd").to_owned();
     // PgBouncer refuses a client that sets the digits.
     Ok(options.application_name(&application).extra_float_digits(None).disable_statement_logging())
