@@ -12,6 +12,8 @@ pub enum Code {
     Exists,
     Invalid,
     TooLarge,
+    /// What the request's `If-Match` or `If-None-Match` asks for is not so.
+    PreconditionFailed,
     /// The server cannot be reached or cannot serve now. Trying again may work.
     Unavailable,
     #[serde(other)]
@@ -71,6 +73,7 @@ impl From<Problem> for tonic::Status {
             Code::Exists => tonic::Code::AlreadyExists,
             Code::Invalid => tonic::Code::InvalidArgument,
             Code::TooLarge => tonic::Code::ResourceExhausted,
+            Code::PreconditionFailed => tonic::Code::FailedPrecondition,
             Code::Unavailable => tonic::Code::Unavailable,
             Code::Failed => tonic::Code::Internal,
         };

@@ -48,6 +48,7 @@ impl IntoResponse for HttpFailure {
             Code::Exists => StatusCode::CONFLICT,
             Code::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
             Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Code::PreconditionFailed => StatusCode::PRECONDITION_FAILED,
             Code::Unavailable if self.0.retry_after_ms.is_some() => StatusCode::TOO_MANY_REQUESTS,
             Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
             Code::Failed => StatusCode::INTERNAL_SERVER_ERROR,

@@ -15,6 +15,7 @@ impl Storage {
     }
 
     /// Stores content that the server has in a file, unless the project has it already.
+    /// RACE: a collection may take it at any time before a change names it. Accept then refuses that change.
     pub async fn keep_content(&self, project_id: &str, pointer: Pointer, file: File) -> Result<()> {
         if self.records.content(project_id, pointer).await?.is_none() {
             let (key, pieces) = (new_key(project_id, pointer.oid)?, pieces_of(tokio::fs::File::from_std(file)));

@@ -5,6 +5,7 @@ use std::io::{Read, Seek, Write};
 
 use anyhow::Result;
 use rustix::fs::{MemfdFlags, memfd_create};
+use tempfile::NamedTempFile;
 
 use super::blocking;
 use super::scratch::Scratch;
@@ -16,7 +17,7 @@ const BUFFER_BYTES: usize = 1 << 20;
 pub struct Spool {
     scratch: Scratch,
     /// What came before the buffer.
-    file: Option<File>,
+    file: Option<NamedTempFile>,
     buffer: Vec<u8>,
     size: u64,
 }
@@ -44,8 +45,15 @@ impl Spool {
         let in_memory = self.file.is_none().then(|| memfd_create("spool", MemfdFlags::CLOEXEC).ok()).flatten();
         let mut file = match in_memory.map(File::from) {
             Some(mut file) => file.write_all(&self.buffer).map(|()| file)?,
-            None => self.flush().await?,
+            None => self.flush().await?.into_file(),
         };
+        file.rewind()?;
+        Ok(file)
+    }
+
+    /// On the disk however small it is, so that many can wait at once.
+    pub async fn into_named_file(mut self) -> Result<NamedTempFile> {
+        let mut file = self.flush().await?;
         file.rewind()?;
         Ok(file)
     }
@@ -61,10 +69,10 @@ impl Spool {
         .await
     }
 
-    async fn flush(&mut self) -> Result<File> {
+    async fn flush(&mut self) -> Result<NamedTempFile> {
         let (scratch, file, buffer) = (self.scratch.clone(), self.file.take(), std::mem::take(&mut self.buffer));
         blocking(move || {
-            let mut file = file.map_or_else(|| scratch.file(), Ok)?;
+            let mut file = file.map_or_else(|| NamedTempFile::new_in(scratch.path()?), Ok)?;
             file.write_all(&buffer)?;
             Ok(file)
         })

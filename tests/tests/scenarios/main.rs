@@ -4,6 +4,7 @@
 
 mod access;
 mod api;
+mod api_conditions;
 mod bad_input;
 mod benchmark;
 mod browser;

@@ -5,23 +5,25 @@ use std::sync::Arc;
 use axum::Extension;
 use axum::body::{Body, HttpBody};
 use axum::extract::State;
-use axum::http::header;
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde::Deserialize;
 use serde_json::json;
 use ws_shared::git::Mode;
-use ws_shared::git::tree::Tree;
-use ws_shared::path::WsPath;
+use ws_shared::git::tree::{Node, Tree};
 use ws_shared::problem::Problem;
 
+use super::conditions::etag;
 use super::history::outcome;
 use super::{Answer, InBody, InPath, InQuery, malformed, page, page_size};
 use crate::access::ticket::Ticket;
 use crate::doors::request_body;
 use crate::project::Replica;
-use crate::project::edit::intake::Intake;
+use crate::project::edit::intake::{self, Intake};
+use crate::project::edit::{Brought, Put};
+use crate::project::read::condition::{Condition, Unmet};
 use crate::project::read::files::{self, parse_path};
 
 #[derive(Default, Deserialize)]
@@ -71,11 +73,19 @@ pub async fn read(
     Extension(ticket): Extension<Ticket>,
     InPath((_, path)): InPath<(String, String)>,
     InQuery(Reading { at }): InQuery<Reading>,
+    condition: Condition,
 ) -> Answer<Response> {
     let (at, tree) = replica.tree_at(&ticket.project_id, at).await?;
+    let file = replica.node_at(&ticket.project_id, tree, &path).await?.and_then(Node::file);
+    let version = (file.map(|file| etag(file.id)), [("ws-change", at)]);
+    match file.map(|file| condition.check(Some(Node::File(file)))) {
+        Some(Err(Unmet::OneOfExcluded)) => return Ok((StatusCode::NOT_MODIFIED, version, ()).into_response()),
+        Some(Err(unmet)) => return Err(unmet.problem(&path).into()),
+        _ => {}
+    }
     let (size, body) = replica.open_file(&ticket.project_id, tree, path, at).await?;
     let kind = [(header::CONTENT_TYPE, "application/octet-stream"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
-    Ok((kind, [("content-length", size), ("ws-change", at)], body).into_response())
+    Ok((kind, version, [("content-length", size)], body).into_response())
 }
 
 #[derive(Default, Deserialize)]
@@ -90,25 +100,36 @@ pub async fn write(
     State(replica): State<Arc<Replica>>,
     Extension(ticket): Extension<Ticket>,
     InPath((_, path)): InPath<(String, String)>,
-    InQuery(writing): InQuery<Writing>,
+    InQuery(Writing { base, message, session }): InQuery<Writing>,
+    condition: Condition,
     body: Body,
 ) -> Answer<Response> {
     ticket.require_write()?;
     let (record, path) = (replica.readable(&ticket.project_id).await?, parse_path(&path)?);
     let mut intake = Intake::new(&replica, &record);
     intake.check_size(&path, body.size_hint().lower())?;
-    intake.take(path, request_body::pieces(body)).await?;
-    save(&replica, &ticket, writing, intake, Vec::new()).await
+    // The write checks it again. This spares the upload.
+    replica.require(&record, &path, &condition).await?;
+    intake.take(path.clone(), request_body::pieces(body)).await?;
+    let (written, brought) = intake.finish().await?;
+    let sent = written.first().map(|(_, blob)| *blob);
+    let put = Put { base, written, deleted: Vec::new(), condition: Some((path.clone(), condition)) };
+    let saved = replica.put(&ticket, put, brought, message, session).await?;
+    // After a merge the file is not what the caller has, and its tag would let the caller write over the rest.
+    let stored = replica.blob_after(&ticket.project_id, saved.change, &path).await.ok().flatten();
+    Ok((stored.filter(|_| stored == sent).map(etag), outcome(saved, false)).into_response())
 }
 
 pub async fn delete(
     State(replica): State<Arc<Replica>>,
     Extension(ticket): Extension<Ticket>,
     InPath((_, path)): InPath<(String, String)>,
-    InQuery(writing): InQuery<Writing>,
+    InQuery(Writing { base, message, session }): InQuery<Writing>,
+    condition: Condition,
 ) -> Answer<Response> {
-    let record = replica.readable(&ticket.project_id).await?;
-    save(&replica, &ticket, writing, Intake::new(&replica, &record), vec![parse_path(&path)?]).await
+    let path = parse_path(&path)?;
+    let put = Put { base, written: Vec::new(), deleted: vec![path.clone()], condition: Some((path, condition)) };
+    Ok(outcome(replica.put(&ticket, put, Brought::default(), message, session).await?, false))
 }
 
 #[derive(Default, Deserialize)]
@@ -136,6 +157,7 @@ pub async fn change(
     InBody(Changing { base, message, session, files }): InBody<Changing>,
 ) -> Answer<Response> {
     ticket.require_write()?;
+    intake::check_count(files.iter().filter(|file| !file.delete).count())?;
     let record = replica.readable(&ticket.project_id).await?;
     let (mut intake, mut deleted, mut named) = (Intake::new(&replica, &record), Vec::new(), HashSet::new());
     for File { path, text, base64, delete } in files {
@@ -154,15 +176,7 @@ pub async fn change(
         };
         intake.take(path, tokio_stream::once(Ok::<_, Infallible>(content.into()))).await?;
     }
-    save(&replica, &ticket, Writing { base, message, session }, intake, deleted).await
-}
-
-async fn save(
-    replica: &Replica,
-    ticket: &Ticket,
-    Writing { base, message, session }: Writing,
-    intake: Intake<'_>,
-    deleted: Vec<WsPath>,
-) -> Answer<Response> {
-    Ok(outcome(replica.write_files(ticket, base, intake, deleted, message, session).await?, false))
+    let (written, brought) = intake.finish().await?;
+    let put = Put { base, written, deleted, condition: None };
+    Ok(outcome(replica.put(&ticket, put, brought, message, session).await?, false))
 }

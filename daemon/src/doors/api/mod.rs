@@ -1,5 +1,6 @@
 //! The JSON API, version 1. `openapi.json` describes it.
 
+mod conditions;
 mod files;
 mod history;
 mod projects;
@@ -7,12 +8,14 @@ mod tokens;
 
 use std::sync::Arc;
 
-use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Path, Query, Request};
+use axum::body::HttpBody;
+use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
+use axum::middleware::from_fn;
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use bytes::Bytes;
+use futures_util::TryStreamExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -21,10 +24,11 @@ use ws_shared::proto::Token;
 
 use super::credentials::credential;
 use super::failure::HttpFailure;
+use super::request_body;
 use crate::access::Control;
 use crate::project::Replica;
 
-const MAX_BODY_BYTES: usize = 16 << 20;
+const MAX_BODY_BYTES: u64 = 16 << 20;
 const DEFAULT_PAGE: usize = 100;
 const LARGEST_PAGE: usize = 200;
 const SEE_DESCRIPTION: &str = "see /api/v1/openapi.json";
@@ -33,13 +37,15 @@ type Answer<T = Json<Value>> = Result<T, HttpFailure>;
 
 pub fn control_routes(control: Arc<Control>) -> Router {
     let description = async || ([(header::CONTENT_TYPE, "application/json")], include_str!("openapi.json"));
-    let project = get(projects::show).put(projects::create).patch(projects::set).delete(projects::delete);
+    let project = get(projects::show).patch(projects::set).delete(projects::delete);
+    let project = project.route_layer(from_fn(conditions::refuse_on_writes)).put(projects::create);
     Router::new()
         .route("/api/v1/openapi.json", get(description))
         .route("/api/v1/projects", get(projects::list))
-        .route("/api/v1/projects/{project}", project)
         .route("/api/v1/tokens", get(tokens::list).post(tokens::create))
         .route("/api/v1/tokens/{id}", get(tokens::show).delete(tokens::revoke))
+        .route_layer(from_fn(conditions::refuse_on_writes))
+        .route("/api/v1/projects/{project}", project)
         .method_not_allowed_fallback(wrong_method)
         .with_state(control)
 }
@@ -48,7 +54,6 @@ pub fn control_routes(control: Arc<Control>) -> Router {
 pub fn project_routes(replica: Arc<Replica>) -> Router {
     Router::new()
         .route("/api/v1/projects/{project}/tree", get(files::list))
-        .route("/api/v1/projects/{project}/files/{*path}", get(files::read).put(files::write).delete(files::delete))
         .route("/api/v1/projects/{project}/changes", get(history::log).post(files::change))
         .route("/api/v1/projects/{project}/changes/{number}", get(history::show))
         .route("/api/v1/projects/{project}/events", get(history::events))
@@ -56,8 +61,9 @@ pub fn project_routes(replica: Arc<Replica>) -> Router {
         .route("/api/v1/projects/{project}/revert", post(history::revert))
         .route("/api/v1/projects/{project}/restore", post(history::restore))
         .route("/api/v1/projects/{project}/fork", post(history::fork))
+        .route_layer(from_fn(conditions::refuse_on_writes))
+        .route("/api/v1/projects/{project}/files/{*path}", get(files::read).put(files::write).delete(files::delete))
         .method_not_allowed_fallback(wrong_method)
-        .route_layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .with_state(replica)
 }
 
@@ -117,15 +123,18 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for InQuery<T> {
 impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for InBody<T> {
     type Rejection = HttpFailure;
 
-    async fn from_request(request: Request, state: &S) -> Answer<Self> {
-        let bytes = Bytes::from_request(request, state).await.map_err(|error| match error.status() {
-            StatusCode::PAYLOAD_TOO_LARGE => HttpFailure(Problem::new(
-                Code::TooLarge,
-                "the body is too large",
-                "send a large file by itself, with PUT",
-            )),
-            _ => malformed(error.body_text()),
-        })?;
+    async fn from_request(request: Request, _: &S) -> Answer<Self> {
+        let check = |size: u64| {
+            let message = format!("the body is larger than {}MiB", MAX_BODY_BYTES >> 20);
+            let hint = "send each large file by itself, with PUT, and the rest in several requests";
+            if size > MAX_BODY_BYTES { Err(Problem::new(Code::TooLarge, message, hint)) } else { Ok(()) }
+        };
+        check(request.body().size_hint().lower())?;
+        let (mut pieces, mut bytes) = (request_body::pieces(request.into_body()), Vec::new());
+        while let Some(piece) = pieces.try_next().await? {
+            check((bytes.len() + piece.len()) as u64)?;
+            bytes.extend_from_slice(&piece);
+        }
         let json = if bytes.is_empty() { b"{}" } else { &bytes[..] };
         Ok(Self(Json::from_bytes(json).map_err(|error| malformed(error.body_text()))?.0))
     }

@@ -3,13 +3,15 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::StatusCode;
+use axum::http::{StatusCode, header};
 use serde::Deserialize;
 use serde_json::Value;
+use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::{Project, ProjectState};
 
-use super::{Answer, Caller, InBody, InPath, InQuery, created_or_found, page, page_size};
+use super::{Answer, Caller, InBody, InPath, InQuery, conditions, created_or_found, page, page_size};
 use crate::access::Control;
+use crate::project::read::condition::{Condition, Tags};
 use crate::storage::database::ProjectRecord;
 
 pub(super) fn shown(record: ProjectRecord) -> Value {
@@ -50,11 +52,25 @@ pub async fn create(
     State(control): State<Arc<Control>>,
     Caller(caller): Caller,
     InPath(name): InPath<String>,
+    condition: Condition,
     InBody(Wanted { kind, cell, settings }): InBody<Wanted>,
 ) -> Answer<(StatusCode, Json<Value>)> {
     let wanted = Project { name, kind, cell, settings, ..Project::default() };
-    let (record, is_new) = control.ensure_project(&caller, wanted).await?;
+    let (record, is_new) = match condition {
+        Condition { one_of: Some(_), .. } => return Err(conditions::not_taken(&header::IF_MATCH).into()),
+        Condition { none_of: Some(Tags::Any), .. } => {
+            (control.create_project(&caller, wanted).await.map_err(as_unmet_condition)?, true)
+        }
+        _ => control.ensure_project(&caller, wanted).await?,
+    };
     Ok((created_or_found(is_new), Json(shown(record))))
+}
+
+fn as_unmet_condition(mut error: anyhow::Error) -> anyhow::Error {
+    if let Some(taken @ Problem { code: Code::Exists, .. }) = error.downcast_mut() {
+        taken.code = Code::PreconditionFailed;
+    }
+    error
 }
 
 #[derive(Deserialize)]

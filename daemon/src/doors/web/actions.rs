@@ -6,14 +6,13 @@ use axum::extract::Path;
 use axum::response::Redirect;
 use maud::{Markup, html};
 use serde::Deserialize;
-use ws_shared::git::Memory;
 use ws_shared::problem::Problem;
 use ws_shared::proto::{Restore, UndoRequest, Undone};
 use ws_shared::rebase::Edit;
 
 use super::layout::Failure;
 use super::page_request::{PageRequest, parse_path};
-use crate::project::edit::{Editing, Instruction, OnConflict, refusal};
+use crate::project::edit::{Brought, Editing, Instruction, OnConflict, refusal};
 use crate::project::read::files;
 
 /// Of any form. Paths that exist travel in the URL instead, where a browser leaves line breaks alone.
@@ -38,7 +37,7 @@ impl PageRequest {
         &self,
         fields: &Fields,
         edits: Vec<Edit>,
-        blobs: Memory,
+        brought: Brought,
         on_conflict: OnConflict,
     ) -> Result<Undone> {
         let (session, at) = (self.person.session(), fields.at);
@@ -46,7 +45,7 @@ impl PageRequest {
         let instruction = Instruction::Write { at, edits, repeats };
         let editing = Editing {
             instruction,
-            blobs,
+            brought,
             on_conflict,
             is_dry_run: false,
             message: fields.message.trim().into(),
@@ -112,7 +111,7 @@ pub async fn rename(request: PageRequest, Form(mut fields): Form<Fields>) -> Res
     let target = parse_path(fields.name.trim_matches('/'))?;
     let edits = request.web.replica.edits_to_move(&request.record, parse_path(&request.path)?, &target).await?;
     Ok(request.after(
-        &request.write(&fields, edits, Memory::default(), OnConflict::ChangeNothing).await?,
+        &request.write(&fields, edits, Brought::default(), OnConflict::ChangeNothing).await?,
         "files",
         target.as_str(),
     ))
@@ -121,7 +120,7 @@ pub async fn rename(request: PageRequest, Form(mut fields): Form<Fields>) -> Res
 pub async fn delete(request: PageRequest, Form(fields): Form<Fields>) -> Result<Redirect, Failure> {
     request.admit(&fields)?;
     let edits = request.web.replica.edits_to_delete(&request.record, fields.at, parse_path(&request.path)?).await?;
-    let outcome = request.write(&fields, edits, Memory::default(), OnConflict::ChangeNothing).await?;
+    let outcome = request.write(&fields, edits, Brought::default(), OnConflict::ChangeNothing).await?;
     // Its folder goes with its last file.
     let (tree, folder) =
         (request.web.replica.readable(&request.ticket.project_id).await?.head.tree_id()?, request.folder().to_owned());

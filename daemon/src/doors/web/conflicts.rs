@@ -3,7 +3,6 @@
 use axum::Form;
 use axum::response::Redirect;
 use maud::{Markup, html};
-use ws_shared::git::Memory;
 use ws_shared::git::tree::Snapshot;
 use ws_shared::merge::unified;
 use ws_shared::path::WsPath;
@@ -15,7 +14,7 @@ use super::change::{class, text_of};
 use super::file::{MAX_SHOWN_BYTES, decode, image_type};
 use super::layout::{self, Failure, Page};
 use super::page_request::{PageRequest, Tab, parse_path};
-use crate::project::edit::OnConflict;
+use crate::project::edit::{Brought, OnConflict};
 use crate::project::read::files::Preview;
 
 const PER_PAGE: usize = 10;
@@ -114,7 +113,7 @@ pub async fn keep(request: PageRequest, Form(mut fields): Form<Fields>) -> Resul
     );
     let edits = request.web.replica.edits_to_resolve(&request.record, at, [original, copy], keeps_copy).await?;
     Ok(request.after(
-        &request.write(&fields, edits, Memory::default(), OnConflict::ChangeNothing).await?,
+        &request.write(&fields, edits, Brought::default(), OnConflict::ChangeNothing).await?,
         "conflicts",
         "",
     ))

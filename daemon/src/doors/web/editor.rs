@@ -113,8 +113,8 @@ async fn store(
     on_conflict: OnConflict,
 ) -> Result<(WsPath, Undone)> {
     let (replica, text) = (&request.web.replica, fields.text.clone());
-    let (edits, blobs) = replica.edits_to_save_text(&request.record, path.clone(), original, text).await?;
-    Ok((path, request.write(fields, edits, blobs, on_conflict).await?))
+    let (edits, brought) = replica.edits_to_save_text(&request.record, path.clone(), original, text).await?;
+    Ok((path, request.write(fields, edits, brought, on_conflict).await?))
 }
 
 async fn conclude(

@@ -35,8 +35,9 @@ pub async fn receive(request: PageRequest, mut form: Multipart) -> Result<Redire
         }
     }
     request.admit(&fields)?;
-    let (edits, blobs) = intake.finish(request.tree(fields.at).await?).await?;
-    Ok(request.after(&request.write(&fields, edits, blobs, OnConflict::KeepBoth).await?, "files", &request.path))
+    let (written, brought) = intake.finish().await?;
+    let edits = request.web.replica.edits_to_write(&request.record, request.tree(fields.at).await?, written).await?;
+    Ok(request.after(&request.write(&fields, edits, brought, OnConflict::KeepBoth).await?, "files", &request.path))
 }
 
 async fn short_text(field: &mut Field<'_>) -> Result<String, Problem> {

@@ -85,7 +85,9 @@ impl<'a> Draft<'a> {
                 let conflict = match outcome {
                     Outcome::Held(violation) => violation,
                     Outcome::Settled if is_kept => conflict("it would be deleted, but was edited since"),
-                    Outcome::Settled if is_deletion && matches!(instruction, Instruction::Write { .. }) => {
+                    Outcome::Settled
+                        if is_deletion && matches!(instruction, Instruction::Write { .. } | Instruction::Put(_)) =>
+                    {
                         conflict("it was moved or deleted since")
                     }
                     Outcome::Applied(path) if path != edit.path && self.on_conflict != OnConflict::KeepBoth => {

@@ -1,22 +1,22 @@
 //! Taking in whole files from someone who has no sidecar, for one change.
 
-use std::io::{self, Seek};
+use std::io;
+use std::sync::Arc;
 
 use anyhow::Result;
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use ws_shared::content::SNIFF_BYTES;
 use ws_shared::contract;
-use ws_shared::git::tree::Snapshot;
-use ws_shared::git::{Kind, Memory, Mode, ObjectId, Version};
+use ws_shared::git::{Kind, Memory, ObjectId};
 use ws_shared::lfs::pointer::Pointer;
 use ws_shared::path::WsPath;
 use ws_shared::problem::{Code, Problem};
-use ws_shared::rebase::Edit;
 use ws_shared::settings::Settings;
 
-use super::refusal;
+use super::{Brought, refusal};
 use crate::project::Replica;
+use crate::project::read::files::Unstored;
 use crate::storage::database::ProjectRecord;
 use crate::support::blocking;
 use crate::support::spool::Spool;
@@ -25,21 +25,32 @@ const MAX_FILES: usize = 1000;
 /// Small files are held in memory until the change is made.
 const MAX_INLINE_BYTES: usize = 128 << 20;
 
+/// Refuses a change that writes so many files, if it must be.
+pub fn check_count(files: usize) -> Result<(), Problem> {
+    if files > MAX_FILES { Err(too_much(&format!("more than {MAX_FILES} files"))) } else { Ok(()) }
+}
+
+fn too_much(what: &str) -> Problem {
+    let hint = "nothing was changed; send fewer files at a time, or attach a folder";
+    Problem::new(Code::TooLarge, format!("that is too much for one upload: {what}"), hint)
+}
+
+/// It stores nothing, so a request that is refused leaves nothing.
 pub struct Intake<'a> {
     replica: &'a Replica,
-    record: &'a ProjectRecord,
     settings: Settings,
     room: u64,
     inline_bytes: usize,
     /// With the blob of each.
     files: Vec<(WsPath, Vec<u8>)>,
+    large: Unstored,
 }
 
 impl<'a> Intake<'a> {
-    pub fn new(replica: &'a Replica, record: &'a ProjectRecord) -> Self {
+    pub fn new(replica: &'a Replica, record: &ProjectRecord) -> Self {
         let settings = Settings::of(&record.project);
         let room = settings.stored_total.saturating_sub(record.stored_bytes());
-        Self { replica, record, settings, room, inline_bytes: 0, files: Vec::new() }
+        Self { replica, settings, room, inline_bytes: 0, files: Vec::new(), large: Unstored::new() }
     }
 
     /// Refuses a file of this size, if it must be.
@@ -55,17 +66,17 @@ impl<'a> Intake<'a> {
     where
         anyhow::Error: From<E>,
     {
+        check_count(self.files.len() + 1)?;
         let blob = self.blob_of(&path, content).await?;
         self.inline_bytes += blob.len();
         self.files.push((path, blob));
-        if self.files.len() > MAX_FILES || self.inline_bytes > MAX_INLINE_BYTES {
-            let hint = format!("send at most {MAX_FILES} files at a time, or attach a folder");
-            return Err(Problem::new(Code::TooLarge, "that is too much for one upload", hint).into());
+        if self.inline_bytes > MAX_INLINE_BYTES {
+            return Err(too_much(&format!("more than {}MiB of small files", MAX_INLINE_BYTES >> 20)).into());
         }
         Ok(())
     }
 
-    /// The content itself, or a pointer to where that is now stored.
+    /// The content itself, or a pointer to it.
     async fn blob_of<E>(&mut self, path: &WsPath, content: impl Stream<Item = Result<Bytes, E>>) -> Result<Vec<u8>>
     where
         anyhow::Error: From<E>,
@@ -81,29 +92,22 @@ impl<'a> Intake<'a> {
         if !self.settings.wants_lfs(path, received.size(), &start) {
             return received.into_bytes().await;
         }
-        self.replica.expect_garbage(self.record).await?;
-        let mut file = received.into_file().await?;
-        let (pointer, file) = blocking(move || {
-            let pointer = Pointer::of(&mut file, &mut io::sink())?;
-            Ok((pointer, file.rewind().map(|()| file)?))
-        })
-        .await?;
-        storage.keep_content(&self.record.project.id, pointer, file).await?;
+        let mut file = received.into_named_file().await?;
+        let (pointer, file) = blocking(move || Ok((Pointer::of(&mut file, &mut io::sink())?, file))).await?;
+        self.large.insert(pointer, Arc::new(file.into_temp_path()));
         Ok(pointer.encode())
     }
 
-    /// The edits that put the files in place of what `tree` has, and the blobs that they need.
-    pub async fn finish(self, tree: ObjectId) -> Result<(Vec<Edit>, Memory)> {
-        let (mut before, files) = (Snapshot::new(tree), self.files);
-        let finished = self.replica.with_files(&self.record.project.id, move |objects, _| {
-            let (mut edits, mut blobs) = (Vec::new(), Memory::default());
+    /// Each path with the id of its blob, and the content.
+    pub async fn finish(self) -> Result<(Vec<(WsPath, ObjectId)>, Brought)> {
+        let Self { files, large, .. } = self;
+        blocking(move || {
+            let (mut written, mut blobs) = (Vec::new(), Memory::default());
             for (path, blob) in files {
-                let (from, id) = (before.file(objects, path.as_str())?, blobs.write(Kind::Blob, blob)?);
-                let mode = from.filter(|from| !from.is_link()).map_or(Mode::File, |from| from.mode);
-                edits.push(Edit { path, from, to: Some(Version { mode, id }), landed: None });
+                written.push((path, blobs.write(Kind::Blob, blob)?));
             }
-            Ok((edits, blobs))
-        });
-        finished.await
+            Ok((written, Brought { blobs, large }))
+        })
+        .await
     }
 }

@@ -6,11 +6,13 @@ pub mod intake;
 mod renames;
 mod undo;
 
+use std::collections::HashSet;
 use std::io::{BufWriter, Seek};
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
+use ws_shared::contract::CONTENT_MISSING;
 use ws_shared::git::commit::NewCommit;
 use ws_shared::git::{Kind, Memory, Objects, Overlay};
 use ws_shared::merge::Repeats;
@@ -24,9 +26,11 @@ use super::Replica;
 use super::accept::turns::TurnGuard;
 use super::accept::{Decision, Submission};
 use super::read::compare::changed_files;
+use super::read::files::Unstored;
 use crate::access::ticket::Ticket;
 use crate::storage::database::ProjectRecord;
 use draft::Draft;
+pub use files::Put;
 use renames::Renames;
 
 const MAX_LISTED: usize = 1000;
@@ -48,19 +52,32 @@ pub enum Instruction {
         edits: Vec<Edit>,
         repeats: Repeats,
     },
+    Put(Put),
     Revert(Vec<u64>),
     Restore(ws_shared::proto::Restore),
 }
 
+/// The new content that an instruction needs.
+#[derive(Default)]
+pub struct Brought {
+    pub blobs: Memory,
+    pub large: Unstored,
+}
+
 pub struct Editing {
     pub instruction: Instruction,
-    /// The new blobs that it needs.
-    pub blobs: Memory,
+    pub brought: Brought,
     pub on_conflict: OnConflict,
     pub is_dry_run: bool,
     /// If it is empty, one is made from what changed.
     pub message: String,
     pub session: String,
+}
+
+struct Attempt {
+    submission: Submission,
+    /// The paths whose large content the next attempt could store again.
+    at_hand: HashSet<String>,
 }
 
 impl Replica {
@@ -71,41 +88,53 @@ impl Replica {
         let (editing, unit) = (Arc::new(editing), random::hex::<16>()?);
         // After a stale attempt there may be nothing left to submit, or a conflict, or no caller.
         let _guard = TurnGuard { replica: self, ticket, unit: &unit };
+        let mut obstacle = "";
         for losses in 0..ATTEMPTS {
             let (started, record) = (Instant::now(), self.readable(&ticket.project_id).await?);
             let rounds = self.rounds(&record, &editing.instruction).await?;
-            let (outcome, submission) = self.prepare(ticket, record, editing.clone(), rounds).await?;
-            let Some(mut submission) = submission else { return Ok(outcome) };
+            if !editing.brought.large.is_empty() {
+                self.expect_garbage(&record).await?;
+            }
+            let (outcome, attempt) = self.prepare(ticket, record, editing.clone(), rounds).await?;
+            let Some(Attempt { mut submission, at_hand }) = attempt else { return Ok(outcome) };
             submission.transfer_time = started.elapsed();
             submission.header = SubmitHeader { unit: unit.clone(), losses, ..submission.header };
             match self.accept(ticket, submission).await? {
                 Decision::Accepted(accepted) => {
                     return Ok(Undone { change: accepted.head.unwrap_or_default().change, ..outcome });
                 }
-                Decision::Refused(violations) => return Err(refusal(&violations).into()),
-                Decision::Stale => {}
+                Decision::Refused(mut violations) => {
+                    violations.retain(|one| one.rule != CONTENT_MISSING || !at_hand.contains(&one.path));
+                    if !violations.is_empty() {
+                        return Err(refusal(&violations).into());
+                    }
+                    obstacle = "collections kept deleting the upload before it was saved";
+                }
+                Decision::Stale => obstacle = "others kept saving first",
             }
         }
-        Err(Problem::new(Code::Unavailable, "others kept saving first", "nothing was changed; try again").into())
+        Err(Problem::new(Code::Unavailable, obstacle, "nothing was changed; try again").into())
     }
 
     /// The sets of edits to replay on the head, one after another.
     async fn rounds(&self, record: &ProjectRecord, instruction: &Instruction) -> Result<Vec<Vec<Edit>>> {
         match instruction {
-            Instruction::Write { at, edits, .. } => {
-                let mut renames = Renames::default();
-                self.moves_since(record, *at).await?.values().rev().for_each(|paths| renames.step_back(paths));
-                let is_edit = |edit: &Edit| edit.from.is_some() && edit.to.is_some();
-                Ok(vec![
-                    edits
-                        .iter()
-                        .map(|edit| if is_edit(edit) { renames.follow(edit.clone()) } else { edit.clone() })
-                        .collect(),
-                ])
+            Instruction::Write { at, edits, .. } => Ok(vec![self.through_moves(record, *at, edits.clone()).await?]),
+            Instruction::Put(put) => {
+                let (edits, at) = self.putting(record, put.clone()).await?;
+                Ok(vec![self.through_moves(record, at, edits).await?])
             }
             Instruction::Revert(changes) => self.reverting(record, changes).await,
             Instruction::Restore(restore) => Ok(vec![self.restoring(record, restore.clone()).await?]),
         }
+    }
+
+    /// An edit of a file that was moved since change `at` goes where the file is now.
+    async fn through_moves(&self, record: &ProjectRecord, at: u64, edits: Vec<Edit>) -> Result<Vec<Edit>> {
+        let mut renames = Renames::default();
+        self.moves_since(record, at).await?.values().rev().for_each(|paths| renames.step_back(paths));
+        let follow = |edit: Edit| if edit.from.is_some() && edit.to.is_some() { renames.follow(edit) } else { edit };
+        Ok(edits.into_iter().map(follow).collect())
     }
 
     /// What the edits come to, and what to submit, if anything.
@@ -115,11 +144,12 @@ impl Replica {
         record: ProjectRecord,
         editing: Arc<Editing>,
         rounds: Vec<Vec<Edit>>,
-    ) -> Result<(Undone, Option<Submission>)> {
+    ) -> Result<(Undone, Option<Attempt>)> {
         let (actor, scratch) = (ticket.actor.clone(), self.storage.scratch.clone());
         self.with_files(&ticket.project_id, move |stored, large| {
             let (settings, objects) =
-                (Settings::of(&record.project), Overlay { new: Memory(editing.blobs.0.clone()), stored });
+                (Settings::of(&record.project), Overlay { new: Memory(editing.brought.blobs.0.clone()), stored });
+            large.unstored.clone_from(&editing.brought.large);
             let mut draft = Draft::on(&record.head, objects, &settings, &actor.user, editing.on_conflict)?;
             rounds.into_iter().try_for_each(|edits| draft.replay(large, edits, &editing.instruction))?;
             let diff = draft.diff()?;
@@ -149,8 +179,13 @@ impl Replica {
                 return Ok((outcome, None));
             }
 
-            for version in diff.files.iter().filter_map(|file| file.after) {
-                objects.pointer(version)?.map(|pointer| large.keep(pointer)).transpose()?;
+            let mut at_hand = HashSet::new();
+            for (path, version) in diff.files.iter().filter_map(|file| Some((&file.path, file.after?))) {
+                if let Some(pointer) = objects.pointer(version)?
+                    && large.keep(pointer)?
+                {
+                    at_hand.insert(path.to_string());
+                }
             }
             let (message, session) = (text::truncate(&message, MAX_MESSAGE_BYTES), &editing.session);
             let mut sent = Memory(diff.new_objects().iter().filter_map(|id| objects.new.0.remove_entry(id)).collect());
@@ -175,10 +210,9 @@ impl Replica {
                 notes,
                 ..SubmitHeader::default()
             };
-            Ok((
-                outcome,
-                Some(Submission { header, pack: pack.into_inner()?, pack_start: 0, transfer_time: Default::default() }),
-            ))
+            let submission =
+                Submission { header, pack: pack.into_inner()?, pack_start: 0, transfer_time: Default::default() };
+            Ok((outcome, Some(Attempt { submission, at_hand })))
         })
         .await
     }

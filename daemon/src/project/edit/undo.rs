@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
+use ws_shared::git::ObjectId;
 use ws_shared::git::diff::{Diff, Difference};
-use ws_shared::git::{Memory, ObjectId};
 use ws_shared::moves;
 use ws_shared::path::is_within;
 use ws_shared::problem::{Code, Problem};
@@ -13,7 +13,7 @@ use ws_shared::rebase::Edit;
 use ws_shared::text::{count, one_line};
 
 use super::renames::Renames;
-use super::{Editing, Instruction, OnConflict};
+use super::{Brought, Editing, Instruction, OnConflict};
 use crate::access::ticket::Ticket;
 use crate::project::Replica;
 use crate::project::read::files;
@@ -62,7 +62,7 @@ impl Replica {
         let message = if message.is_empty() { description } else { message };
         self.edit(
             ticket,
-            Editing { instruction, blobs: Memory::default(), on_conflict, is_dry_run: dry_run, message, session },
+            Editing { instruction, brought: Brought::default(), on_conflict, is_dry_run: dry_run, message, session },
         )
         .await
     }

@@ -1,12 +1,14 @@
 //! A project's files with their real content, inline or large, for work on a blocking thread.
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::io::{self, Cursor, Read};
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use anyhow::Result;
 use axum::body::Body;
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 use tokio::runtime::Handle;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 use ws_shared::content::{SNIFF_BYTES, is_binary, is_document};
@@ -23,13 +25,16 @@ use crate::storage::Storage;
 use crate::storage::git::repository::ObjectReader;
 use crate::support::blocking;
 
+/// Large content in scratch space. It is stored only if a change needs it, and again if a collection takes it first.
+pub type Unstored = HashMap<Pointer, Arc<TempPath>>;
+
 /// The large content of one project.
 pub struct LargeFiles {
     storage: Storage,
     project_id: String,
     runtime: Handle,
-    /// What merges made, and is not stored yet.
-    made: HashMap<Pointer, NamedTempFile>,
+    /// What a request brought, and what merges made.
+    pub unstored: Unstored,
 }
 
 impl Replica {
@@ -43,9 +48,20 @@ impl Replica {
             storage: self.storage.clone(),
             project_id: project.id.clone(),
             runtime: Handle::current(),
-            made: HashMap::new(),
+            unstored: HashMap::new(),
         };
         blocking(move || work(&project.repository.objects()?, &mut large)).await
+    }
+
+    pub async fn node_at(&self, project_id: &str, tree: ObjectId, path: &str) -> Result<Option<Node>> {
+        let path = path.to_owned();
+        self.with_files(project_id, move |objects, _| Ok(Snapshot::new(tree).node(objects, &path)?)).await
+    }
+
+    /// Of the file at a path after a change, or at the head if `change` is 0.
+    pub async fn blob_after(&self, project_id: &str, change: u64, path: &WsPath) -> Result<Option<ObjectId>> {
+        let (_, tree) = self.tree_at(project_id, (change > 0).then_some(change)).await?;
+        Ok(self.node_at(project_id, tree, path.as_str()).await?.and_then(Node::file).map(|file| file.id))
     }
 
     /// A file's size and real content, as it was after change `at`, which has that tree.
@@ -64,17 +80,18 @@ impl Replica {
 }
 
 impl LargeFiles {
-    /// Stores what `store` took, if a change turns out to need it.
-    pub fn keep(&self, pointer: Pointer) -> Result<()> {
-        let Some(file) = self.made.get(&pointer) else { return Ok(()) };
-        self.runtime.block_on(self.storage.keep_content(&self.project_id, pointer, file.reopen()?))
+    /// Stores content that a change turns out to need. False if it is not among the unstored.
+    pub fn keep(&self, pointer: Pointer) -> Result<bool> {
+        let Some(file) = self.unstored.get(&pointer) else { return Ok(false) };
+        self.runtime.block_on(self.storage.keep_content(&self.project_id, pointer, File::open(&**file)?))?;
+        Ok(true)
     }
 }
 
 impl Contents for LargeFiles {
     fn open(&mut self, pointer: Pointer) -> io::Result<Content> {
-        if let Some(file) = self.made.get(&pointer) {
-            return Ok(Content::Ready(Box::new(file.reopen()?)));
+        if let Some(file) = self.unstored.get(&pointer) {
+            return Ok(Content::Ready(Box::new(File::open(&**file)?)));
         }
         let pieces =
             self.runtime.block_on(self.storage.read_content(&self.project_id, pointer)).map_err(io::Error::other)?;
@@ -86,7 +103,7 @@ impl Contents for LargeFiles {
     fn store(&mut self, content: &mut dyn Read) -> io::Result<Pointer> {
         let mut file = NamedTempFile::new_in(self.storage.scratch.path()?)?;
         let pointer = Pointer::of(content, &mut file)?;
-        self.made.insert(pointer, file);
+        self.unstored.insert(pointer, Arc::new(file.into_temp_path()));
         Ok(pointer)
     }
 }

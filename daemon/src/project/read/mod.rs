@@ -1,6 +1,7 @@
 //! Reading a project: its files at any change, its log, and what a caller lacks.
 
 pub mod compare;
+pub mod condition;
 pub(super) mod conflicts;
 pub mod events;
 pub mod files;
