@@ -5,6 +5,7 @@
 mod access;
 mod api;
 mod api_conditions;
+mod api_uploads;
 mod bad_input;
 mod benchmark;
 mod browser;

@@ -2,6 +2,7 @@
 
 mod requests;
 pub mod tls;
+mod unread;
 
 use std::net::SocketAddr;
 use std::time::Duration;

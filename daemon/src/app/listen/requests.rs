@@ -11,6 +11,7 @@ use tracing::Instrument;
 use ws_shared::problem::Problem;
 use ws_shared::proto::{VERSION, VERSION_HEADER};
 
+use super::unread;
 use crate::doors::route::Route;
 
 const REQUEST_ID: &str = "x-request-id";
@@ -20,7 +21,8 @@ pub fn around(routes: Router, is_tls: bool) -> Router {
     routes.layer(middleware::from_fn_with_state(is_tls, observe))
 }
 
-async fn observe(State(is_tls): State<bool>, mut request: Request, next: Next) -> Response {
+async fn observe(State(is_tls): State<bool>, request: Request, next: Next) -> Response {
+    let mut request = unread::discard_when_dropped(request);
     let (started, uri, method) = (Instant::now(), request.uri().clone(), request.method().clone());
     let (route, id) = (Route::of(uri.path()), request_id(request.headers()));
     let span = tracing::error_span!("request", request_id = id.to_str().unwrap_or_default());
