@@ -24,6 +24,7 @@ mod faults;
 mod first_attach;
 mod fleet;
 mod fleet_kills;
+mod fleet_restore;
 mod fork;
 mod git_in_folder;
 mod guards;
