@@ -15,7 +15,7 @@ mod unread;
 pub mod watch;
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
@@ -185,10 +185,10 @@ impl Folder {
         Identity::of(&rustix::fs::openat(parent, &*name, flags, Mode::empty()).ok()?.into()).ok()
     }
 
-    /// The paths where a volume is mounted.
-    pub fn mount_points(&self) -> BTreeSet<WsPath> {
-        linux::mount_points(&self.path).iter().filter_map(|point| WsPath::new(point).ok()).collect()
-    }
+    /// What is mounted inside the folder, by its mount point.
+pub fn volumes(&self) -> BTreeMap<WsPath, Identity> {
+let points = linux::mount_points(&self.path).into_iter().filter_map(|point| WsPath::new(&point).ok());
+points.filter_map(|point| self.identity(&point).map(|identity| (point, identity))).collect() }
 
     /// Which of these names a folder has.
     pub fn has_names<const N: usize>(&self, folder: &str, names: [&str; N]) -> [bool; N] {

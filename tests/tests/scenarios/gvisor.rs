@@ -29,7 +29,7 @@ fn merges() {
     pass_in_gvisor(&[
         "merging::a_name_that_a_folder_has_just_freed_can_be_taken_again",
         "merging::a_revert_made_after_reading_stands_and_is_reported",
-        "merging::a_write_from_an_outdated_copy_keeps_both_edits",
+        "merging::writing_back_what_was_there_before_an_unread_landing_is_told_to_both",
         "merging::an_edit_follows_a_move_by_either_side",
         "merging::an_edit_outlives_a_deletion_by_either_side",
         "merging::binary_files_are_never_merged",

@@ -17,7 +17,7 @@ use super::context::Context;
 
 use crate::folder::ignore::{IgnoreRules, Reason};
 use crate::folder::watch::Touch;
-use crate::folder::{FileKind, Stamp, Stat};
+use crate::folder::{FileKind, Identity, Stamp, Stat};
 use holds::Holds;
 use marks::{Afterwards, Marks};
 use private::PrivatePaths;
@@ -37,7 +37,7 @@ pub struct Detector {
     /// A link was made, and only a scan finds the file's other names.
     has_new_link: bool,
     /// As of the last scan. Mounting raises no event, and leaves the watches on what it covers.
-    mount_points: BTreeSet<WsPath>,
+    volumes: BTreeMap<WsPath, Identity>,
 }
 
 impl Detector {
@@ -51,7 +51,7 @@ impl Detector {
             suspects: BTreeMap::new(),
             hard_links: BTreeSet::new(),
             has_new_link: false,
-            mount_points: BTreeSet::new(),
+            volumes: BTreeMap::new(),
         })
     }
 
@@ -155,7 +155,7 @@ impl Detector {
 
     /// Looks where a write is known to raise no event.
     pub fn look_beyond_events(&mut self, cx: &Context) -> Result<()> {
-        if self.has_new_link || self.mount_points != cx.folder().mount_points() {
+        if self.has_new_link || self.volumes != cx.folder().volumes() {
             return self.scan_all(cx);
         }
         self.hard_links.clone().iter().try_for_each(|path| self.look_again(cx, path))

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use anyhow::Result;
 use ws_shared::path::{WsPath, inside};
 
-use super::Detector;
+use super::{Detector, volumes};
 use super::examine::shown;
 use super::holds::unreadable;
 use crate::folder::{Listing, Stamp};
@@ -28,8 +28,8 @@ struct Sightings {
 impl Detector {
     pub fn scan_all(&mut self, cx: &Context) -> Result<()> {
         self.rules.forget("");
-        let before = std::mem::replace(&mut self.mount_points, cx.folder().mount_points());
-        before.symmetric_difference(&self.mount_points).for_each(|point| cx.host.unwatch(point.as_str()));
+        let before = std::mem::replace(&mut self.volumes, cx.folder().volumes());
+        volumes::changed(&before, &self.volumes).iter().for_each(|point| cx.host.unwatch(point.as_str()));
         self.scan(cx, None)?;
         self.has_new_link = false;
         Ok(())

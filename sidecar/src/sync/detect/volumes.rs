@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use ws_shared::path::{WsPath, inside};
 use ws_shared::proto::Violation;
 
+use crate::folder::Identity;
 use crate::sync::context::Context;
 
 pub fn violation(point: &WsPath) -> Violation {
@@ -13,14 +14,15 @@ pub fn violation(point: &WsPath) -> Violation {
     Violation::new("", "volume", reason, hint)
 }
 
+/// The mount points where a volume came, went or was replaced.
+pub(super) fn changed(before: &BTreeMap<WsPath, Identity>, now: &BTreeMap<WsPath, Identity>) -> BTreeSet<WsPath> {
+before.keys().chain(now.keys()).filter(|point| before.get(*point) != now.get(*point)).cloned().collect()
+}
+
 /// Records what is mounted now, but for the mount points where files went with a change of volume. Returns those.
 pub fn review(cx: &mut Context) -> Vec<WsPath> {
-    let identify =
-        |point: WsPath| Some((cx.folder().identity(&point)?, point)).map(|(identity, point)| (point, identity));
-    let now: BTreeMap<_, _> = cx.folder().mount_points().into_iter().filter_map(identify).collect();
-    let known = &cx.state.meta.volumes;
-    let changed: BTreeSet<_> =
-        known.keys().chain(now.keys()).filter(|point| known.get(*point) != now.get(*point)).cloned().collect();
+    let (known, now) = (&cx.state.meta.volumes, cx.folder().volumes());
+    let changed = changed(known, &now);
     // A single file can be mounted too, and what it covered is usually empty.
     let is_uncovered = |point: &WsPath| {
         known.contains_key(point)
