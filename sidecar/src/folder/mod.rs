@@ -186,9 +186,10 @@ impl Folder {
     }
 
     /// What is mounted inside the folder, by its mount point.
-pub fn volumes(&self) -> BTreeMap<WsPath, Identity> {
-let points = linux::mount_points(&self.path).into_iter().filter_map(|point| WsPath::new(&point).ok());
-points.filter_map(|point| self.identity(&point).map(|identity| (point, identity))).collect() }
+    pub fn volumes(&self) -> BTreeMap<WsPath, Identity> {
+        let points = linux::mount_points(&self.path).into_iter().filter_map(|point| WsPath::new(&point).ok());
+        points.filter_map(|point| self.identity(&point).map(|identity| (point, identity))).collect()
+    }
 
     /// Which of these names a folder has.
     pub fn has_names<const N: usize>(&self, folder: &str, names: [&str; N]) -> [bool; N] {

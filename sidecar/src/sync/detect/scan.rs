@@ -7,9 +7,9 @@ use std::collections::HashSet;
 use anyhow::Result;
 use ws_shared::path::{WsPath, inside};
 
-use super::{Detector, volumes};
 use super::examine::shown;
 use super::holds::unreadable;
+use super::{Detector, volumes};
 use crate::folder::{Listing, Stamp};
 use crate::sync::context::Context;
 

@@ -16,7 +16,7 @@ pub fn violation(point: &WsPath) -> Violation {
 
 /// The mount points where a volume came, went or was replaced.
 pub(super) fn changed(before: &BTreeMap<WsPath, Identity>, now: &BTreeMap<WsPath, Identity>) -> BTreeSet<WsPath> {
-before.keys().chain(now.keys()).filter(|point| before.get(*point) != now.get(*point)).cloned().collect()
+    before.keys().chain(now.keys()).filter(|point| before.get(*point) != now.get(*point)).cloned().collect()
 }
 
 /// Records what is mounted now, but for the mount points where files went with a change of volume. Returns those.

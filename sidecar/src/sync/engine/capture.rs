@@ -35,6 +35,7 @@ type Captured = (WsPath, QueuedEdit, Option<Entry>);
 
 impl Engine {
     pub(super) fn capture(&mut self) -> Result<()> {
+        self.review_debts();
         self.finish_captures()?;
         if self.barriers.has_demand() {
             self.capture_on_demand()?;
