@@ -94,10 +94,9 @@ pub fn status(status: &Status) -> String {
     let joined = status.joined_anew.as_ref().map(|time| {
         format!("joined anew at {time}: the server did not know this folder's history, as after a restore\n")
     });
-    let put_back = status
-        .state_put_back
-        .as_ref()
-        .map(|time| format!("put back at {time}: .ws was removed; it and the files that went with it came back\n"));
+    let put_back = status.state_put_back.as_ref().map(|time| {
+        format!("put back at {time}: .ws was removed; it came back, with the saved files that were missing\n")
+    });
     [
         headline(status),
         if status.read_only { "read-only: nothing that is written here is saved\n".into() } else { String::new() },

@@ -63,10 +63,11 @@ impl<'a> AddedExceptions<'a> {
     }
 
     /// A line that was there before counts if it is there once more.
-    pub fn between(file: &'a WsPath, before: &[u8], after: &[u8]) -> Self {
-        let [before, after] = [before, after].map(|bytes| encoding_rs::UTF_8.decode(bytes).0);
+    pub fn between(file: &'a WsPath, before: &[Vec<u8>], after: &[u8]) -> Self {
+        let decode = |bytes| encoding_rs::UTF_8.decode(bytes).0;
+        let (before, after) = (before.iter().map(|bytes| decode(bytes)).collect::<Vec<_>>(), decode(after));
         let mut known = HashMap::<_, usize>::new();
-        before.lines().for_each(|line| *known.entry(line).or_default() += 1);
+        before.iter().flat_map(|text| text.lines()).for_each(|line| *known.entry(line).or_default() += 1);
         let is_new = |line: &&str| known.get_mut(*line).filter(|left| **left > 0).map(|left| *left -= 1).is_none();
         Self { folder: file.split().0, lines: compile(after.lines().filter(is_new), false) }
     }
@@ -75,6 +76,13 @@ impl<'a> AddedExceptions<'a> {
         let inside = Path::new(path.as_str()).strip_prefix(self.folder);
         inside.is_ok_and(|inside| self.lines.matched(inside, is_folder).is_whitelist())
     }
+}
+
+/// The line for the top `.wsignore` that brings back this path and no other.
+pub fn exception_for(path: &WsPath) -> String {
+    let escape = |c: char| ['\\', '[', '*', '?'].contains(&c).then_some('\\').into_iter().chain([c]);
+    let line: String = "!/".chars().chain(path.as_str().chars().flat_map(escape)).collect();
+    line.strip_suffix(' ').map(|start| format!("{start}[ ]")).unwrap_or(line)
 }
 
 /// Whether it would be ignored in a folder without any rules of its own.
@@ -226,6 +234,15 @@ mod tests {
     }
 
     #[test]
+    fn the_exception_for_a_path_covers_it_whatever_its_name() {
+        for name in ["a/b.cfg", "a b ", "[x]*?", "{a,b}", "a\\b", "#a", "!a", "é"] {
+            let top = path(".wsignore");
+            let added = AddedExceptions::between(&top, &[], exception_for(&path(name)).as_bytes());
+            assert!(added.cover(&path(name), false) && !added.cover(&path("a"), false), "{name}");
+        }
+    }
+
+    #[test]
     fn only_an_exception_that_the_edit_adds_counts() {
         for (file, before, after, covers) in [
             (".wsignore", "", "!/app/local.cfg", true),
@@ -237,7 +254,7 @@ mod tests {
             (".wsignore", "!local.cfg\n", "!local.cfg\n!local.cfg\n", true),
         ] {
             let file = path(file);
-            let added = AddedExceptions::between(&file, before.as_bytes(), after.as_bytes());
+            let added = AddedExceptions::between(&file, &[before.into()], after.as_bytes());
             assert_eq!(added.cover(&path("app/local.cfg"), false), covers, "{file}: {after}");
         }
     }

@@ -234,7 +234,7 @@ async fn watch_once(
                 *delay = FIRST_DELAY;
                 report(Report::WatchOpened);
             }
-            report(Report::Pushed(update));
+            report(Report::Pushed(update.into()));
         }
     };
     let rotated = async {

@@ -60,7 +60,7 @@ fn render<'a>(status: &Status, notices: impl DoubleEndedIterator<Item = &'a Noti
         format!("{time}: the server did not know this folder's history, as after a restore from a backup. Its files joined anew: those that differed became conflict copies, and nothing was deleted.")
     });
     let put_back = status.state_put_back.iter().map(|time| {
-format!("{time}: `.ws` was removed, and the sidecar put it back. Synced files that were removed with it came back too, and were not deleted for others.")
+format!("{time}: `.ws` was removed, and the sidecar put it back. Saved files that were removed with it came back too, and were not deleted for others.")
 });
     let unsaved = status.pending.iter().map(|path| format!("{} is not saved.", code(path)));
     let read_only = ["This folder's token may only read. Nothing that is written here is saved.".to_owned()]

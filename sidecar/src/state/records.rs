@@ -31,8 +31,8 @@ pub struct Meta {
     pub joined_anew: Option<u64>,
     /// When `.ws` was last removed under a running sidecar, and put back.
     pub put_back: Option<u64>,
-    /// What was mounted inside the folder when the index's files were read.
-    pub volumes: BTreeMap<WsPath, Identity>,
+    /// What was mounted inside the folder when the index's files were read. None until the first look.
+    pub volumes: Option<BTreeMap<WsPath, Identity>>,
     pub bytes_after_collection: u64,
     pub bytes_since_collection: u64,
 }

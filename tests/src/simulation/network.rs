@@ -212,7 +212,7 @@ impl Simulation<'_> {
         let update = self.server.brief_update(&since);
         sandbox.watched_from = update.head.as_ref().map(|head| head.position(&since.project_id));
         let copies = if self.shared.fault(5) { self.shared.below(3) } else { 1 };
-        (0..copies).for_each(|_| self.reply(sender, Report::Pushed(update.clone())));
+        (0..copies).for_each(|_| self.reply(sender, Report::Pushed(update.clone().into())));
     }
 
     /// What a watch had sent goes with its connection.

@@ -137,6 +137,19 @@ fn a_log_that_is_opened_for_each_line_delays_only_itself() {
 }
 
 #[test]
+fn a_file_that_is_replaced_again_and_again_delays_only_itself() {
+    let world = World::start();
+    let (ana, ben) = (world.member("ana").with("WS_CHECKPOINT", "1h").attached(), world.join("ben"));
+    ana.write("note.md", "text");
+    wait_until("the note has crossed", || {
+        ana.write("progress.tmp", "text");
+        ana.status();
+        std::fs::rename(ana.path("progress.tmp"), ana.path("progress")).unwrap();
+        ben.has("note.md")
+    });
+}
+
+#[test]
 fn a_log_that_is_never_quiet_is_saved_at_each_checkpoint() {
     let world = World::start();
     let (ana, ben) = (world.member("ana").with("WS_CHECKPOINT", "2s").attached(), world.join("ben"));

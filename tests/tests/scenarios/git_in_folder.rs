@@ -65,3 +65,12 @@ fn git_passes_over_our_folders_and_ripgrep_still_searches_the_texts() {
         assert_eq!(ben.shell("rg --files-with-matches harbour ."), "./_workspace/text/note.rtf.md\n");
     }
 }
+
+#[test]
+fn cleaning_away_the_rules_with_the_state_publishes_nothing() {
+    let world = World::start();
+    let (ana, ben) = world.pair(&[("f.txt", b"1\n"), (".gitignore", b"*.cfg\n")]);
+    ben.shell(&format!("{COMMIT}; echo SECRET > local.cfg; git clean -qfdx -e local.cfg"));
+    [&ben, &ana].into_iter().for_each(Member::sync);
+    assert_eq!((ana.names().join(" "), ben.names().len(), world.change()), (".gitignore f.txt".into(), 3, 1));
+}

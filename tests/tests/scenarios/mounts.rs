@@ -75,3 +75,24 @@ fn a_volume_that_covers_files_or_a_mounted_file_that_goes_changes_nothing_for_ot
     ben.sync();
     assert_eq!([ben.read("d/a.md"), ben.read("config")], ["text", "real\n"]);
 }
+
+#[test]
+fn what_a_volume_uncovers_replaces_nothing_for_others() {
+    if !in_own_namespace() {
+        return;
+    }
+    let world = World::start();
+    let (ana, ben) = world.pair(&[("d/a.md", b"old\n")]);
+    ana.shell("mount -t tmpfs tmpfs d; echo new > d/a.md");
+    ana.ctl(&["sync"]).fails(3, &["d/a.md", "volume at d"]);
+    ana.ctl(&["sync", "--confirm-deletes"]).ok();
+    ana.save("d/a.md", "newer\n");
+    ben.sync();
+    ben.save("d/b.md", "theirs\n");
+    ana.ctl(&["sync"]).fails(1, &["d/b.md cannot land", "unmount"]);
+    ana.shell("umount d");
+    ana.ctl(&["sync"]).fails(3, &["d/a.md", "volume at d"]);
+    ana.ctl(&["discard", "d"]).ok();
+    converge(&[&ana, &ben]);
+    assert_eq!(ana.read("d/a.md"), "newer\n");
+}

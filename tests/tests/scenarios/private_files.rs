@@ -100,3 +100,12 @@ fn a_databases_old_journal_is_not_published_when_the_database_is_deleted() {
     [&ana, &ben, &ben, &ana].into_iter().for_each(Member::sync);
     assert_eq!((ana.names(), ben.names()), (vec![], vec!["app.db-journal".to_owned()]));
 }
+
+#[test]
+fn moving_someone_elses_exception_does_not_make_it_ones_own() {
+    let world = World::start();
+    let (ana, ben) = after_anas_change(&world, "echo SECRET > app/.env", "echo '!.env' > app/.wsignore");
+    ben.shell("mv app service");
+    [&ben, &ben, &ana].into_iter().for_each(Member::sync);
+    assert_eq!(ana.names(), ["service/.gitignore", "service/.wsignore", "service/main.c"]);
+}

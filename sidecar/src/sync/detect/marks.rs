@@ -25,6 +25,8 @@ pub struct Mark {
     last: u64,
     /// The first of the writes that have come with hardly a pause.
     busy_since: u64,
+    /// Until when it keeps the folder from being quiet.
+    quiet_at: u64,
     /// The first write that no close has followed.
     unclosed_since: Option<u64>,
     is_open: bool,
@@ -32,7 +34,15 @@ pub struct Mark {
 
 impl Mark {
     fn at(now: u64) -> Self {
-        Self { since: now, stamp: None, last: now, busy_since: now, unclosed_since: None, is_open: false }
+        Self {
+            since: now,
+            stamp: None,
+            last: now,
+            busy_since: now,
+            quiet_at: now,
+            unclosed_since: None,
+            is_open: false,
+        }
     }
 
     /// Whether a writer keeps the file open.
@@ -66,7 +76,9 @@ pub struct Marks {
     busy: BTreeMap<WsPath, Mark>,
     /// A capture reads these. One that is written meanwhile is also in one of the others.
     reading: BTreeMap<WsPath, Mark>,
+    /// The latest of those of the `closed` marks, unless that mark has gone since.
     quiet_at: u64,
+    has_latest_gone: bool,
     /// When a folder that is never quiet saves what it can.
     overdue: Timer,
     open_poll: Timer,
@@ -84,6 +96,7 @@ impl Marks {
             busy: BTreeMap::new(),
             reading: BTreeMap::new(),
             quiet_at: 0,
+            has_latest_gone: false,
             overdue: Timer::default(),
             open_poll: Timer::default(),
             not_before: 0,
@@ -119,7 +132,11 @@ impl Marks {
     }
 
     pub(super) fn remove(&mut self, path: &WsPath) -> Option<Mark> {
-        self.closed.remove(path).or_else(|| self.open.remove(path)).or_else(|| self.busy.remove(path))
+        self.closed
+            .remove(path)
+            .inspect(|mark| self.has_latest_gone |= mark.quiet_at == self.quiet_at)
+            .or_else(|| self.open.remove(path))
+            .or_else(|| self.busy.remove(path))
     }
 
     pub(super) fn mark(&mut self, path: &WsPath, touch: Touch, stamp: Option<Stamp>, now: u64) {
@@ -149,6 +166,10 @@ impl Marks {
         for (path, mark) in self.busy.extract_if(.., |_, mark| now - mark.last >= settle).collect::<Vec<_>>() {
             self.put(&path, mark, now, RETRY.min(settle));
         }
+        // A temporary file that has come and gone must not keep the others waiting.
+        if std::mem::take(&mut self.has_latest_gone) {
+            self.quiet_at = self.closed.values().map(|mark| mark.quiet_at).max().unwrap_or(0);
+        }
     }
 
     fn put(&mut self, path: &WsPath, mark: Mark, now: u64, quiet_time: u64) {
@@ -156,8 +177,10 @@ impl Marks {
             self.open.insert(path.clone(), mark);
             self.open_poll.ring_by(now + OPEN_POLL.min(self.checkpoint));
         } else {
-            self.closed.insert(path.clone(), mark);
-            self.quiet_at = self.quiet_at.max(now.saturating_add(quiet_time));
+            let quiet_at = now.saturating_add(quiet_time);
+            self.closed.insert(path.clone(), Mark { quiet_at, ..mark });
+            self.has_latest_gone &= quiet_at < self.quiet_at;
+            self.quiet_at = self.quiet_at.max(quiet_at);
             self.overdue.ring_by(now.saturating_add(self.checkpoint / 2));
         }
     }

@@ -9,7 +9,7 @@ use anyhow::Result;
 use ws_shared::path::{WsPath, is_within};
 
 use super::Detector;
-use crate::folder::ignore::{AddedExceptions, Reason};
+use crate::folder::ignore::{AddedExceptions, Reason, exception_for};
 use crate::folder::{FileKind, Stat};
 use crate::state::{Private, State, Stored, Table};
 use crate::sync::context::Context;
@@ -29,12 +29,12 @@ impl PrivatePaths {
     pub(super) fn reason(&self, path: &WsPath) -> Option<Reason> {
         let (top, Private { rule, .. }) =
             path.ancestors().chain([path.as_str()]).find_map(|part| self.all.get_key_value(part))?;
-        let line = format!(
-            "!/{}",
-            top.as_str().replace('\\', r"\\").replace('[', r"\[").replace('*', r"\*").replace('?', r"\?")
-        );
         let cause = format!("it was ignored ({rule}) until a change from elsewhere lifted that, and stays so");
-        Some(format!("{cause}; to share it, add the line '{line}' to the top .wsignore").into())
+        let next = format!(
+            "add the line '{}' to the top .wsignore, which for a folder shares all that is in it",
+            exception_for(top)
+        );
+        Some(format!("{cause}; to share it, {next}").into())
     }
 
     fn keep(&mut self, cx: &Context, path: &WsPath, rule: String) {

@@ -1,4 +1,5 @@
-//! Volumes that are mounted inside the folder. Files that go because one came or went were not deleted by anyone.
+//! Volumes that are mounted inside the folder. Files that go or change because one came or went were
+//! not edited by anyone.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,11 +7,12 @@ use ws_shared::path::{WsPath, inside};
 use ws_shared::proto::Violation;
 
 use crate::folder::Identity;
+use crate::state::Entry;
 use crate::sync::context::Context;
 
 pub fn violation(point: &WsPath) -> Violation {
-    let reason = format!("it went when the volume at {point} was mounted, unmounted or replaced");
-    let hint = "mount that as it was; or delete the files for everyone with `wsctl sync --confirm-deletes`, or bring them back with `wsctl discard`";
+    let reason = format!("it went or changed when the volume at {point} was mounted, unmounted or replaced");
+    let hint = "mount or unmount it as it was; or save what is there now for everyone, with `wsctl sync --confirm-deletes`; or, if nothing is mounted there, take the project's files with `wsctl discard`";
     Violation::new("", "volume", reason, hint)
 }
 
@@ -19,24 +21,24 @@ pub(super) fn changed(before: &BTreeMap<WsPath, Identity>, now: &BTreeMap<WsPath
     before.keys().chain(now.keys()).filter(|point| before.get(*point) != now.get(*point)).cloned().collect()
 }
 
-/// Records what is mounted now, but for the mount points where files went with a change of volume. Returns those.
-pub fn review(cx: &mut Context) -> Vec<WsPath> {
-    let (known, now) = (&cx.state.meta.volumes, cx.folder().volumes());
-    let changed = changed(known, &now);
-    // A single file can be mounted too, and what it covered is usually empty.
-    let is_uncovered = |point: &WsPath| {
-        known.contains_key(point)
-            && cx.entry(point).is_some_and(|entry| cx.stat(point).map(|stat| stat.stamp()) != Some(entry.stamp))
+/// Records what is mounted now, but for the mount points where a change of volume has left synced files gone or
+/// different, unless that is `confirmed`. Returns those.
+pub fn review(cx: &mut Context, confirmed: &[WsPath]) -> Vec<WsPath> {
+    let mut volumes = cx.folder().volumes();
+    let Some(known) = &cx.state.meta.volumes else {
+        cx.state.meta.volumes = Some(volumes);
+        return Vec::new();
     };
-    let has_lost_files =
-        |point: &WsPath| inside(&cx.state.index, point.as_str()).any(|(path, _)| cx.stat(path).is_none());
-    let (lossy, harmless): (Vec<_>, Vec<_>) =
-        changed.into_iter().partition(|point| is_uncovered(point) || has_lost_files(point));
-    for point in harmless {
-        match now.get(&point) {
-            Some(identity) => cx.state.meta.volumes.insert(point, *identity),
-            None => cx.state.meta.volumes.remove(&point),
-        };
+    let differs = |(path, entry): (&WsPath, &Entry)| cx.stat(path).map(|stat| stat.stamp()) != Some(entry.stamp);
+    // A single file can be mounted too.
+    let files_at =
+        |point: &WsPath| cx.state.index.get_key_value(point).into_iter().chain(inside(&cx.state.index, point.as_str()));
+    let mut doubtful = changed(known, &volumes);
+    doubtful.retain(|point| !confirmed.contains(point) && files_at(point).any(differs));
+    for point in &doubtful {
+        volumes.remove(point);
+        volumes.extend(known.get(point).map(|identity| (point.clone(), *identity)));
     }
-    lossy
+    cx.state.meta.volumes = Some(volumes);
+    doubtful.into_iter().collect()
 }

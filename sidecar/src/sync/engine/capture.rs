@@ -1,27 +1,20 @@
-//! From marked paths to a unit in the queue.
+//! From marked paths to workers that read them. `enqueue` goes on from there.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::Duration;
 
 use anyhow::Result;
-use ws_shared::git::{Kind, Objects, Version};
-use ws_shared::lfs::pointer::Pointer;
-use ws_shared::path::{WsPath, is_within};
-use ws_shared::proto::Violation;
-use ws_shared::rebase::Edit;
+use ws_shared::path::WsPath;
 
-use super::{Engine, Phase};
-use crate::folder::ignore::{AddedExceptions, holds_rules};
+use super::Engine;
+use crate::folder::Place;
 use crate::folder::sample::Urgency;
-use crate::folder::{Place, Slot};
-use crate::state::{Deletions, Entry, Form, QueuedEdit, Source};
+use crate::state::Source;
 use crate::sync::context::Context;
-use crate::sync::decide::capture::{Facts, Meaning, meaning};
 use crate::sync::decide::deletions;
 use crate::sync::detect::marks::{Afterwards, RETRY};
 use crate::sync::detect::volumes;
-use crate::sync::outgoing::captures::{Capture, Draft, Item, Purpose, SMALL_FILE};
-use crate::sync::outgoing::queue::NewUnit;
+use crate::sync::outgoing::captures::{Draft, Purpose, SMALL_FILE};
 use crate::sync::outgoing::read::{Read, Reading};
 
 /// What editors call a file while they write its successor, and how long that may take.
@@ -29,9 +22,6 @@ const ASIDE_SUFFIXES: [&str; 5] = ["~", ".bak", ".old", ".orig", "___jb_old___"]
 const ASIDE_WAIT: Duration = Duration::from_secs(5);
 /// How often to ask whether a file that an earlier capture still reads is free.
 const BUSY_RETRY: u64 = 250;
-
-/// A file, its edit, and its new entry in the index.
-type Captured = (WsPath, QueuedEdit, Option<Entry>);
 
 impl Engine {
     pub(super) fn capture(&mut self) -> Result<()> {
@@ -155,7 +145,7 @@ impl Engine {
                 self.add_path(&mut draft, path, Urgency::Now, true)?;
             }
         }
-        draft.note_changed_volumes(volumes::review(&mut self.cx));
+        draft.note_changed_volumes(volumes::review(&mut self.cx, &[]));
         for reads in self.captures.start(key, draft) {
             let settings = self.cx.settings.clone();
             let read_all =
@@ -231,205 +221,6 @@ impl Engine {
         Ok(None)
     }
 
-    fn finish_captures(&mut self) -> Result<()> {
-        while let Some((key, capture)) = self.captures.take_complete() {
-            self.finish_capture(key, capture)?;
-        }
-        Ok(())
-    }
-
-    fn finish_capture(&mut self, key: u64, Capture { purpose, items, changed_volumes, .. }: Capture) -> Result<()> {
-        let (now, mut edits, mut found, mut seen) = (self.cx.now(), Vec::new(), Vec::new(), Vec::new());
-        let (mut since, mut has_lost_one) = (now, false);
-        for (source, Item { urgency, is_moved_here, reading, .. }) in items {
-            let Some(reading) = reading else { continue };
-            if matches!(reading, Reading::Changing) && urgency == Urgency::Now {
-                self.barriers.owe(Some(key), &source, now);
-            }
-            match source {
-                Source::Displaced(slot) => edits.extend(self.take_displaced_reading(slot, reading)?),
-                Source::Path(path) => {
-                    has_lost_one |=
-                        matches!(reading, Reading::Absent) && self.detector.marks().was_there_when_taken(&path);
-                    since = since.min(self.detector.end_reading(&path, reading.afterwards(), now));
-                    seen.push((path.clone(), reading.stamp(), is_moved_here));
-                    found.extend(self.take_reading(path, reading, is_moved_here)?);
-                }
-            }
-        }
-        if !purpose.confirms_deletes {
-            self.guard_volumes(&mut found, &changed_volumes);
-        }
-        self.guard_deletions(&mut found, purpose.confirms_deletes)?;
-        let rule_edits: Vec<_> = found
-            .iter()
-            .filter(|(path, ..)| holds_rules(path.name()))
-            .map(|(path, queued, _)| (path.clone(), queued.edit.clone()))
-            .collect();
-        for (path, edit, entry) in found {
-            self.arrivals.forget(&self.cx, &path);
-            self.cx.set_entry(&path, entry);
-            if entry.is_none() {
-                self.queue.undivert(&path);
-            }
-            edits.push(edit);
-        }
-        let open = self.barriers.unit_of_run().filter(|_| purpose.is_of_run);
-        let unit = self.queue.add(&self.cx, NewUnit { key, edits, message: purpose.message, since }, open)?;
-        unit.into_iter().for_each(|unit| self.barriers.follow(key, unit));
-        self.barriers.set_unit_of_run(unit.filter(|_| purpose.is_of_run));
-
-        if !changed_volumes.is_empty() {
-            volumes::review(&mut self.cx);
-        }
-        rule_edits.iter().try_for_each(|(path, edit)| self.take_own_rules(key, path, edit))?;
-        for (path, stamp, is_moved_here) in seen {
-            if is_moved_here {
-                self.detector.follow_among_ignored(&self.cx, &path);
-            }
-            // What happened to a new file while it was read raised events for a path that the index lacked.
-            let on_disk = || self.cx.stat(&path).filter(|stat| stat.mode().is_some()).map(|stat| stat.stamp());
-            if self.detector.marks().get(&path).is_none() && on_disk() != stamp {
-                self.detector.look_again(&self.cx, &path)?;
-            }
-        }
-        // It went before its event came. If it was moved, a barrier must wait for it under its new name.
-        if has_lost_one && self.barriers.any_follows_moves() { self.scan_all() } else { Ok(()) }
-    }
-
-    /// Rules that were edited in this folder may share what was kept private, or make that needless.
-    fn take_own_rules(&mut self, key: u64, path: &WsPath, edit: &Edit) -> Result<()> {
-        // In a folder that joins anew every line seems added, whoever wrote it.
-        let is_joining =
-            edit.from.is_none() && self.phase == Phase::FirstCapture && self.cx.state.meta.joined_anew.is_some();
-        self.detector.drop_needless_private(&self.cx, &[path.split().0.to_owned()].into());
-        if AddedExceptions::applies_to(path) && !is_joining {
-            let read = |version: Option<Version>| {
-                version.map_or(Ok(Vec::new()), |it| self.cx.state.objects.read(Kind::Blob, it.id))
-            };
-            let exceptions = AddedExceptions::between(path, &read(edit.from)?, &read(edit.to)?);
-            if self.detector.share(&self.cx, &exceptions)? {
-                for marked in self.detector.marks().all_untaken() {
-                    self.barriers.owe(Some(key), &Source::Path(marked.clone()), self.cx.now());
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn take_displaced_reading(&mut self, slot: Slot, reading: Reading) -> Result<Option<QueuedEdit>> {
-        match reading {
-            Reading::Found { entry, .. } => Ok(self.displaced.take_found(slot, entry, self.cx.now())),
-            Reading::Held(..) => self.rescue(slot).map(|()| None),
-            Reading::Absent | Reading::Open | Reading::Changing => Ok(None),
-        }
-    }
-
-    pub(super) fn rescue(&mut self, slot: Slot) -> Result<()> {
-        let Some(copy) = self.displaced.rescue(&self.cx, slot)? else { return Ok(()) };
-        self.detector.look_again(&self.cx, &copy)?;
-        self.barriers.owe(None, &Source::Path(copy), self.cx.now());
-        Ok(())
-    }
-
-    fn take_reading(&mut self, path: WsPath, reading: Reading, is_moved_here: bool) -> Result<Option<Captured>> {
-        let entry = match reading {
-            Reading::Absent => None,
-            Reading::Found { entry, .. } => Some(entry),
-            Reading::Open | Reading::Changing => return Ok(None),
-            Reading::Held(violation, stamp) => {
-                self.detector.hold(&path, *violation, Some(stamp));
-                return Ok(None);
-            }
-        };
-        let (cx, known) = (&self.cx, self.cx.entry(&path));
-        let is_new = known.is_none() && entry.is_some();
-        let rule = (is_new && !is_moved_here)
-            .then(|| self.detector.rule_for(cx, path.parent().as_ref(), path.name()))
-            .flatten();
-        let (from, to) = (known.map(|known| known.version), entry.map(|entry| entry.version));
-        let at_head = if is_new { cx.head_file(&path)? } else { None };
-        match meaning(Facts {
-            known: from,
-            found: to,
-            at_head,
-            is_queue_empty: self.queue.is_empty(),
-            is_ignored: rule.is_some(),
-        }) {
-            Meaning::Edit => return self.edit_of(path, entry).map(Some),
-            Meaning::NoEdit if entry != known => self.cx.set_entry(&path, entry),
-            Meaning::NoEdit | Meaning::Ignored => {}
-            Meaning::IgnoredInTheWay => {
-                let reason = format!(
-                    "it is ignored ({}), but the project has another file of this name",
-                    rule.unwrap_or_default()
-                );
-                let hint = "move yours aside, or take the project's with `wsctl discard`";
-                self.detector.hold(
-                    &path,
-                    Violation::new(&path, "ignored", reason, hint),
-                    entry.map(|entry| entry.stamp),
-                );
-            }
-        }
-        Ok(None)
-    }
-
-    fn edit_of(&self, path: WsPath, entry: Option<Entry>) -> Result<Captured> {
-        let (cx, known) = (&self.cx, self.cx.entry(&path));
-        let from = known.map_or_else(|| pointer_under(cx, entry), |known| Ok(Some(known.version)))?;
-        // A deletion is of what the user sees here, never of what the file became elsewhere.
-        let target = self.queue.diverted().get(&path).filter(|_| known.is_some() && entry.is_some()).unwrap_or(&path);
-        let landed = self.arrivals.landed(&path, cx.folder().is_unread(&path), cx.now());
-        let edit = QueuedEdit {
-            number: 0,
-            edit: Edit { path: target.clone(), from, to: entry.map(|entry| entry.version), landed },
-            source: Source::Path(path.clone()),
-            from_form: known.or(entry).map_or(Form::Content, |entry| entry.form),
-            to_form: entry.map_or(Form::Content, |entry| entry.form),
-        };
-        Ok((path, edit, entry))
-    }
-
-    /// Holds what only seems deleted or emptied, because the volume at one of these points has changed.
-    fn guard_volumes(&mut self, found: &mut Vec<Captured>, points: &[WsPath]) {
-        for point in points {
-            let (deleted, mut positions) =
-                (deletions::true_deletions(found.iter().map(|(_, queued, _)| &queued.edit)), 0..);
-            let is_lost = |(path, ..): &mut Captured| {
-                positions.next().is_some_and(|at| deleted.contains(&at)) && is_within(path.as_str(), point.as_str())
-                    || path == point
-            };
-            for (path, _, entry) in found.extract_if(.., is_lost) {
-                self.detector.hold(&path, volumes::violation(point), entry.map(|entry| entry.stamp));
-            }
-        }
-    }
-
-    /// Holds the deletions among `found` if they are too many. Those held before are judged again with them.
-    fn guard_deletions(&mut self, found: &mut Vec<Captured>, is_confirmed: bool) -> Result<()> {
-        if self.cx.state.meta.deletions.are_held {
-            for path in self.detector.holds().paths_by_rule(|rule| rule == deletions::RULE) {
-                if !self.landing.is_discarding(&path) && self.cx.entry(&path).is_some() {
-                    self.detector.forget(path.as_str());
-                    found.push(self.edit_of(path, None)?);
-                }
-            }
-            found.sort_by(|left, right| left.0.cmp(&right.0));
-        }
-        let (now, files) = (self.cx.now(), self.cx.state.index.len());
-        let deleted = deletions::true_deletions(found.iter().map(|(_, queued, _)| &queued.edit));
-        if is_confirmed {
-            self.cx.state.meta.deletions = Deletions::default();
-        } else if !self.cx.state.meta.deletions.admit(deleted.len(), files, now) {
-            let mut positions = 0..;
-            for (path, ..) in found.extract_if(.., |_| positions.next().is_some_and(|at| deleted.contains(&at))) {
-                self.detector.hold(&path, deletions::violation(), None);
-            }
-        }
-        Ok(())
-    }
-
     /// Has a worker compare the files whose stat proves nothing with the index.
     fn compare_suspects(&mut self) -> Result<()> {
         let mut reads = Vec::new();
@@ -471,15 +262,4 @@ fn is_moved_aside(cx: &Context, path: &WsPath) -> bool {
     let (folder, name) = path.split();
     let aside = |suffix| cx.folder().stat_name(folder, format!("{name}{suffix}").as_bytes()).ok().flatten();
     ASIDE_SUFFIXES.into_iter().filter_map(aside).any(|stat| stat.age() < ASIDE_WAIT)
-}
-
-/// A pointer that was copied or moved, and then appended to, starts from that pointer.
-fn pointer_under(cx: &Context, entry: Option<Entry>) -> Result<Option<Version>> {
-    let Some(Entry { version, form: Form::Pointer, .. }) = entry else { return Ok(None) };
-    let blob = cx.state.objects.read(Kind::Blob, version.id)?;
-    let appended_to = Pointer::parse_start(&blob).filter(|_| Pointer::parse(&blob).is_none());
-    let store = |(pointer, _): (Pointer, _)| {
-        Ok(Version { id: cx.state.objects.write(Kind::Blob, &pointer.encode())?, ..version })
-    };
-    appended_to.map(store).transpose()
 }

@@ -38,7 +38,7 @@ pub enum Report {
     /// To the fetch or submit.
     Answer(Result<Answer, Problem>),
     /// From the watch.
-    Pushed(Update),
+    Pushed(Box<Update>),
     WatchOpened,
     WatchBroke,
     Uploaded(Vec<(Pointer, Transfer)>),

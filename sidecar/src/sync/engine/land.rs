@@ -161,7 +161,7 @@ impl Engine {
     fn advance_batch(&mut self) {
         let now = self.cx.now();
         self.batch.take_overruled(&self.landing).iter().for_each(|swap| self.end_landing(&swap.path, false));
-        let lacking = self.batch.to_fetch(&self.cx.disk.cache, |pointer| self.transfers.is_awaited(pointer));
+        let lacking = self.batch.lacking(&self.cx.disk.cache, |pointer| self.transfers.is_awaited(pointer));
         if lacking.iter().any(|(_, pointer)| self.transfers.outcomes().gone.contains(pointer)) {
             self.give_up_batch();
         } else {

@@ -5,6 +5,7 @@
 
 mod capture;
 mod commands;
+mod enqueue;
 mod jobs;
 mod land;
 mod receive;

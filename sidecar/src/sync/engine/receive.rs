@@ -30,7 +30,7 @@ impl Engine {
             ),
             Report::Answer(answer) => self.take_answer(answer)?,
             Report::Pushed(update) => {
-                self.link.pass_pushed(update).map_or(Ok(()), |update| self.take_pushed(update))?
+                self.link.pass_pushed(*update).map_or(Ok(()), |update| self.take_pushed(update))?
             }
             Report::WatchBroke => self.link.lose_step(),
             Report::WatchOpened if self.link.fetch_problem().is_some() => self.retry_now(),

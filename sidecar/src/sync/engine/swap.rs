@@ -6,12 +6,13 @@ use std::collections::BTreeSet;
 use std::io;
 
 use anyhow::Result;
+use ws_shared::git::{Kind, Mode, Objects};
 use ws_shared::path::WsPath;
 use ws_shared::problem::Problem;
 
 use super::Engine;
 use crate::folder::ignore::folder_ruled_by;
-use crate::folder::{Place, Slot, is_absent};
+use crate::folder::{Place, Slot, Staged, is_absent};
 use crate::state::{Displaced, Entry, Form, SwapRecord};
 use crate::sync::context::Disk;
 use crate::sync::detect::volumes;
@@ -25,9 +26,7 @@ const SWAPS_AT_ONCE: usize = 1000;
 
 fn blocker_for(error: &io::Error) -> Blocker {
     match error.kind() {
-        io::ErrorKind::CrossesDevices => {
-            Blocker::Failed("it is on a volume that is mounted inside the folder, where nothing can land".into())
-        }
+        io::ErrorKind::CrossesDevices => Blocker::Volume,
         kind if kind == io::ErrorKind::AlreadyExists || is_absent(error) => Blocker::Obstacle,
         _ => Blocker::Failed(format!("it cannot be replaced: {error}")),
     }
@@ -83,7 +82,7 @@ impl Engine {
         }
         self.detector.drop_needless_private(&self.cx, &ruled);
         if some.iter().any(|(_, swap)| swap.discards()) {
-            volumes::review(&mut self.cx);
+            volumes::review(&mut self.cx, &[]);
         }
         self.batch.note_progress(self.cx.now());
         // At once, since the slots could not tell what was made if `.ws` were removed.
@@ -199,11 +198,37 @@ impl Engine {
     /// `.ws` was removed, and its database was put back. Whatever took it may have taken files too, and they come back.
     pub(super) fn recover_from_removal(&mut self) -> Result<()> {
         self.swaps.forget_unmade();
+        self.put_rules_back()?;
         let (state, folder) = (&mut self.cx.state, &self.cx.disk.folder);
         state.index.retain(|path, _| !matches!(folder.stat(Place::Path(path)), Ok(None)));
         state.meta.put_back = Some(self.cx.host.now());
         self.commit()?;
         Ok(self.cx.state.files.forget_putting_back()?)
+    }
+
+    /// They cannot wait to land like other files: the first scan would find what they ignore, and publish it.
+    fn put_rules_back(&mut self) -> Result<()> {
+        let is_missing_rule = |(path, entry): &(&WsPath, &Entry)| {
+            folder_ruled_by(path).is_some() && !entry.version.is_link() && self.cx.stat(path).is_none()
+        };
+        let missing: Vec<_> = self
+            .cx
+            .state
+            .index
+            .iter()
+            .filter(is_missing_rule)
+            .map(|(path, entry)| (path.clone(), entry.version))
+            .collect();
+        for (path, version) in &missing {
+            let (slot, blob) = (self.cx.state.next_slot(), self.cx.state.objects.read(Kind::Blob, version.id)?);
+            let folder = self.cx.folder();
+            folder.clear_slot(slot);
+            folder.stage_file(slot, Staged::Copy(&mut blob.as_slice()), version.mode == Mode::Executable, None)?;
+            folder.flush_slots(&[slot])?;
+            // If something is in its way, it lands later.
+            folder.create(slot, path).ok();
+        }
+        Ok(self.cx.folder().flush_names(missing.iter().map(|(path, _)| path))?)
     }
 
     pub(super) fn recover_swaps(&mut self) -> Result<()> {

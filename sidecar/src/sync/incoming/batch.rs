@@ -78,7 +78,7 @@ impl Batch {
     }
 
     /// The content that is neither here nor on its way, with its versions.
-    pub fn to_fetch(&mut self, cache: &Cache, is_awaited: impl Fn(&Pointer) -> bool) -> Vec<(Version, Pointer)> {
+    pub fn lacking(&mut self, cache: &Cache, is_awaited: impl Fn(&Pointer) -> bool) -> Vec<(Version, Pointer)> {
         let count = self.missing.len();
         self.missing.retain(|pointer| is_awaited(pointer) || !cache.has(*pointer));
         if self.missing.len() < count {

@@ -32,6 +32,8 @@ pub enum Blocker {
     /// With the log or journal that is in the way.
     Database(WsPath),
     Obstacle,
+    /// No file can be renamed from `.ws` onto another file system.
+    Volume,
     Failed(String),
 }
 
@@ -50,6 +52,10 @@ impl Blocker {
                 "close it; if its program crashed, open and close it once",
             )),
             Self::Obstacle => Some(Problem::failed("something else is in its place", "move that away, and try again")),
+            Self::Volume => Some(Problem::failed(
+                "it is on a volume that is mounted inside the folder, where nothing can land",
+                "unmount that, and attach the volume as a folder of its own or copy its files in",
+            )),
             Self::Failed(error) => Some(Problem::failed(error, "check the folder's free space and permissions")),
         }
     }
@@ -157,9 +163,11 @@ impl Landing {
 
     pub fn failure(&self) -> Option<Problem> {
         self.blockers().find_map(|(path, blocker)| {
-            let Blocker::Failed(error) = blocker else { return None };
-            let hint = "check the folder's free space and permissions; landing resumes by itself";
-            Some(Problem::failed(format!("{path} cannot land: {error}"), hint))
+            let cause = matches!(blocker, Blocker::Failed(_) | Blocker::Volume).then(|| blocker.problem())??;
+            Some(Problem::failed(
+                format!("{path} cannot land: {cause}"),
+                format!("{}; landing then resumes by itself", cause.hint),
+            ))
         })
     }
 
@@ -208,7 +216,7 @@ impl Landing {
     pub fn begin(&mut self, path: &WsPath) {
         if let Some(behind) = self.behind.get_mut(path) {
             behind.under_way.get_or_insert(None);
-            if !matches!(behind.blocker, Blocker::Obstacle | Blocker::Failed(_)) {
+            if !matches!(behind.blocker, Blocker::Obstacle | Blocker::Volume | Blocker::Failed(_)) {
                 behind.blocker = Blocker::Unplanned;
             }
         }

@@ -36,7 +36,7 @@ pub struct Item {
 pub struct Capture {
     pub purpose: Purpose,
     pub items: BTreeMap<Source, Item>,
-    /// Mount points where files have gone with a change of volume.
+    /// Mount points where files have gone or changed with a change of volume.
     pub changed_volumes: Vec<WsPath>,
     patient_until: u64,
     unread: usize,
