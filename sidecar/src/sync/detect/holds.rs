@@ -44,6 +44,11 @@ impl Holds {
         self.lifted += u64::from(self.all.remove(path).is_some());
     }
 
+    /// For a hold that a newer write has ended before it began.
+    pub(super) fn count_as_lifted(&mut self) {
+        self.lifted += 1;
+    }
+
     /// Counts the times that a hold came or went.
     pub fn revision(&self) -> u64 {
         self.added + self.lifted

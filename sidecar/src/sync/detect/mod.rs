@@ -103,6 +103,8 @@ impl Detector {
         if is_held {
             self.marks.remove(path);
             self.holds.insert(path.as_str(), violation, stamp, None);
+        } else {
+            self.holds.count_as_lifted();
         }
         is_held
     }
