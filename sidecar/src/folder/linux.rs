@@ -1,7 +1,7 @@
 //! The calls that only Linux has.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
@@ -77,7 +77,10 @@ pub fn rename_new(from: impl AsFd, from_name: &str, to: impl AsFd, to_name: &str
 
 /// Where something is mounted inside a folder, from that folder.
 pub fn mount_points(folder: &Path) -> Vec<String> {
-    mount_points_in(&String::from_utf8_lossy(&std::fs::read("/proc/self/mountinfo").unwrap_or_default()), folder)
+    // With room from the start it takes one read, and every save asks.
+    let mut table = Vec::with_capacity(1 << 14);
+    File::open("/proc/self/mountinfo").and_then(|mut file| file.read_to_end(&mut table)).ok();
+    mount_points_in(&String::from_utf8_lossy(&table), folder)
 }
 
 fn mount_points_in(table: &str, folder: &Path) -> Vec<String> {

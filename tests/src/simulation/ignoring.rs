@@ -10,6 +10,11 @@ pub const KEPT: &str = "kept.tmp";
 const IGNORED_BY_DEFAULT: &str = ".env";
 const IGNORED_BY_RULE: &str = "own.tmp";
 
+/// Or a conflict copy of it.
+pub fn is_kept(path: &str) -> bool {
+    path.starts_with("kept.")
+}
+
 pub fn is_private(path: &str) -> bool {
     [IGNORED_BY_DEFAULT, IGNORED_BY_RULE].contains(&path)
 }

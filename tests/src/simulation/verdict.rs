@@ -6,7 +6,7 @@ use ws_shared::lfs::pointer::Pointer;
 use ws_shared::path::is_within;
 
 use super::Simulation;
-use super::ignoring::{KEPT, is_private};
+use super::ignoring::{is_kept, is_private};
 use crate::harness::{Tree, tree};
 
 /// Whether two files cannot both be in one folder.
@@ -35,7 +35,7 @@ impl Simulation<'_> {
                 let is_on_a_pointer =
                     ours.get(&held.path).is_some_and(|(_, content)| Pointer::parse_start(content).is_some());
                 // A folder that joins anew cannot know that its ignored file once was the project's.
-                let is_ignored_now = sandbox.has_rejoined && held.path == KEPT;
+                let is_ignored_now = sandbox.has_rejoined && is_kept(&held.path);
                 assert!(
                     held.reason.contains("file-size")
                         || held.reason.contains("not text")

@@ -1,7 +1,7 @@
 //! What the runner asks of the engine on behalf of `wsctl`. Before a command it hands over the events of all earlier
 //! writes, and it steps before it asks how one went.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use anyhow::Result;
@@ -13,8 +13,9 @@ use super::{Engine, Phase};
 use crate::folder::ignore::Reason;
 use crate::folder::sample::Urgency;
 use crate::folder::{FileKind, Stamp};
-use crate::state::{Form, Notice, Source};
+use crate::state::{Entry, Form, Notice, QueuedEdit, Source};
 use crate::sync::commands::barriers::{Barrier, BarrierId, SyncRequest};
+use crate::sync::commands::discard::EditId;
 use crate::sync::commands::status::{self, View};
 use crate::sync::commands::{FileCommand, discard, hydrate};
 use crate::sync::incoming::landing::{Blocker, Wave, Wish};
@@ -139,19 +140,7 @@ impl Engine {
                 }
             }
         }
-        for unit in self.queue.units().values().filter(|unit| self.sender.is_in_doubt(&unit.id)) {
-            for edit in unit.edits.iter().filter(|edit| chosen.paths.contains(edit.shown_path())) {
-                self.recalls.add((unit.id.clone(), edit.number));
-                command.recalled.push((edit.shown_path().clone(), (unit.id.clone(), edit.number)));
-            }
-        }
-        // Newest first, so that the index ends where each chain began.
-        for queued in self.queue.remove_before(u64::MAX, |edit| chosen.paths.contains(edit.shown_path())) {
-            if let Source::Path(path) = &queued.source {
-                self.rewind(&queued);
-                self.detector.look_again(&self.cx, path)?;
-            }
-        }
+        command.recalled = self.drop_queued_edits(&chosen.paths)?;
         // A late write to a file that a landing displaced is an edit of its path too.
         let late = self.displaced.targets().filter(|(source, target)| {
             chosen.paths.contains(*target) && self.queue.edits().all(|edit| edit.source != *source)
@@ -170,6 +159,31 @@ impl Engine {
             command.files.insert(path, 0);
         }
         Ok(command)
+    }
+
+    /// Returns those that the server may have.
+    fn drop_queued_edits(&mut self, paths: &BTreeSet<WsPath>) -> Result<Vec<(WsPath, EditId)>> {
+        let is_chosen = |edit: &QueuedEdit| paths.contains(edit.shown_path());
+        let doubtful = self.queue.units().values().filter(|unit| self.sender.is_in_doubt(&unit.id));
+        let sent: Vec<_> = doubtful
+            .flat_map(|unit| {
+                unit.edits.iter().filter(|edit| is_chosen(edit)).map(|edit| (unit.id.clone(), edit.clone()))
+            })
+            .collect();
+        // Newest first, so that the index ends where each chain began.
+        let dropped = self.queue.remove_before(u64::MAX, is_chosen);
+        dropped.iter().filter(|queued| queued.source.path().is_some()).for_each(|queued| _ = self.rewind(queued));
+        // Should the discard fail, or the sidecar die, the file must not be saved from there a second time.
+        for (path, queued) in sent.iter().filter_map(|(_, queued)| Some((queued.source.path()?, queued))) {
+            self.cx.set_entry(path, queued.edit.to.map(|version| Entry::unverified(version, queued.to_form)));
+            self.arrivals.forget(&self.cx, path);
+        }
+        dropped
+            .iter()
+            .filter_map(|queued| queued.source.path())
+            .try_for_each(|path| self.detector.look_again(&self.cx, path))?;
+        let recalled = sent.into_iter().map(|(unit, queued)| (queued.shown_path().clone(), (unit, queued.number)));
+        Ok(recalled.inspect(|(_, edit)| self.recalls.add(edit.clone())).collect())
     }
 
     /// None while some file is still on its way.

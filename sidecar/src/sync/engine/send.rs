@@ -126,7 +126,6 @@ impl Engine {
                 (Source::Displaced(slot), Some(_)) => self.rescue(*slot).map(|()| true)?,
                 (Source::Displaced(_), None) => false,
                 (Source::Path(path), violation) => {
-                    queued.edit.landed.into_iter().for_each(|landed| self.arrivals.restore(path, *landed, now));
                     let is_held = violation.is_some_and(|violation| self.detector.hold(path, violation, stamp));
                     if !is_held {
                         self.detector.mark(&self.cx, path);
@@ -152,6 +151,7 @@ impl Engine {
                 return None;
             }
         };
+        queued.edit.landed.iter().for_each(|landed| self.arrivals.restore(path, (**landed).clone(), self.cx.now()));
         let last = self.cx.entry(path);
         self.cx.set_entry(path, before);
         if before.is_none() {
