@@ -11,6 +11,7 @@ use crate::settings::{Settings, exact_size, rounded_size};
 
 /// The rule that a pointer breaks when the project does not have its content.
 pub const CONTENT_MISSING: &str = "content-missing";
+pub const BAD_PACK: &str = "pack";
 pub const USE_LFS: &str = "move it to Git LFS in all your commits, with `git lfs migrate import --include=PATH`";
 /// Git's own limit.
 const MAX_ATTRIBUTES_LINE: usize = 2047;

@@ -1,5 +1,7 @@
 //! Joining anew: after the server was restored from a backup, or after a folder lost its `.ws`.
 
+use ws_shared::lfs::pointer::Pointer;
+
 use super::Simulation;
 
 impl Simulation<'_> {
@@ -48,7 +50,14 @@ impl Simulation<'_> {
         // A folder that joins anew no longer knows which of its files were read.
         agent.put_everything_down();
         let mut ledger = self.shared.ledger.borrow_mut();
-        for mark in ledger.marks_in_all(&agent.files()) {
+        // Of a pointer that was appended to, it has only what was appended.
+        let mut files = agent.files();
+        for (_, content) in files.values_mut() {
+            if let Some((_, appended @ [_, ..])) = Pointer::parse_start(content) {
+                *content = appended.to_vec();
+            }
+        }
+        for mark in ledger.marks_in_all(&files) {
             if ledger.forgotten.remove(&mark) {
                 ledger.lines[mark].folder = who;
             }

@@ -73,6 +73,25 @@ fn a_file_that_was_written_with_a_slow_one_stays_in_its_unit_until_it_is_written
 }
 
 #[test]
+fn a_sync_waits_for_a_file_that_is_moved_while_it_is_read() {
+    if !can_stall() {
+        return;
+    }
+    let world = World::start();
+    let (ana, ben) = world.pair(&[]);
+    let stall = Stall::of(&ana, "read", Some(&ana.path("old.bin")));
+    ana.shell("truncate -s 5M old.bin");
+    std::thread::scope(|scope| {
+        scope.spawn(|| ana.sync());
+        stall.wait_until_reached();
+        ana.shell("mv old.bin new.bin");
+        drop(stall);
+    });
+    ben.sync();
+    assert_eq!(ben.names(), ["new.bin"]);
+}
+
+#[test]
 fn a_snapshot_of_a_database() {
     if !can_stall() {
         return;

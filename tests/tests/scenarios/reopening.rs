@@ -101,3 +101,29 @@ fn a_swap_that_a_power_cut_undoes_is_not_taken_for_a_revert() {
         assert_eq!((fs::read_to_string(ana.path("d/a.md")).ok().as_deref(), world.change()), (expected, 2));
     }
 }
+
+#[test]
+fn a_discard_that_dies_half_way_saves_no_line_twice() {
+    if !can_stall() {
+        return;
+    }
+    let world = World::start();
+    let (ben, _) = world.pair(&[("a.log", b"top\n")]);
+    let relay = Relay::to(world.address);
+    let ana = world.member("ana").with("WS_SERVER", &relay.url).attached();
+    relay.faults.drops_answers.store(true, SeqCst);
+    ana.append("a.log", "sent\n");
+    ben.wait_for("a.log", "top\nsent\n");
+    let stall = Stall::of(&ana, "fsync", None);
+    std::thread::scope(|scope| {
+        scope.spawn(|| ana.ctl(&["discard", "a.log"]).fails(1, &["stopped before it answered"]));
+        stall.wait_until_reached();
+        signal(ana.sidecar_id(), rustix::process::Signal::KILL);
+        drop(stall);
+    });
+    ana.kill();
+    relay.faults.drops_answers.store(false, SeqCst);
+    ana.start(&[]);
+    converge(&[&ana, &ben]);
+    assert_eq!(ben.read("a.log"), "top\nsent\n");
+}

@@ -201,5 +201,5 @@ pub fn bad_pack(fault: &git::Error) -> Violation {
         }
         _ => "fix or remove what Git complains of, and send it again; the project is unchanged",
     };
-    Violation::new("", "pack", format!("the server refused the pack: {fault}"), hint)
+    Violation::new("", contract::BAD_PACK, format!("the server refused the pack: {fault}"), hint)
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Context as _, Result};
+use ws_shared::contract::BAD_PACK;
 use ws_shared::git::ObjectId;
 use ws_shared::git::diff::Diff;
 use ws_shared::moves;
@@ -85,7 +86,13 @@ impl Engine {
                 self.sender.note_accepted();
                 self.move_head(head, [Ok(Change { notes: attempt.notes, ..change })].into_iter())?;
             }
-            (Answer::Refused(violations), Some(attempt)) => self.take_refusal(&attempt, violations)?,
+            (Answer::Refused(violations), Some(attempt)) => {
+                // A restored server may have reached our head's number and tree anew, and lack our commit's parent.
+                if violations.iter().any(|violation| violation.rule == BAD_PACK) {
+                    self.link.lose_step();
+                }
+                self.take_refusal(&attempt, violations)?
+            }
             _ => self.link.lose_step(),
         }
         deferred.into_iter().try_for_each(|update| self.take_pushed(update))
@@ -171,7 +178,11 @@ impl Engine {
         if self.cx.head_tree() == ObjectId::EMPTY_TREE {
             count_objects_as_live(&mut self.cx);
         }
+        let is_new_commit = self.cx.state.meta.head.as_ref().is_some_and(|old| old.commit != head.commit);
         let old = self.cx.set_head(Some(head))?;
+        if is_new_commit {
+            self.retry_holds(|rule| rule == BAD_PACK)?;
+        }
         self.inventory.note_copies(&diff.files);
         self.inventory.note_large_files(&self.cx, &diff.files)?;
         self.landing.fall_behind(diff.files.iter().map(|file| file.path.clone()));
