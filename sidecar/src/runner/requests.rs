@@ -21,6 +21,9 @@ pub const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 /// How long a command waits for the newest files before it runs without them.
 const BEFORE_RUN: Duration = Duration::from_secs(10);
 
+/// However short its timeout, a sync waits this long for its files to be read. Their unit then has its message and its
+/// author, whatever is written or killed next.
+const CAPTURE_WAIT: Duration = Duration::from_secs(2);
 /// How long a search waits for the texts that are here to follow their documents.
 const MANIFEST_WAIT: Duration = Duration::from_secs(2);
 
@@ -34,6 +37,7 @@ struct Waiter {
     caller: Caller,
     request: Request,
     awaited: Awaited,
+    since: Instant,
 }
 
 /// A `wsctl run` that is under way.
@@ -116,7 +120,12 @@ impl Live {
             command => {
                 self.events.catch_up(&mut self.engine, request.cookie.clone())?;
                 let awaited = self.begin(runner, caller, command)?;
-                self.waiters.all.extend(awaited.map(|awaited| Waiter { caller: caller.clone(), request, awaited }));
+                self.waiters.all.extend(awaited.map(|awaited| Waiter {
+                    caller: caller.clone(),
+                    request,
+                    awaited,
+                    since: Instant::now(),
+                }));
             }
         }
         Ok(())
@@ -197,7 +206,9 @@ impl Live {
         for mut waiter in std::mem::take(&mut self.waiters.all) {
             match &mut waiter.awaited {
                 Awaited::Sync { id, timeout, run_started }
-                    if self.engine.is_sync_over(*id) || timeout.is_some_and(|timeout| now >= timeout) =>
+                    if self.engine.is_sync_over(*id)
+                        || timeout.is_some_and(|timeout| now >= timeout)
+                            && (self.engine.is_captured(*id) || now >= waiter.since + CAPTURE_WAIT) =>
                 {
                     match (self.report(runner, *id), run_started) {
                         (report, Some(started)) => self.answer_run(waiter.caller, report, *started),
