@@ -80,10 +80,7 @@ pub fn mount_points(folder: &Path) -> Vec<String> {
     // With room from the start it takes one read, and every save asks.
     let mut table = Vec::with_capacity(1 << 14);
     File::open("/proc/self/mountinfo").and_then(|mut file| file.read_to_end(&mut table)).ok();
-    mount_points_in(&String::from_utf8_lossy(&table), folder)
-}
-
-fn mount_points_in(table: &str, folder: &Path) -> Vec<String> {
+    let table = String::from_utf8_lossy(&table);
     let unescape =
         |field: &str| field.replace(r"\040", " ").replace(r"\011", "\t").replace(r"\012", "\n").replace(r"\134", "\\");
     let prefix = format!("{}/", folder.display());

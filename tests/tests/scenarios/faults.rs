@@ -24,16 +24,22 @@ fn the_queue_outlives_an_outage_and_a_kill() {
     assert_eq!(messages, ["Edit a.log", "second", "first", "Add a.log"]);
 }
 
+/// The server has saved the line that Ana appended to `a.log`, and her link drops all its answers.
+pub fn with_a_lost_answer(world: &World, before: &str, line: &str) -> (Member, Member, Relay) {
+    let (ben, _) = world.pair(&[("a.log", before.as_bytes())]);
+    let relay = Relay::to(world.address);
+    let ana = world.member("ana").with("WS_SERVER", &relay.url).attached();
+    relay.faults.drops_answers.store(true, SeqCst);
+    ana.append("a.log", line);
+    ben.wait_for("a.log", format!("{before}{line}"));
+    (ana, ben, relay)
+}
+
 #[test]
 fn a_unit_whose_reply_was_lost_is_not_applied_twice() {
     for is_killed in [false, true] {
         let world = World::start();
-        let (ben, _) = world.pair(&[("a.log", b"")]);
-        let relay = Relay::to(world.address);
-        let ana = world.member("ana").with("WS_SERVER", &relay.url).attached();
-        relay.faults.drops_answers.store(true, SeqCst);
-        ana.append("a.log", "once\n");
-        ben.wait_for("a.log", "once\n");
+        let (ana, ben, relay) = with_a_lost_answer(&world, "", "once\n");
         assert_eq!(ana.status()["pending"][0], "a.log");
         relay.set_down(true);
         if is_killed {
@@ -155,12 +161,7 @@ fn a_full_disk_on_the_server_loses_nothing_and_passes() {
 fn a_discard_tells_if_the_edit_had_been_sent() {
     for can_find_out in [true, false] {
         let world = World::start();
-        let (ben, _) = world.pair(&[("a.log", b"")]);
-        let relay = Relay::to(world.address);
-        let ana = world.member("ana").with("WS_SERVER", &relay.url).attached();
-        relay.faults.drops_answers.store(true, SeqCst);
-        ana.append("a.log", "sent\n");
-        ben.wait_for("a.log", "sent\n");
+        let (ana, _ben, relay) = with_a_lost_answer(&world, "", "sent\n");
         let discarded = std::thread::scope(|scope| {
             let discard = scope.spawn(|| ana.ctl(&["discard", "a.log"]));
             ana.wait_for("a.log", "");

@@ -12,6 +12,8 @@ use ws_sidecar::runner::{Config, Message, attach};
 use ws_sidecar::sync::{Options, Point};
 use ws_tests::harness::*;
 
+use crate::faults::with_a_lost_answer;
+
 #[test]
 fn a_panic_opens_the_engine_again_and_loses_nothing() {
     static IS_ARMED: AtomicBool = AtomicBool::new(false);
@@ -108,12 +110,7 @@ fn a_discard_that_dies_half_way_saves_no_line_twice() {
         return;
     }
     let world = World::start();
-    let (ben, _) = world.pair(&[("a.log", b"top\n")]);
-    let relay = Relay::to(world.address);
-    let ana = world.member("ana").with("WS_SERVER", &relay.url).attached();
-    relay.faults.drops_answers.store(true, SeqCst);
-    ana.append("a.log", "sent\n");
-    ben.wait_for("a.log", "top\nsent\n");
+    let (ana, ben, relay) = with_a_lost_answer(&world, "top\n", "sent\n");
     let stall = Stall::of(&ana, "fsync", None);
     std::thread::scope(|scope| {
         scope.spawn(|| ana.ctl(&["discard", "a.log"]).fails(1, &["stopped before it answered"]));

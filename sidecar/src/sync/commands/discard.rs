@@ -8,6 +8,7 @@ use ws_shared::proto::Change;
 
 use super::select;
 use crate::sync::context::Context;
+use crate::sync::outgoing::queue::covers;
 use crate::sync::path_state::Paths;
 
 #[derive(Default)]
@@ -48,7 +49,7 @@ impl Recalls {
 
     pub fn note(&mut self, change: &Change) {
         for ((unit, number), saved_as) in &mut self.0 {
-            if *unit == change.unit && change.unit_edits.iter().any(|range| (range.start..range.end).contains(number)) {
+            if *unit == change.unit && covers(change, *number) {
                 *saved_as = Some(change.number);
             }
         }

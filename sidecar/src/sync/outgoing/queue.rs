@@ -165,8 +165,7 @@ impl Queue {
     /// Drops the edits that a change covers, whether this process sent them or not. None if it covers no unit of ours.
     pub fn acknowledge(&mut self, cx: &Context, change: &Change) -> Option<Rerouted> {
         let (&key, _) = self.units.iter().find(|(_, unit)| unit.id == change.unit)?;
-        let is_covered =
-            |edit: &QueuedEdit| change.unit_edits.iter().any(|range| (range.start..range.end).contains(&edit.number));
+        let is_covered = |edit: &QueuedEdit| covers(change, edit.number);
         let covered = self.remove(key, is_covered);
         // A copy of this sandbox may have folded earlier edits of the same files into these.
         let sources: HashSet<_> = covered.iter().map(|edit| &edit.source).collect();
@@ -230,6 +229,11 @@ impl Queue {
         self.remove_before(u64::MAX, |edit| edit.source.path().is_some());
         self.diverted.retain(|_, _| false);
     }
+}
+
+/// Whether a change saved the edit of this number in its unit.
+pub fn covers(change: &Change, number: u32) -> bool {
+    change.unit_edits.iter().any(|range| (range.start..range.end).contains(&number))
 }
 
 fn join(earlier: Vec<QueuedEdit>, mut later: Vec<QueuedEdit>) -> Vec<QueuedEdit> {
