@@ -65,6 +65,8 @@ pub struct Plan {
     pub is_agent_waiting: bool,
     /// How many tasks in a hundred are delayed like a message. The rest run at once.
     pub slow_tasks: usize,
+    /// Tasks of this name always are.
+    pub slow_task: Option<&'static str>,
 }
 
 struct Hooks {
@@ -312,6 +314,7 @@ impl Sandbox {
     /// Returns the job if it is left to the schedule.
     fn run_if_quick(&mut self, job: Job) -> Option<Job> {
         match job {
+            Job::Task(task) if self.plan.borrow().slow_task == Some(task.name) => Some(Job::Task(task)),
             Job::Task(task) if !self.shared.fault(self.plan.borrow().slow_tasks) => {
                 if self.engine.is_some() {
                     self.take_report(task.run());

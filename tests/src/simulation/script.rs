@@ -81,6 +81,27 @@ impl Script<'_, '_> {
         assert!(self.0.sandboxes[who].plan.borrow().crash_after_swap.is_none(), "{path} did not land in {who}");
     }
 
+    /// Its command starts once earlier work is captured. No message is delivered meanwhile.
+    pub fn begin_run(&mut self, who: usize) {
+        let id = self.0.sandboxes[who].begin_sync(false).unwrap();
+        self.0.work(who);
+        self.0.sandboxes[who].end_sync(id);
+        self.0.sandboxes[who].pause();
+    }
+
+    /// What its command wrote is read only after all that is on its way has arrived.
+    pub fn end_run_slowly(&mut self, who: usize) {
+        self.0.sandboxes[who].plan.borrow_mut().slow_task = Some("read");
+        let id = self.0.sandboxes[who].begin_sync(false).unwrap();
+        self.run_alone(who);
+        assert!(self.0.sandboxes[who].end_sync(id).is_saved);
+    }
+
+    pub fn change_of(&self, line: Mark) -> u64 {
+        let history = self.0.shared.history.borrow();
+        history.changes[history.saved_by[&line]].number
+    }
+
     pub fn has(&self, who: usize, path: &str) -> bool {
         self.0.sandboxes[who].root.join(path).exists()
     }

@@ -101,3 +101,17 @@ fn a_write_over_a_new_file_that_landed_in_a_crash_is_reported() {
         assert_eq!(case.noted(note::OVERWROTE), ["a.log"]);
     });
 }
+
+#[test]
+fn a_run_is_one_change_although_earlier_work_on_its_files_is_withdrawn() {
+    script(1, |case| {
+        case.append(0, "data.bin");
+        case.begin_run(0);
+
+        // The earlier version is gone before its upload, which is found out while the run's files are being read.
+        case.read(0, "data.bin");
+        let (rewritten, other) = (case.write_back(0, &[]), case.append(0, "b.md"));
+        case.end_run_slowly(0);
+        assert_eq!(case.change_of(rewritten), case.change_of(other));
+    });
+}

@@ -70,7 +70,8 @@ pub struct Demand {
 struct Run {
     /// The unit that gathers its work, if there is one yet.
     unit: Option<u64>,
-    is_command_running: bool,
+    /// The barrier that followed its command. None while that runs.
+    ended_by: Option<BarrierId>,
 }
 
 #[derive(Default)]
@@ -98,9 +99,9 @@ impl Barriers {
 
     /// It ends a pause.
     pub fn begin(&mut self, request: SyncRequest) -> BarrierId {
-        self.run.iter_mut().for_each(|run| run.is_command_running = false);
         self.demand(Urgency::Now, request.message.clone(), request.confirms_deletes);
         self.epoch += 1;
+        self.run.iter_mut().for_each(|run| _ = run.ended_by.get_or_insert(self.epoch));
         let barrier = Barrier { request, through: None, owed: BTreeSet::new(), moves_followed: 0, lands_through: None };
         self.waiting.insert(self.epoch, barrier);
         self.epoch
@@ -228,11 +229,11 @@ impl Barriers {
 
     /// Until the next barrier, nothing lands and no unit closes.
     pub fn pause(&mut self) {
-        self.run.get_or_insert(Run { unit: None, is_command_running: true }).is_command_running = true;
+        self.run.get_or_insert(Run { unit: None, ended_by: None }).ended_by = None;
     }
 
     pub fn is_paused(&self) -> bool {
-        self.run.as_ref().is_some_and(|run| run.is_command_running)
+        self.run.as_ref().is_some_and(|run| run.ended_by.is_none())
     }
 
     pub fn has_run(&self) -> bool {
@@ -247,9 +248,16 @@ impl Barriers {
         self.run.iter_mut().for_each(|run| run.unit = key.or(run.unit));
     }
 
-    /// Call it when no capture of the run is left. Its unit may be sent once the command has ended.
+    /// The files that belong in the run's unit, and that no capture has read yet.
+    pub fn owed_to_run(&self) -> impl Iterator<Item = &Source> {
+        self.run.iter().filter_map(|run| self.waiting.get(&run.ended_by?)).flat_map(|barrier| &barrier.owed)
+    }
+
+    /// Call it when no capture of the run is left. Its unit may be sent once the command has ended, and nothing is owed.
     pub fn close_run(&mut self) {
-        self.run.take_if(|run| !run.is_command_running && self.demand.is_none());
+        if !self.is_paused() && !self.has_demand() && self.owed_to_run().next().is_none() {
+            self.run = None;
+        }
     }
 
     pub fn deadline(&self) -> Option<u64> {

@@ -33,7 +33,8 @@ impl Engine {
             self.capture_what_is_due()?;
         }
         self.finish_captures()?;
-        if !self.captures.has_one_of_run() {
+        if self.barriers.has_run() && !self.captures.has_one_of_run() {
+            self.review_debts();
             self.barriers.close_run();
         }
         self.compare_suspects()
@@ -119,7 +120,8 @@ impl Engine {
     }
 
     /// Takes those of the files that it can, and has workers read them. Returns the key of its unit.
-    fn start_capture(&mut self, wanted: BTreeMap<Source, Urgency>, purpose: Purpose) -> Result<u64> {
+    fn start_capture(&mut self, wanted: BTreeMap<Source, Urgency>, mut purpose: Purpose) -> Result<u64> {
+        purpose.is_of_run |= self.barriers.owed_to_run().any(|source| wanted.contains_key(source));
         let (key, now) = (self.cx.state.next_number(), self.stepped_at);
         let (mut draft, mut missing) = (Draft::new(purpose, now), Vec::new());
         for (source, urgency) in wanted {
