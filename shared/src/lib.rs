@@ -21,4 +21,5 @@ pub mod rebase;
 pub mod settings;
 pub mod summary;
 pub mod text;
+pub mod threads;
 pub mod time;

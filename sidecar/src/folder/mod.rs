@@ -230,9 +230,7 @@ impl Folder {
 
     pub fn open_file(&self, place: Place) -> io::Result<File> {
         let (parent, name) = self.locate(place)?;
-        // NONBLOCK, because the file may just have become a pipe.
-        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        Ok(rustix::fs::openat(parent, &*name, flags, Mode::empty())?.into())
+        open_in(parent, &name)
     }
 
     pub fn open_regular(&self, place: Place) -> Option<File> {
@@ -308,6 +306,12 @@ fn ensure_folder(parent: &OwnedFd, name: &str, mode: u32) -> io::Result<OwnedFd>
         Ok(()) | Err(Errno::EXIST) => Ok(rustix::fs::openat(parent, name, FOLDER, Mode::empty())?),
         Err(error) => Err(error.into()),
     }
+}
+
+fn open_in(parent: impl AsFd, name: &str) -> io::Result<File> {
+    // NONBLOCK, because the file may just have become a pipe.
+    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    Ok(rustix::fs::openat(parent, name, flags, Mode::empty())?.into())
 }
 
 fn stat_in(parent: impl AsFd, name: impl rustix::path::Arg) -> io::Result<Stat> {

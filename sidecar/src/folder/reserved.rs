@@ -8,7 +8,7 @@ use rustix::io::Errno;
 use tempfile::NamedTempFile;
 use ws_shared::path::RESERVED_FOLDER;
 
-use super::{Folder, Parent, Slot, Staged, Stamp, Stat, linux, or_absent};
+use super::{Folder, Parent, Slot, Staged, Stamp, Stat, linux, open_in, or_absent};
 
 fn split(path: &str) -> (&str, &str) {
     path.rsplit_once('/').unwrap_or(("", path))
@@ -31,28 +31,32 @@ impl Folder {
         Ok(folder)
     }
 
-    /// Writes a file of `_workspace`, unless it is already so. One that does not open with `mark` is someone's own, and is set aside.
-    pub fn write_reserved(&self, name: &str, mark: &str, text: &str) -> io::Result<()> {
+    /// Writes files of `_workspace`, given by name and text, unless they are already so. One that does not open with
+    /// `mark` is someone's own, and is set aside.
+    pub fn write_reserved(&self, mark: &str, files: &[(&str, String)]) -> io::Result<()> {
         const DRAFT: Slot = 0;
         let parent = self.reserved_folder()?;
-        if let Ok(file) = self.open_reserved(&format!("{RESERVED_FOLDER}/{name}")) {
-            let mut old = Vec::new();
-            file.take(text.len() as u64 + 1).read_to_end(&mut old)?;
-            if old == text.as_bytes() {
-                return Ok(());
-            } else if !old.is_empty() && !old.starts_with(mark.as_bytes()) {
-                linux::rename_new(&parent, name, &parent, &format!("{name}.set-aside-{}", ws_shared::time::now()))?;
+        for (name, text) in files {
+            let text = format!("{mark}{text}");
+            if let Ok(file) = open_in(&parent, name) {
+                let mut old = Vec::with_capacity(text.len() + 1);
+                file.take(text.len() as u64 + 1).read_to_end(&mut old)?;
+                if old == text.as_bytes() {
+                    continue;
+                } else if !old.is_empty() && !old.starts_with(mark.as_bytes()) {
+                    linux::rename_new(&parent, name, &parent, &format!("{name}.set-aside-{}", ws_shared::time::now()))?;
+                }
             }
+            self.clear_slot(DRAFT);
+            self.stage_file(DRAFT, Staged::Copy(&mut text.as_bytes()), false, None)?;
+            rustix::fs::renameat(&self.swap, DRAFT.to_string(), &parent, *name)?;
         }
-        self.clear_slot(DRAFT);
-        self.stage_file(DRAFT, Staged::Copy(&mut text.as_bytes()), false, None)?;
-        Ok(rustix::fs::renameat(&self.swap, DRAFT.to_string(), &parent, name)?)
+        Ok(())
     }
 
     pub fn open_reserved(&self, path: &str) -> io::Result<File> {
-        let ((folder, name), flags) =
-            (split(path), OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC);
-        Ok(rustix::fs::openat(self.walk(folder, false)?, name, flags, Mode::empty())?.into())
+        let (folder, name) = split(path);
+        open_in(self.walk(folder, false)?, name)
     }
 
     pub fn reserved_stamp(&self, path: &str) -> Option<Stamp> {

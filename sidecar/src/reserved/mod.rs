@@ -27,13 +27,8 @@ pub fn write<'a>(
     let guide = include_str!("guide.md")
         .replace("{saving}", if status.read_only { READ_ONLY } else { WRITABLE })
         .replace("{project}", &status.project);
-    folder.write_reserved("README.md", MARK, &format!("{MARK}{guide}"))?;
-    folder.write_reserved(
-        "changes.md",
-        MARK,
-        &format!("{MARK}{}", news.cloned().unwrap_or_else(changes::News::unknown)),
-    )?;
-    folder.write_reserved("notices.md", MARK, &format!("{MARK}{}", render(status, notices)))
+    let news = news.cloned().unwrap_or_else(changes::News::unknown);
+    folder.write_reserved(MARK, &[("README.md", guide), ("changes.md", news), ("notices.md", render(status, notices))])
 }
 
 /// A name stays text, whatever it holds.

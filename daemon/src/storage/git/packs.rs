@@ -65,7 +65,8 @@ impl Repository {
     /// The caller flushes the folder.
     fn take_pack(&self, pack: &Path, index: &Path) -> io::Result<()> {
         let name = self.pack_folder().join(format!("pack-{}", ws_shared::random::hex::<20>()?));
-        [pack, index].into_iter().try_for_each(durable::sync)?;
+        let (pack_synced, index_synced) = ws_shared::threads::both(|| durable::sync(pack), || durable::sync(index));
+        pack_synced.and(index_synced)?;
         fs::rename(pack, name.with_extension("pack"))?;
         fs::rename(index, name.with_extension("idx"))
     }

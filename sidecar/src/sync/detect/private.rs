@@ -73,7 +73,10 @@ impl Detector {
     pub fn keep_private(&mut self, cx: &Context, ruled: &BTreeSet<String>) -> bool {
         let count = self.private.all.len();
         ruled.iter().for_each(|folder| self.rules.forget(folder));
-        let is_top = |folder: &&String| !ruled.iter().any(|other| other != *folder && is_within(folder, other));
+        let is_top = |folder: &&String| {
+            let mut above = folder.match_indices('/').map(|(slash, _)| &folder[..slash]).chain([""]);
+            folder.is_empty() || !above.any(|other| ruled.contains(other))
+        };
         let mut folders: Vec<_> = ruled.iter().filter(is_top).map(|folder| WsPath::new(folder).ok()).collect();
         while let Some(folder) = folders.pop() {
             let list =

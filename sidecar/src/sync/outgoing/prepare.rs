@@ -17,6 +17,7 @@ use ws_shared::proto::{
 };
 use ws_shared::rebase::{Content, Contents, Onto, Outcome, rebase};
 use ws_shared::settings::Settings;
+use ws_shared::threads::both;
 use ws_shared::{contract, moves, summary, text};
 
 use crate::state::{Form, Source, Unit};
@@ -72,7 +73,14 @@ pub enum Prepared {
 }
 
 impl Preparation {
-    pub fn run(mut self, disk: &Disk) -> Result<(Attempt, Prepared)> {
+    pub fn run(self, disk: &Disk) -> Result<(Attempt, Prepared)> {
+        // Only its id keeps a unit from being applied twice, so the id must outlive a power cut.
+        let (prepared, flushed) = both(|| self.rebase_and_pack(disk), || disk.log.flush());
+        flushed?;
+        prepared
+    }
+
+    fn rebase_and_pack(mut self, disk: &Disk) -> Result<(Attempt, Prepared)> {
         let ranges = ranges_of(self.unit.edits.iter().map(|edit| edit.number));
         self.unit.edits.truncate(ranges.iter().map(|range| (range.end - range.start) as usize).sum());
         let (edits, tree, settings) = (&self.unit.edits, self.head.tree_id()?, &*self.settings);
@@ -178,8 +186,6 @@ impl Preparation {
         }
         let mut pack = pack.finish()?.into_inner().map_err(io::IntoInnerError::into_error)?;
         pack.rewind()?;
-        // Only its id keeps a unit from being applied twice, so the id must outlive a power cut.
-        disk.log.flush()?;
         let header = SubmitHeader {
             base: Some(self.head.position(&self.project_id)),
             commit: ObjectId::of(Kind::Commit, &commit)?.to_string(),
