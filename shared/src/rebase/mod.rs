@@ -42,6 +42,11 @@ pub trait Contents {
     fn open(&mut self, pointer: Pointer) -> io::Result<Content>;
     /// Keeps new content until it is uploaded.
     fn store(&mut self, content: &mut dyn Read) -> io::Result<Pointer>;
+
+    /// Whether a new file was a pointer in its writer's folder, where text may have been appended to it.
+    fn was_pointer(&self, _: Version) -> bool {
+        false
+    }
 }
 
 /// For edits that are applied whole, or not at all, where content is large.
@@ -142,6 +147,8 @@ impl Rebase<'_> {
             self.notes.extend(stale::deletion_note(edit));
             return Ok(self.put(path, None));
         };
+        let is_new_pointer = edit.from.is_none() && self.contents.was_pointer(ours);
+        let ours = if is_new_pointer { self.new_file(edit, ours)? } else { ours };
         let (merged, notes) = match self.append_to_pointer(edit, head)? {
             Some(appended) => (Some(appended), Vec::new()),
             None => {

@@ -91,6 +91,17 @@ impl Rebase<'_> {
         Ok(Version { mode: Mode::File, id: self.draft.objects.new.write(Kind::Blob, blob)? })
     }
 
+    /// A new file may be a pointer that was moved or copied there, and then appended to. It stands for that content and
+    /// the appended text, whatever the head has under its name.
+    pub(super) fn new_file(&mut self, edit: &Edit, ours: Version) -> Step<Version> {
+        let written = self.draft.objects.read(Kind::Blob, ours.id)?;
+        let Some((pointer, _)) = Pointer::parse_start(&written).filter(|_| Pointer::parse(&written).is_none()) else {
+            return Ok(ours);
+        };
+        let from = Some(Version { id: self.draft.objects.new.write(Kind::Blob, pointer.encode())?, ..ours });
+        Ok(self.append_to_pointer(&Edit { from, ..edit.clone() }, None)?.unwrap_or(ours))
+    }
+
     /// If the edit appended to a pointer, appends the same to the head's real content, of any size.
     pub(super) fn append_to_pointer(&mut self, edit: &Edit, head: Option<Version>) -> Step<Option<Version>> {
         let (path, objects) = (&edit.path, &self.draft.objects);

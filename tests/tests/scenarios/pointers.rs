@@ -72,6 +72,27 @@ fn text_appended_to_a_pointer_goes_to_the_real_content() {
 }
 
 #[test]
+fn a_pointer_that_is_moved_and_appended_to_keeps_its_content_when_another_takes_the_name() {
+    let (world, rows) = (World::start(), numbered_lines("row", 200_000));
+    let (ana, ben) = world.pair(&[("a.csv", rows.as_bytes()), ("b.csv", rows.as_bytes())]);
+
+    let relay = Relay::to(world.address);
+    ben.terminate();
+    let ben = ben.with("WS_SERVER", &relay.url);
+    relay.set_down(true);
+    ben.start(&[]);
+    ana.save("both.csv", "ana's\n");
+    ben.shell("mv a.csv both.csv; mv b.csv free.csv; echo more | tee -a both.csv free.csv");
+    relay.set_down(false);
+    ben.sync();
+    ana.sync();
+    ana.ctl(&["hydrate", "."]).ok();
+    let copy = ana.status()["conflicts"][0]["copy"].as_str().unwrap().to_owned();
+    assert_eq!(ana.read("both.csv"), "ana's\n");
+    assert!([ana.read(&copy), ana.read("free.csv")].iter().all(|text| *text == rows.clone() + "more\n"));
+}
+
+#[test]
 fn a_mangled_or_dangling_pointer_is_held_and_the_stored_content_stays() {
     let (world, rows) = (World::start(), numbered_lines("row", 200_000));
     let (ana, ben) = world.pair(&[("a.csv", rows.as_bytes()), ("a.bin", b"\0")]);

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use ws_shared::git::{Kind, Objects, Version};
-use ws_shared::lfs::pointer::Pointer;
+
 use ws_shared::path::{WsPath, is_within};
 use ws_shared::proto::Violation;
 use ws_shared::rebase::Edit;
@@ -12,7 +12,7 @@ use crate::folder::Slot;
 use crate::folder::ignore::{AddedExceptions, holds_rules};
 use crate::folder::sample::Urgency;
 use crate::state::{Deletions, Entry, Form, QueuedEdit, Source};
-use crate::sync::context::Context;
+
 use crate::sync::decide::capture::{Facts, Meaning, meaning};
 use crate::sync::decide::deletions;
 use crate::sync::detect::volumes;
@@ -53,7 +53,7 @@ impl Engine {
         if !purpose.confirms_deletes {
             self.guard_volumes(&mut found, &changed_volumes);
         }
-        self.guard_deletions(&mut found, purpose.confirms_deletes)?;
+        self.guard_deletions(&mut found, purpose.confirms_deletes);
         let rule_edits: Vec<_> = found
             .iter()
             .filter(|(path, ..)| holds_rules(path.name()))
@@ -155,7 +155,7 @@ impl Engine {
             is_queue_empty: self.queue.is_empty(),
             is_ignored: rule.is_some(),
         }) {
-            Meaning::Edit => return self.edit_of(path, entry).map(Some),
+            Meaning::Edit => return Ok(Some(self.edit_of(path, entry))),
             Meaning::NoEdit if entry != known => self.cx.set_entry(&path, entry),
             Meaning::NoEdit | Meaning::Ignored => {}
             Meaning::IgnoredInTheWay => {
@@ -174,9 +174,9 @@ impl Engine {
         Ok(None)
     }
 
-    fn edit_of(&self, path: WsPath, entry: Option<Entry>) -> Result<Captured> {
+    fn edit_of(&self, path: WsPath, entry: Option<Entry>) -> Captured {
         let (cx, known) = (&self.cx, self.cx.entry(&path));
-        let from = known.map_or_else(|| pointer_under(cx, entry), |known| Ok(Some(known.version)))?;
+        let from = known.map(|known| known.version);
         // A deletion is of what the user sees here, never of what the file became elsewhere.
         let target = self.queue.diverted().get(&path).filter(|_| known.is_some() && entry.is_some()).unwrap_or(&path);
         let landed = self.arrivals.landed(&path, cx.folder().is_unread(&path), cx.now());
@@ -187,7 +187,7 @@ impl Engine {
             from_form: known.or(entry).map_or(Form::Content, |entry| entry.form),
             to_form: entry.map_or(Form::Content, |entry| entry.form),
         };
-        Ok((path, edit, entry))
+        (path, edit, entry)
     }
 
     /// Holds what only seems deleted or edited, because the volume at one of these points has changed.
@@ -206,12 +206,12 @@ impl Engine {
     }
 
     /// Holds the deletions among `found` if they are too many. Those held before are judged again with them.
-    fn guard_deletions(&mut self, found: &mut Vec<Captured>, is_confirmed: bool) -> Result<()> {
+    fn guard_deletions(&mut self, found: &mut Vec<Captured>, is_confirmed: bool) {
         if self.cx.state.meta.deletions.are_held {
             for path in self.detector.holds().paths_by_rule(|rule| rule == deletions::RULE) {
                 if !self.landing.is_discarding(&path) && self.cx.entry(&path).is_some() {
                     self.detector.forget(path.as_str());
-                    found.push(self.edit_of(path, None)?);
+                    found.push(self.edit_of(path, None));
                 }
             }
             found.sort_by(|left, right| left.0.cmp(&right.0));
@@ -226,17 +226,5 @@ impl Engine {
                 self.detector.hold(&path, deletions::violation(), None);
             }
         }
-        Ok(())
     }
-}
-
-/// A pointer that was copied or moved, and then appended to, starts from that pointer.
-fn pointer_under(cx: &Context, entry: Option<Entry>) -> Result<Option<Version>> {
-    let Some(Entry { version, form: Form::Pointer, .. }) = entry else { return Ok(None) };
-    let blob = cx.state.objects.read(Kind::Blob, version.id)?;
-    let appended_to = Pointer::parse_start(&blob).filter(|_| Pointer::parse(&blob).is_none());
-    let store = |(pointer, _): (Pointer, _)| {
-        Ok(Version { id: cx.state.objects.write(Kind::Blob, &pointer.encode())?, ..version })
-    };
-    appended_to.map(store).transpose()
 }

@@ -10,7 +10,7 @@ use tempfile::SpooledTempFile;
 use ws_shared::git::commit::NewCommit;
 use ws_shared::git::diff::Diff;
 use ws_shared::git::pack::PackWriter;
-use ws_shared::git::{self, Kind, Memory, ObjectId, Objects, Overlay};
+use ws_shared::git::{self, Kind, Memory, ObjectId, Objects, Overlay, Version};
 use ws_shared::lfs::pointer::Pointer;
 use ws_shared::proto::{
     Actor, EditRange, Head, MAX_EDIT_RANGES, MAX_MESSAGE_BYTES, MAX_NOTES, Note, SubmitHeader, Violation, note,
@@ -91,7 +91,10 @@ impl Preparation {
         {
             sources.extend(disk.objects.pointer(to)?.map(|pointer| (pointer, edit.source.clone())));
         }
-        let mut stock = Stock { disk, gone: &self.transfers.gone, sources, wanted: Vec::new(), made: HashSet::new() };
+        let pointers = edits.iter().filter(|edit| edit.to_form == Form::Pointer).filter_map(|edit| edit.edit.to);
+        let pointers = pointers.map(|version| version.id).collect();
+        let mut stock =
+            Stock { disk, gone: &self.transfers.gone, sources, pointers, wanted: Vec::new(), made: HashSet::new() };
         let onto = Onto { objects: &disk.objects, settings, tree, change: self.head.change, user: &self.actor.user };
         let rebased = rebase(&onto, &mut stock, &edits.iter().map(|queued| queued.edit.clone()).collect::<Vec<_>>())?;
 
@@ -223,6 +226,8 @@ struct Stock<'a> {
     disk: &'a Disk,
     gone: &'a HashSet<Pointer>,
     sources: HashMap<Pointer, Source>,
+    /// The blobs of the files that were captured as pointers.
+    pointers: HashSet<ObjectId>,
     wanted: Vec<Pointer>,
     /// What merges made.
     made: HashSet<Pointer>,
@@ -246,5 +251,9 @@ impl Contents for Stock<'_> {
 
     fn store(&mut self, content: &mut dyn io::Read) -> io::Result<Pointer> {
         self.disk.cache.store(content).inspect(|pointer| self.made.extend([*pointer]))
+    }
+
+    fn was_pointer(&self, version: Version) -> bool {
+        self.pointers.contains(&version.id)
     }
 }
