@@ -115,6 +115,9 @@ sandbox:
   # At shutdown the agent has stopSeconds to end, and then the sidecar saveSeconds to reach the server.
   stopSeconds: 30
   saveSeconds: 60
+  # Whether the agent's programs get a large file's content when they open it. This sets the agent's LD_PRELOAD: if its
+  # image sets one too, repeat that in agent.env.
+  onOpen: true
   restartPolicy: Never
   runtimeClassName: ""
   annotations: {}

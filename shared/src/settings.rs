@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use bytesize::{GB, GIB, MIB, TIB};
+use bytesize::{GB, GIB, KIB, MIB, TIB};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use crate::content::{is_binary, is_document};
@@ -12,6 +12,11 @@ use crate::proto::Project;
 
 pub const PROJECT: &str = "project";
 pub const KNOWLEDGE: &str = "knowledge";
+
+const HYDRATE_UNDER: &str = "hydrate-under";
+const DEFAULT: &str = "default";
+/// What a new project stores unless it is told otherwise. Older projects, which lack it, keep their behaviour.
+pub const STARTS_WITH: [(&str, &str); 1] = [(HYDRATE_UNDER, DEFAULT)];
 
 /// Inline files are held in memory whole, on both sides.
 pub const MAX_INLINE_SIZE: u64 = 64 * MIB;
@@ -27,6 +32,8 @@ pub struct Settings {
     pub stored_total: u64,
     pub hydrate: Vec<String>,
     pub hydrate_under: u64,
+    /// Nobody chose `hydrate_under`, so each folder spends only its budget on it.
+    pub is_hydrate_under_default: bool,
     pub compact_after: u64,
     pub compact_keep: u64,
 }
@@ -43,6 +50,7 @@ impl Default for Settings {
             stored_total: TIB,
             hydrate: Vec::new(),
             hydrate_under: 0,
+            is_hydrate_under_default: false,
             compact_after: 20_000,
             compact_keep: 10_000,
         }
@@ -89,8 +97,12 @@ impl Settings {
                 Globs::new(&globs).map_err(|problem| wrong(problem.message))?;
                 self.hydrate = globs;
             }
-            "hydrate-under" if matches!(value, "" | "none") => self.hydrate_under = 0,
-            "hydrate-under" => self.hydrate_under = size()?,
+            HYDRATE_UNDER if value == DEFAULT => {
+                (self.hydrate_under, self.is_hydrate_under_default) = (256 * KIB, true)
+            }
+            HYDRATE_UNDER => {
+                (self.hydrate_under, self.is_hydrate_under_default) = (parse_size_or_none(value).map_err(wrong)?, false)
+            }
             "compact-after" => self.compact_after = number()?,
             "compact-keep" => self.compact_keep = number()?,
             _ => {
@@ -112,7 +124,7 @@ impl Settings {
             ("lfs-total", exact_size(self.lfs_total)),
             ("stored-total", exact_size(self.stored_total)),
             ("hydrate", or_none(self.hydrate.join(","))),
-            ("hydrate-under", or_none(exact_size(self.hydrate_under))),
+            (HYDRATE_UNDER, or_none(exact_size(self.hydrate_under))),
             ("compact-after", self.compact_after.to_string()),
             ("compact-keep", self.compact_keep.to_string()),
         ])
@@ -126,6 +138,11 @@ impl Settings {
 
 pub fn parse_size(text: &str) -> Result<u64, String> {
     text.parse::<bytesize::ByteSize>().map(|size| size.0).map_err(|_| "give a size such as 500KB or 1MiB".to_owned())
+}
+
+/// None is 0.
+pub fn parse_size_or_none(text: &str) -> Result<u64, String> {
+    if matches!(text, "" | "none") { Ok(0) } else { parse_size(text) }
 }
 
 /// In the largest unit that divides it.

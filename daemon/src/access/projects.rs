@@ -4,7 +4,7 @@ use anyhow::Result;
 use futures_util::future::try_join_all;
 use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::{Change, Project, ProjectState, Token, role};
-use ws_shared::settings::{KNOWLEDGE, PROJECT, Settings};
+use ws_shared::settings::{KNOWLEDGE, PROJECT, STARTS_WITH, Settings};
 use ws_shared::{random, time};
 
 use super::Control;
@@ -32,6 +32,11 @@ impl Control {
             kind: kind.into(),
             cell: self.placement.choose(&wanted.cell)?,
             created: time::now(),
+            settings: STARTS_WITH
+                .into_iter()
+                .map(|(key, value)| (key.into(), value.into()))
+                .chain(wanted.settings)
+                .collect(),
             ..wanted
         };
         if !self.records.add_project(&project, &Default::default()).await? {

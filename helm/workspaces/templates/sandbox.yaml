@@ -7,8 +7,27 @@ dev.gvisor.spec.mount.workspace.options: rw,rprivate
 {{- end -}}
 {{- end -}}
 
+{{/* The library comes after any that the agent preloads. A repeated name would make Kubernetes warn. */}}
+{{- define "workspaces.agentEnvironment" -}}
+{{- $sandbox := first . -}}
+{{- $variables := list -}}
+{{- $libraries := list -}}
+{{- range $sandbox.agent.env -}}
+{{- if and $sandbox.onOpen (eq .name "LD_PRELOAD") -}}
+{{- $libraries = append $libraries (required "give LD_PRELOAD in sandbox.agent.env a value, or set sandbox.onOpen=false" .value) -}}
+{{- else -}}
+{{- $variables = append $variables . -}}
+{{- end -}}
+{{- end -}}
+{{- if $sandbox.onOpen -}}
+{{- $variables = append $variables (dict "name" "LD_PRELOAD" "value" (append $libraries (last .) | join ":")) -}}
+{{- end -}}
+{{- toJson $variables -}}
+{{- end -}}
+
 {{- define "workspaces.sandbox" -}}
 {{- $sandbox := .Values.sandbox -}}
+{{- $library := "/workspace/.ws-on-open.so" -}}
 serviceAccountName: {{ include "workspaces.name" . }}-sandbox
 {{ include "workspaces.pod" (dict "root" . "own" $sandbox) }}
 {{- with $sandbox.runtimeClassName }}
@@ -43,6 +62,11 @@ initContainers:
       # gVisor passes no file events between containers without mount hints, which only an emptyDir can have here.
       - {name: WS_WITHOUT, value: events}
       {{- end }}
+      {{- if $sandbox.onOpen }}
+      - {name: WS_ON_OPEN_LIBRARY, value: {{ $library }}}
+      {{- else }}
+      - {name: WS_ON_OPEN, value: "off"}
+      {{- end }}
       {{- range $sandbox.sidecar.env }}
       - {{ toJson . }}
       {{- end }}
@@ -63,7 +87,7 @@ containers:
     image: {{ quote $sandbox.agent.image }}
     command: {{ toJson $sandbox.agent.command }}
     args: {{ toJson $sandbox.agent.args }}
-    env: {{ toJson $sandbox.agent.env }}
+    env: {{ include "workspaces.agentEnvironment" (list $sandbox $library) }}
     workingDir: /workspace/{{ first $sandbox.projects }}
     securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
     resources: {{ toJson $sandbox.agent.resources }}

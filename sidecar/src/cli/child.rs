@@ -9,6 +9,7 @@ use rustix::process::{Pid, Signal, getpgrp, kill_process};
 use tokio::signal::unix::{SignalKind, signal};
 use ws_shared::problem::Problem;
 
+use super::preload::Variables;
 use super::{output, system_problem};
 use crate::remote::credentials::SECRET_VARIABLES;
 
@@ -30,10 +31,10 @@ impl Signals {
 }
 
 /// Returns its exit code, as a shell would.
-pub async fn run(command: &[OsString], signals: &mut Signals) -> Result<u8, Problem> {
+pub async fn run(command: &[OsString], variables: Variables, signals: &mut Signals) -> Result<u8, Problem> {
     let Some((program, arguments)) = command.split_first() else { return Ok(0) };
     let mut builder = tokio::process::Command::new(program);
-    SECRET_VARIABLES.iter().fold(builder.args(arguments), |builder, name| builder.env_remove(name));
+    SECRET_VARIABLES.iter().fold(builder.args(arguments).envs(variables), |builder, name| builder.env_remove(name));
     let mut child = match builder.spawn() {
         Ok(child) => child,
         Err(error) => {

@@ -12,6 +12,7 @@ use ws_shared::time::millis;
 use super::child::{self, ALL_SIGNALS, Signals};
 use super::connection::{Connection, resolve};
 use super::output::{self, Bar, Output};
+use super::preload::OnOpen;
 use super::{NOT_SAVED, Outcome, block_on, render};
 use crate::runner::protocol::Command;
 use crate::sync::SyncRequest;
@@ -63,10 +64,11 @@ impl Context {
         }
     }
 
-    pub fn run(&self, message: Option<String>, timeout: Duration, command: &[OsString]) -> Outcome {
+    pub fn run(&self, message: Option<String>, timeout: Duration, on_open: &OnOpen, command: &[OsString]) -> Outcome {
         let mut sidecar = self.connect(None)?;
+        let variables = on_open.for_command(&sidecar.root);
         sidecar.ask::<()>(Command::Run { message: message.clone() }, None)?;
-        let code = block_on(async { child::run(command, &mut Signals::catch(&ALL_SIGNALS)?).await })?;
+        let code = block_on(async { child::run(command, variables, &mut Signals::catch(&ALL_SIGNALS)?).await })?;
         // Standard output is the command's.
         let saved = save(&mut sidecar, SyncRequest { message, ..SyncRequest::default() }, timeout)
             .map_or_else(|code| code, |report| self.conclude(&report, self.output.is_json.then(|| saved(&report))));

@@ -12,6 +12,7 @@ mod inspect;
 mod login;
 mod mcp;
 mod output;
+mod preload;
 mod project;
 mod render;
 pub mod sidecar;

@@ -12,17 +12,17 @@ use futures_util::future::{join_all, try_join_all};
 use ws_shared::path::STATE_FOLDER;
 use ws_shared::problem::Problem;
 use ws_shared::proto::MAX_LABEL_BYTES;
-use ws_shared::settings::{Globs, parse_size};
+use ws_shared::settings::{Globs, parse_size, parse_size_or_none};
 use ws_shared::{random, text};
 
 use super::child::{self, ALL_SIGNALS, STOP_SIGNALS, Signals};
 use super::connection::{Connection, resolve};
-use super::{NOT_SAVED, Outcome, background, finish, health, output, render, system_problem};
+use super::{NOT_SAVED, Outcome, background, finish, health, output, preload, render, system_problem};
 use crate::folder::{Abilities, STATE_FILE};
 use crate::remote::credentials::Credentials;
 use crate::remote::{Server, Session};
 use crate::runner::protocol::Command;
-use crate::runner::{self, Attachment, Config, Message};
+use crate::runner::{self, Attachment, Config, Message, OnOpen};
 use crate::sync::Options;
 use crate::sync::status::PathStatus;
 
@@ -38,6 +38,14 @@ struct Cli {
     folders: Vec<(String, PathBuf)>,
     #[command(flatten)]
     hydration: Hydration,
+    /// Disk space for the small files that a project fetches by default, smallest first; 0 or none fetches none
+    #[arg(long, env = "WS_HYDRATE_BUDGET", value_name = "SIZE", default_value = "32MiB", value_parser = parse_size_or_none)]
+    hydrate_budget: u64,
+    #[command(flatten)]
+    on_open: preload::OnOpen,
+    /// Write the library that hydrates on open here, for the LD_PRELOAD of a program in another container
+    #[arg(long, env = "WS_ON_OPEN_LIBRARY", value_name = "FILE")]
+    on_open_library: Option<PathBuf>,
     /// The server's URL [default: WS_SERVER, else that of `wsctl login`, else http://127.0.0.1:7420]
     #[arg(long, value_name = "URL")]
     server: Option<String>,
@@ -78,8 +86,8 @@ pub struct Hydration {
     /// Fetch large files that match, now and when they arrive, such as '*.csv' or 'data/**'
     #[arg(long, value_name = "GLOB", value_parser = parse_glob)]
     pub hydrate: Vec<String>,
-    /// Fetch large files that are smaller than this, such as 10MiB
-    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    /// Fetch large files that are smaller than this, such as 10MiB; 0 or none also turns a project's default off
+    #[arg(long, value_name = "SIZE", value_parser = parse_size_or_none)]
     pub hydrate_under: Option<u64>,
 }
 
@@ -109,6 +117,7 @@ fn parse_glob(glob: &str) -> Result<String, Problem> {
 }
 
 pub fn main() -> ExitCode {
+    preload::see_the_disk();
     let cli = Cli::parse();
     if cli.background {
         rustix::process::setsid().ok();
@@ -143,7 +152,10 @@ async fn run(cli: Cli) -> Outcome {
         None if cli.command.is_empty() => {
             tokio::select! { reports = &mut all_ended => (0, Some(reports)), _ = signals.next() => (0, None) }
         }
-        None => (child::run(&cli.command, &mut signals).await?, None),
+        None => {
+            let root = cli.folders.first().and_then(|(_, root)| root.canonicalize().ok()).unwrap_or_default();
+            (child::run(&cli.command, cli.on_open.for_command(&root), &mut signals).await?, None)
+        }
     };
     inboxes.iter().for_each(|inbox| drop(inbox.send(Message::Stop)));
     // Supervisors repeat SIGTERM, and mean the same by it. A second Ctrl-C means now.
@@ -203,6 +215,17 @@ async fn attach_all(cli: &Cli, pulses: health::Pulses, attachments: &mut Vec<Att
     for (project, _) in cli.folders.iter().filter(|(_, root)| !root.join(STATE_FOLDER).join(STATE_FILE).exists()) {
         Session::new(server.clone(), project, drop).ticket().await?;
     }
+    if let Some(file) = &cli.on_open_library {
+        let hint =
+            "give WS_ON_OPEN_LIBRARY a file on a volume that both containers have, with no space or colon in its path";
+        preload::write_library(file)
+            .map_err(|error| Problem::failed(format!("cannot write {}: {error}", file.display()), hint))?;
+    }
+    let on_open = match cli.on_open.is_on() {
+        false => OnOpen::Off,
+        true if cli.command.is_empty() && cli.on_open_library.is_none() => OnOpen::Offered,
+        true => OnOpen::Given,
+    };
     for ((project, root), (_, pulse)) in cli.folders.iter().zip(pulses) {
         let options = Options {
             project: project.clone(),
@@ -211,6 +234,7 @@ async fn attach_all(cli: &Cli, pulses: health::Pulses, attachments: &mut Vec<Att
             checkpoint: cli.checkpoint.max(Duration::from_millis(100)),
             hydrate: Globs::new(&cli.hydration.hydrate)?,
             hydrate_under: cli.hydration.hydrate_under.unwrap_or(0),
+            hydrate_budget: if cli.hydration.hydrate_under == Some(0) { 0 } else { cli.hydrate_budget },
             abilities: Abilities {
                 exchange: has(Ability::Exchange),
                 leases: has(Ability::Leases),
@@ -225,6 +249,7 @@ async fn attach_all(cli: &Cli, pulses: health::Pulses, attachments: &mut Vec<Att
             patience: cli.exit_patience,
             text_budget: cli.text_budget,
             pulse,
+            on_open,
             at_point: |_| {},
         })?);
     }

@@ -12,6 +12,7 @@ use ws_shared::proto::MAX_MESSAGE_BYTES;
 use super::connection::resolve;
 use super::folder::Context;
 use super::output::Output;
+use super::preload::{self, OnOpen};
 use super::project::{self, ProjectCommand};
 use super::sidecar::Hydration;
 use super::source::Scope;
@@ -108,9 +109,13 @@ enum Command {
     Run {
         #[command(flatten)]
         saving: Saving,
+        #[command(flatten)]
+        on_open: OnOpen,
         #[arg(required = true, trailing_var_arg = true)]
         command: Vec<OsString>,
     },
+    /// Make large files open like any other in this shell, as in: eval "$(wsctl env)"
+    Env(OnOpen),
     /// Replace pointers with their real content
     Hydrate(Paths),
     /// Replace saved large files with pointers, to free space
@@ -173,6 +178,7 @@ pub fn parse_message(message: &str) -> Result<String, &'static str> {
 }
 
 pub fn main() -> ExitCode {
+    preload::see_the_disk();
     finish(run(Cli::parse()))
 }
 
@@ -212,7 +218,10 @@ fn run(Cli { folder, json, server, command }: Cli) -> Outcome {
             saving.timeout,
             text,
         ),
-        Command::Run { saving, command } => context.run(saving.message, saving.timeout, &command),
+        Command::Run { saving, on_open, command } => context.run(saving.message, saving.timeout, &on_open, &command),
+        Command::Env(on_open) => {
+            on_open.print(output, context.connect(None).ok().map(|sidecar| sidecar.root).as_deref())
+        }
         Command::Hydrate(Paths { paths }) => {
             context.change_files(&paths, ["Hydrating", "Hydrated"], |patterns| Ask::Hydrate { patterns })
         }

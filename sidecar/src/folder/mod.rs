@@ -5,6 +5,7 @@ pub mod database;
 pub mod ignore;
 pub mod ignored_writes;
 mod linux;
+mod marker;
 mod reserved;
 pub mod sample;
 mod sharing;

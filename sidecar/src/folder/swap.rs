@@ -7,7 +7,7 @@ use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::io::Errno;
@@ -54,6 +54,14 @@ impl Folder {
         let now = SystemTime::now();
         file.set_times(FileTimes::new().set_accessed(now).set_modified(now))?;
         self.sharing.apply(&file, runs, replaced)?;
+        Stat::of(&file)
+    }
+
+    /// Gives a staged file the time of the pointer that it replaces, so that neither `make` nor `rsync` sees an edit.
+    pub fn backdate(&self, slot: Slot, pointer: &Stat) -> io::Result<Stat> {
+        let time = SystemTime::UNIX_EPOCH + Duration::from_nanos(pointer.modified.max(0).unsigned_abs());
+        let file = self.open_file(Place::Slot(slot))?;
+        file.set_times(FileTimes::new().set_accessed(time).set_modified(time))?;
         Stat::of(&file)
     }
 

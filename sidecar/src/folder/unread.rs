@@ -6,11 +6,12 @@ use std::path::Path;
 use ws_shared::path::WsPath;
 
 use super::linux::{FirstUse, FirstUses};
+use super::marker::Marker;
 
 #[derive(Clone, Copy)]
 enum Watch {
     On(i32),
-    /// While so many of the sidecar's own threads read the file.
+    /// While so many read the file whose reading does not count: the sidecar's own threads, and searches.
     Suspended(usize),
     /// The file was written, so reading it back shows nothing of what landed.
     Over,
@@ -21,19 +22,43 @@ pub struct Unread {
     uses: Option<FirstUses>,
     files: HashMap<WsPath, Watch>,
     paths: HashMap<i32, WsPath>,
+    /// It follows the keys of `files`.
+    marker: Option<Marker>,
 }
 
 impl Unread {
     pub fn new(has_events: bool) -> Self {
-        Self { uses: has_events.then(|| FirstUses::new().ok()).flatten(), files: HashMap::new(), paths: HashMap::new() }
+        let uses = has_events.then(|| FirstUses::new().ok()).flatten();
+        Self { uses, files: HashMap::new(), paths: HashMap::new(), marker: None }
+    }
+
+    pub fn publish(&mut self, mut marker: Marker) {
+        self.files.keys().for_each(|path| marker.note(path, true));
+        self.marker = Some(marker);
+    }
+
+    /// Ends the watch that the path had.
+    fn set(&mut self, path: &WsPath, watch: Option<Watch>) {
+        let old = match watch {
+            Some(watch) => self.files.insert(path.clone(), watch),
+            None => self.files.remove(path),
+        };
+        if let Some(marker) = self.marker.as_mut().filter(|_| old.is_some() != watch.is_some()) {
+            marker.note(path, watch.is_some());
+        }
+        if let (Some(Watch::On(old)), Some(uses)) = (old, &self.uses)
+            && self.paths.remove(&old).is_some()
+        {
+            uses.unwatch(old);
+            self.catch_up();
+        }
     }
 
     pub fn watch(&mut self, path: &WsPath, file: &Path) {
-        self.forget(path);
-        if let Some(Ok(watch)) = self.uses.as_ref().map(|uses| uses.watch(file)) {
-            self.files.insert(path.clone(), Watch::On(watch));
-            self.paths.insert(watch, path.clone());
-        }
+        self.set(path, Some(Watch::Over));
+        let watch = self.uses.as_ref().and_then(|uses| uses.watch(file).ok());
+        self.set(path, watch.map(Watch::On));
+        self.paths.extend(watch.map(|watch| (watch, path.clone())));
     }
 
     pub fn contains(&mut self, path: &WsPath) -> bool {
@@ -51,8 +76,7 @@ impl Unread {
             Some(Watch::Suspended(readers)) => readers + 1,
             Some(Watch::Over) | None => return false,
         };
-        self.forget(path);
-        self.files.insert(path.clone(), Watch::Suspended(readers));
+        self.set(path, Some(Watch::Suspended(readers)));
         true
     }
 
@@ -66,22 +90,20 @@ impl Unread {
     }
 
     pub fn forget(&mut self, path: &WsPath) {
-        if let (Some(Watch::On(watch)), Some(uses)) = (self.files.remove(path), &self.uses) {
-            self.paths.remove(&watch);
-            uses.unwatch(watch);
-            self.catch_up();
-        }
+        self.set(path, None);
     }
 
     fn catch_up(&mut self) {
-        for first_use in self.uses.iter().flat_map(FirstUses::take) {
-            match first_use {
-                FirstUse::Read(watch) => {
-                    self.paths.remove(&watch).and_then(|path| self.files.remove(&path));
+        for first_use in self.uses.as_ref().map(FirstUses::take).unwrap_or_default() {
+            let (paths, afterwards) = match first_use {
+                FirstUse::Read(watch) => (Vec::from_iter(self.paths.remove(&watch)), None),
+                FirstUse::Other(watch) => (Vec::from_iter(self.paths.remove(&watch)), Some(Watch::Over)),
+                FirstUse::Unknown => {
+                    self.paths.clear();
+                    (self.files.keys().cloned().collect(), None)
                 }
-                FirstUse::Other(watch) => self.files.extend(self.paths.remove(&watch).map(|path| (path, Watch::Over))),
-                FirstUse::Unknown => (self.files, self.paths) = Default::default(),
-            }
+            };
+            paths.iter().for_each(|path| self.set(path, afterwards));
         }
     }
 }

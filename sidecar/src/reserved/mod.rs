@@ -1,6 +1,7 @@
 //! The files of `_workspace`, from which an agent learns how the folder works and what went wrong.
 
 pub mod changes;
+mod large_files;
 
 use std::io;
 
@@ -11,6 +12,7 @@ use ws_shared::time::rfc3339;
 use crate::folder::Folder;
 use crate::state::Notice;
 use crate::sync::status::Status;
+pub use large_files::{LargeFiles, OnOpen};
 
 const MARK: &str = "<!-- Written by the Workspaces sidecar. Edits to this file are not kept. -->\n";
 const MAX_LISTED: usize = 100;
@@ -21,11 +23,13 @@ const READ_ONLY: &str = "- **This folder is read-only: nothing that you write he
 pub fn write<'a>(
     folder: &Folder,
     status: &Status,
+    large: LargeFiles,
     notices: impl DoubleEndedIterator<Item = &'a Notice>,
     news: Option<&String>,
 ) -> io::Result<()> {
     let guide = include_str!("guide.md")
         .replace("{saving}", if status.read_only { READ_ONLY } else { WRITABLE })
+        .replace("{large}", &large.explain())
         .replace("{project}", &status.project);
     let news = news.cloned().unwrap_or_else(changes::News::unknown);
     folder.write_reserved(MARK, &[("README.md", guide), ("changes.md", news), ("notices.md", render(status, notices))])

@@ -1,4 +1,4 @@
-//! One connection from `wsctl`. Whoever answers it never waits for it to read.
+//! One connection from `wsctl` or the preloaded library. Whoever answers it never waits for it to read.
 
 use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
@@ -19,8 +19,11 @@ const LAST_WORDS: Duration = Duration::from_secs(10);
 #[derive(Clone)]
 pub struct Caller(Arc<Connection>);
 
+type Wording = dyn Fn(&Reply) -> Vec<u8> + Send + Sync;
+
 struct Connection {
     stream: UnixStream,
+    word: Box<Wording>,
     /// Some while a thread writes what the socket would not take at once, with what comes after that.
     backlog: Mutex<Option<Vec<u8>>>,
     drained: Condvar,
@@ -32,7 +35,7 @@ impl PartialEq for Caller {
     }
 }
 
-fn line(reply: &Reply) -> Vec<u8> {
+fn json_line(reply: &Reply) -> Vec<u8> {
     let mut line = serde_json::to_vec(reply).unwrap_or_default();
     line.push(b'\n');
     line
@@ -40,7 +43,11 @@ fn line(reply: &Reply) -> Vec<u8> {
 
 impl Caller {
     pub fn new(stream: UnixStream) -> Self {
-        Self(Arc::new(Connection { stream, backlog: Mutex::default(), drained: Condvar::new() }))
+        Self::with_wording(stream, json_line)
+    }
+
+    pub fn with_wording(stream: UnixStream, word: impl Fn(&Reply) -> Vec<u8> + Send + Sync + 'static) -> Self {
+        Self(Arc::new(Connection { stream, word: Box::new(word), backlog: Mutex::default(), drained: Condvar::new() }))
     }
 
     pub fn stream(&self) -> &UnixStream {
@@ -48,7 +55,7 @@ impl Caller {
     }
 
     fn send(&self, reply: &Reply) {
-        let (line, mut backlog) = (line(reply), self.0.backlog.lock());
+        let (line, mut backlog) = ((self.0.word)(reply), self.0.backlog.lock());
         if let Some(backlog) = &mut *backlog {
             return backlog.extend(line);
         }
@@ -84,7 +91,7 @@ impl Caller {
     /// For a thread of its own that streams at the pace of its reader, which may be a pager.
     pub fn send_and_wait(&self, reply: &Reply) -> io::Result<()> {
         self.0.drained.wait_while(&mut self.0.backlog.lock(), |backlog| backlog.is_some());
-        self.stream().write_all(&line(reply))
+        self.stream().write_all(&(self.0.word)(reply))
     }
 
     pub fn answer(&self, result: Result<impl Serialize, Problem>) {

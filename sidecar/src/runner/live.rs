@@ -15,7 +15,7 @@ use crate::folder::Lost;
 use crate::folder::watch::Watcher;
 use crate::remote::Network;
 use crate::remote::credentials::Credentials;
-use crate::reserved;
+use crate::reserved::{self, LargeFiles, OnOpen};
 use crate::sync::status::{Status, SyncReport};
 use crate::sync::{Engine, Host, Point};
 use crate::texts::Texts;
@@ -83,6 +83,7 @@ pub struct Live {
     /// The change up to which reports have told of stale writes.
     pub told_through: u64,
     pub texts: Texts,
+    on_open: OnOpen,
     clock: Clock,
     noticed: Option<u64>,
     notices_due: Option<Instant>,
@@ -105,7 +106,13 @@ impl Live {
                 at_point: config.at_point,
             }))
         })?;
-        runner.lock.as_mut().context("the folder is not locked")?.listen(engine.folder(), &runner.inbox.0)?;
+        let lock = runner.lock.as_mut().context("the folder is not locked")?;
+        lock.listen(engine.folder(), &runner.inbox.0)?;
+        runner.openers.set_folder(engine.folder());
+        match config.on_open {
+            OnOpen::Off => engine.folder().remove_marker()?,
+            OnOpen::Offered | OnOpen::Given => lock.listen_for_opens(engine.folder(), &runner.openers)?,
+        }
         let (inbox, generation) = (runner.inbox.0.clone(), runner.generation);
         let report = move |report| drop(inbox.send(Message::Report(generation, Box::new(report))));
         let mut network = Network::start(
@@ -130,6 +137,7 @@ impl Live {
             network,
             waiters: Waiters::default(),
             texts,
+            on_open: config.on_open,
             clock,
             noticed: None,
             notices_due: None,
@@ -256,6 +264,7 @@ impl Live {
         if let Err(error) = reserved::write(
             self.engine.folder(),
             &self.engine.status(),
+            LargeFiles { on_open: self.on_open, whole_under: self.engine.default_hydrate_under() },
             self.engine.notices(),
             self.network.session.visit.news.get(),
         ) {

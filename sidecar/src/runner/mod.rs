@@ -4,6 +4,7 @@ mod caller;
 mod event_feed;
 mod last_save;
 mod live;
+mod openers;
 pub mod protocol;
 mod pulse;
 mod requests;
@@ -26,12 +27,14 @@ use ws_shared::problem::Problem;
 use crate::folder::{Lost, STATE_FILE, SWAP};
 use crate::remote::Server;
 use crate::remote::visit::Visit;
+pub use crate::reserved::OnOpen;
 use crate::search::Searcher;
 use crate::state::{StateFiles, is_damage};
 use crate::sync::status::{Condition, Status, SyncReport};
 use crate::sync::{Options, Panicked, Point, Report};
 use caller::Caller;
 use live::Live;
+use openers::Openers;
 use protocol::{Command, Request};
 pub use pulse::Pulse;
 use requests::Run;
@@ -62,6 +65,7 @@ pub struct Config {
     /// Bytes for `_workspace/text`.
     pub text_budget: u64,
     pub pulse: Pulse,
+    pub on_open: OnOpen,
     /// Called where the engine could crash. A test makes it panic.
     pub at_point: fn(Point),
 }
@@ -80,6 +84,7 @@ struct Runner {
     /// Open, so that no other folder can get its inode.
     root: File,
     lock: Option<FolderLock>,
+    openers: Openers,
     /// Of the last engine.
     state_files: Option<Arc<StateFiles>>,
     was_state_removed: bool,
@@ -112,6 +117,7 @@ pub fn attach(mut config: Config) -> Result<Attachment, Problem> {
     let (inbox, (ready, is_ready), (ended, has_ended)) = (mpsc::channel(), oneshot::channel(), oneshot::channel());
     let attachment = Attachment { inbox: inbox.0.clone(), ready: is_ready, ended: has_ended };
     let mut runner = Runner {
+        openers: Openers::new(inbox.0.clone()),
         config,
         runtime: Handle::current(),
         inbox,

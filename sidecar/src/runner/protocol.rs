@@ -1,6 +1,7 @@
 //! What `wsctl` and a folder's sidecar say to each other: one JSON value a line, over a Unix socket.
 
 use serde::{Deserialize, Serialize};
+use ws_shared::path::WsPath;
 use ws_shared::problem::Problem;
 
 use crate::lfs::transfer::Progress;
@@ -36,6 +37,11 @@ pub enum Command {
     },
     Hydrate {
         patterns: Vec<String>,
+    },
+    /// From the preloaded library, which has a protocol of its own.
+    #[serde(skip)]
+    Open {
+        path: WsPath,
     },
     Dehydrate {
         patterns: Vec<String>,

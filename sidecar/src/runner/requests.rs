@@ -8,14 +8,16 @@ use ws_shared::proto::note;
 
 use super::caller::Caller;
 use super::live::Live;
+use super::openers::Stall;
 use super::protocol::{Command, Reply, Request};
 use super::{Message, Runner};
 use crate::folder::ignored_writes;
+use crate::lfs::transfer::Progress;
 use crate::remote::query::Query;
 use crate::search::Corpus;
 use crate::state::{Form, Notice};
 use crate::sync::status::{PathReason, SyncReport};
-use crate::sync::{BarrierId, FileCommand, SyncRequest};
+use crate::sync::{BarrierId, FileCommand, Opening, SyncRequest};
 
 pub const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 /// How long a command waits for the newest files before it runs without them.
@@ -31,6 +33,7 @@ enum Awaited {
     Sync { id: BarrierId, timeout: Option<Instant>, run_started: Option<Instant> },
     BeforeRun(BarrierId, Instant),
     Files(FileCommand),
+    Open(Opening, Stall),
 }
 
 struct Waiter {
@@ -118,7 +121,10 @@ impl Live {
                 });
             }
             command => {
-                self.events.catch_up(&mut self.engine, request.cookie.clone())?;
+                // Where events are missing that takes a scan, which no open of a known file should wait for.
+                if !matches!(&command, Command::Open { path } if self.engine.is_as_indexed(path)) {
+                    self.events.catch_up(&mut self.engine, request.cookie.clone())?;
+                }
                 let awaited = self.begin(runner, caller, command)?;
                 self.waiters.all.extend(awaited.map(|awaited| Waiter {
                     caller: caller.clone(),
@@ -148,6 +154,7 @@ impl Live {
                 return Ok(Some(Awaited::BeforeRun(id, Instant::now() + BEFORE_RUN)));
             }
             Command::Hydrate { patterns } => self.engine.begin_conversion(&patterns, Form::Content)?,
+            Command::Open { path } => return Ok(Some(Awaited::Open(self.engine.begin_open(&path)?, Stall::new()))),
             Command::Dehydrate { patterns } => self.engine.begin_conversion(&patterns, Form::Pointer)?,
             Command::Discard { patterns } => self.engine.begin_discard(&patterns)?,
             Command::AwaitText { timeout_ms } => {
@@ -203,52 +210,70 @@ impl Live {
     /// Returns the last save's report once it is time to stop.
     pub fn answer_waiters(&mut self, runner: &mut Runner) -> Result<Option<SyncReport>> {
         let (now, mut failure) = (Instant::now(), None);
+        let tells_progress = self.waiters.told_at.is_none_or(|told| now >= told + PROGRESS_INTERVAL);
         for mut waiter in std::mem::take(&mut self.waiters.all) {
-            match &mut waiter.awaited {
-                Awaited::Sync { id, timeout, run_started }
-                    if self.engine.is_sync_over(*id)
-                        || timeout.is_some_and(|timeout| now >= timeout)
-                            && (self.engine.is_captured(*id) || now >= waiter.since + CAPTURE_WAIT) =>
-                {
-                    match (self.report(runner, *id), run_started) {
-                        (report, Some(started)) => self.answer_run(waiter.caller, report, *started),
-                        (report, None) => waiter.caller.answer(Ok(report)),
-                    }
-                }
-                Awaited::BeforeRun(id, timeout)
-                    if self.engine.is_sync_over(*id)
-                        || self.engine.is_captured(*id)
-                            && (self.engine.fetch_problem().is_some() || now >= *timeout) =>
-                {
-                    self.engine.end_sync(*id);
-                    self.engine.pause();
-                    waiter.caller.answer(Ok(()));
-                }
-                Awaited::Files(files) => match self.engine.outcome(files) {
-                    Ok(Some(outcome)) => {
-                        self.write_reserved();
-                        waiter.caller.answer(outcome);
-                    }
-                    Ok(None) => self.waiters.all.push(waiter),
-                    Err(error) => {
-                        failure = Some(error);
-                        self.waiters.all.push(waiter);
-                    }
-                },
-                _ => self.waiters.all.push(waiter),
+            let is_answered = self
+                .answer(runner, &mut waiter, now)
+                .and_then(|is_answered| Ok(is_answered || tells_progress && self.tell_progress(&mut waiter)?));
+            if !is_answered.map_err(|error| failure = Some(error)).unwrap_or(false) {
+                self.waiters.all.push(waiter);
             }
         }
         failure.map_or(Ok(()), Err)?;
-        if self.waiters.are_waiting() && self.waiters.told_at.is_none_or(|told| now >= told + PROGRESS_INTERVAL) {
+        if tells_progress && self.waiters.are_waiting() {
             self.waiters.told_at = Some(now);
-            let progress = Some(self.network.progress()).filter(|progress| progress.total > 0).map(Reply::Progress);
-            self.waiters
-                .all
-                .iter()
-                .zip(progress.iter().cycle())
-                .for_each(|(waiter, progress)| waiter.caller.send_if_reading(progress));
         }
         if runner.stopping.is_some() { self.save_and_stop(runner) } else { Ok(None) }
+    }
+
+    /// Returns whether what it waits for is over.
+    fn answer(&mut self, runner: &Runner, waiter: &mut Waiter, now: Instant) -> Result<bool> {
+        let caller = &waiter.caller;
+        match &mut waiter.awaited {
+            Awaited::Sync { id, timeout, run_started }
+                if self.engine.is_sync_over(*id)
+                    || timeout.is_some_and(|timeout| now >= timeout)
+                        && (self.engine.is_captured(*id) || now >= waiter.since + CAPTURE_WAIT) =>
+            {
+                match (self.report(runner, *id), run_started) {
+                    (report, Some(started)) => self.answer_run(caller.clone(), report, *started),
+                    (report, None) => caller.answer(Ok(report)),
+                }
+            }
+            Awaited::BeforeRun(id, timeout)
+                if self.engine.is_sync_over(*id)
+                    || self.engine.is_captured(*id) && (self.engine.fetch_problem().is_some() || now >= *timeout) =>
+            {
+                self.engine.end_sync(*id);
+                self.engine.pause();
+                caller.answer(Ok(()));
+            }
+            Awaited::Files(files) => {
+                let Some(outcome) = self.engine.outcome(files)? else { return Ok(false) };
+                self.write_reserved();
+                caller.answer(outcome);
+            }
+            Awaited::Open(opening, _) => {
+                let Some(outcome) = self.engine.outcome_of_open(opening)? else { return Ok(false) };
+                caller.answer(outcome);
+            }
+            Awaited::Sync { .. } | Awaited::BeforeRun(..) => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    /// Returns whether it was told instead that waiting is of no use.
+    fn tell_progress(&self, Waiter { caller, awaited, .. }: &mut Waiter) -> Result<bool> {
+        let all = self.network.progress();
+        if let Awaited::Open(opening, stall) = awaited {
+            let own = self.engine.progress_of_open(opening)?;
+            // The library hears from us even if nothing moves, or it would take us for stuck.
+            caller.send_if_reading(&Reply::Progress(Progress { done: own.done, total: own.total }));
+            return Ok(stall.check(&own, all.done).map_err(|problem| caller.fail(problem)).is_err());
+        } else if all.total > 0 {
+            caller.send_if_reading(&Reply::Progress(all));
+        }
+        Ok(false)
     }
 
     pub fn report(&mut self, runner: &Runner, id: BarrierId) -> SyncReport {

@@ -1,19 +1,23 @@
-//! Locking a folder, and listening for `wsctl` in it.
+//! Locking a folder, and listening for `wsctl` and the preloaded library in it.
 
-use std::fs::{self, File, OpenOptions, TryLockError};
+use std::fs::{self, File, OpenOptions, Permissions, TryLockError};
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
 use anyhow::Result;
+use ws_preload::protocol::SOCKET as OPEN_SOCKET;
 use ws_shared::path::STATE_FOLDER;
 use ws_shared::problem::Problem;
+use ws_shared::random;
 
 use super::Message;
 use super::caller::Caller;
+use super::openers::Openers;
 use super::protocol::{Request, SOCKET, VERSION};
 use crate::folder::{Folder, abstract_socket, peer_user, short_path};
 
@@ -24,6 +28,8 @@ pub struct FolderLock {
     state: File,
     _lock: File,
     listener: Option<Listener>,
+    /// With its abstract name, if it needs one.
+    for_opens: Option<(Listener, String)>,
 }
 
 impl FolderLock {
@@ -42,29 +48,60 @@ impl FolderLock {
         }
         // For a folder that is also a Git checkout.
         File::create_new(short_path(&state, ".gitignore")).and_then(|mut file| file.write_all(b"*\n")).ok();
-        Ok(Self { state, _lock: lock, listener: None })
+        Ok(Self { state, _lock: lock, listener: None, for_opens: None })
     }
 
     pub fn listen(&mut self, folder: &Folder, inbox: &Sender<Message>) -> Result<()> {
-        if self.listener.is_none() {
-            let address = short_path(&self.state, SOCKET);
-            fs::remove_file(&address).ok();
-            // Some shared file systems hold no sockets. The other listener serves then.
-            if let Ok(listener) = UnixListener::bind(&address) {
-                folder.sharing.open_to_writers(&self.state, SOCKET)?;
-                self.listener = Some(Listener::serve(listener, inbox.clone(), |_| true));
-            }
+        // Some shared file systems hold no sockets. The other listener serves then.
+        if let Some(listener) = self.listener.is_none().then(|| self.bind(SOCKET)).flatten() {
+            folder.sharing.open_to_writers(&self.state, SOCKET)?;
+            self.listener = Some(Listener::for_wsctl(listener, inbox, |_| true));
         }
         Ok(())
+    }
+
+    /// Whoever can read a pointer may ask for its content, so this socket is open to all who can reach it.
+    pub fn listen_for_opens(&mut self, folder: &Folder, openers: &Openers) -> Result<()> {
+        if self.for_opens.is_none() {
+            let (listener, name, is_allowed): (_, _, Gate) = match self.bind(OPEN_SOCKET) {
+                Some(listener) => {
+                    fs::set_permissions(short_path(&self.state, OPEN_SOCKET), Permissions::from_mode(0o666))?;
+                    (listener, String::new(), |_| true)
+                }
+                None => {
+                    let name = format!("ws-on-open/{}", random::hex::<16>()?);
+                    (UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?, name, is_ours)
+                }
+            };
+            let openers = openers.clone();
+            self.for_opens =
+                Some((Listener::serve(listener, is_allowed, move |one| drop(openers.converse(one))), name));
+        }
+        Ok(folder.write_marker(self.for_opens.as_ref().map_or("", |(_, name)| name))?)
+    }
+
+    fn bind(&self, name: &str) -> Option<UnixListener> {
+        let address = short_path(&self.state, name);
+        fs::remove_file(&address).ok();
+        UnixListener::bind(&address).ok()
     }
 }
 
 impl Drop for FolderLock {
     fn drop(&mut self) {
-        if self.listener.take().is_some() {
-            fs::remove_file(short_path(&self.state, SOCKET)).ok();
+        for (name, was_bound) in
+            [(SOCKET, self.listener.take().is_some()), (OPEN_SOCKET, self.for_opens.take().is_some())]
+        {
+            was_bound.then(|| fs::remove_file(short_path(&self.state, name)));
         }
     }
+}
+
+/// Whether to hear a connection.
+type Gate = fn(&UnixStream) -> bool;
+
+fn is_ours(stream: &UnixStream) -> bool {
+    peer_user(stream).is_ok_and(|user| user == 0 || user == rustix::process::geteuid().as_raw())
 }
 
 pub struct Listener(Arc<UnixListener>);
@@ -73,13 +110,15 @@ impl Listener {
     /// Reachable even when the folder is gone. Anyone can connect, so only our own user is heard.
     pub fn beside(root: &Path, inbox: &Sender<Message>) -> Option<Self> {
         let listener = UnixListener::bind_addr(&abstract_socket(root).ok()?).ok()?;
-        let is_ours = |stream: &UnixStream| {
-            peer_user(stream).is_ok_and(|user| user == 0 || user == rustix::process::geteuid().as_raw())
-        };
-        Some(Self::serve(listener, inbox.clone(), is_ours))
+        Some(Self::for_wsctl(listener, inbox, is_ours))
     }
 
-    fn serve(listener: UnixListener, inbox: Sender<Message>, is_allowed: fn(&UnixStream) -> bool) -> Self {
+    fn for_wsctl(listener: UnixListener, inbox: &Sender<Message>, is_allowed: Gate) -> Self {
+        let inbox = inbox.clone();
+        Self::serve(listener, is_allowed, move |stream| converse(stream, &inbox))
+    }
+
+    fn serve(listener: UnixListener, is_allowed: Gate, converse: impl Fn(UnixStream) + Clone + Send + 'static) -> Self {
         let listener = Arc::new(listener);
         let accepting = listener.clone();
         std::thread::spawn(move || {
@@ -87,8 +126,8 @@ impl Listener {
                 !accepted.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::InvalidInput)
             };
             for stream in accepting.incoming().take_while(is_open).flatten().filter(is_allowed) {
-                let inbox = inbox.clone();
-                std::thread::spawn(move || converse(stream, &inbox));
+                let converse = converse.clone();
+                std::thread::spawn(move || converse(stream));
             }
         });
         Self(listener)

@@ -32,12 +32,18 @@ pub struct Disk {
 #[derive(Default)]
 pub struct HydrationRules {
     under: u64,
+    /// Files below this size are fetched only as far as the folder's budget goes.
+    pub default_under: u64,
     globs: [Globs; 2],
 }
 
 impl HydrationRules {
     pub fn cover(&self, path: &WsPath, pointer: Pointer) -> bool {
         pointer.size < self.under || self.globs.iter().any(|globs| globs.covers(path)) || holds_rules(path.name())
+    }
+
+    pub fn covers_by_default(&self, path: &WsPath, pointer: Pointer) -> bool {
+        pointer.size < self.default_under && !self.cover(path, pointer)
     }
 }
 
@@ -110,8 +116,10 @@ impl Context {
 
     pub fn set_project(&mut self, project: Project) {
         self.settings = Arc::new(Settings::of(&project));
+        let (size, is_default) = (self.settings.hydrate_under, self.settings.is_hydrate_under_default);
         self.hydration = Arc::new(HydrationRules {
-            under: self.options.hydrate_under.max(self.settings.hydrate_under),
+            under: self.options.hydrate_under.max(if is_default { 0 } else { size }),
+            default_under: if is_default && self.options.hydrate_budget > 0 { size } else { 0 },
             globs: [self.options.hydrate.clone(), Globs::new(&self.settings.hydrate).unwrap_or_default()],
         });
         self.state.meta.project = project;

@@ -44,5 +44,7 @@ pub struct Options {
     pub checkpoint: Duration,
     pub hydrate: Globs,
     pub hydrate_under: u64,
+    /// For the small files that a project fetches by default.
+    pub hydrate_budget: u64,
     pub abilities: Abilities,
 }

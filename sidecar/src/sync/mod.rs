@@ -24,7 +24,7 @@ mod transfers;
 
 pub use commands::FileCommand;
 pub use commands::barriers::{BarrierId, SyncRequest};
-pub use engine::{Answer, Engine, Finished, Job, Panicked, Report, Task};
+pub use engine::{Answer, Engine, Finished, Job, OpenProgress, Opening, Panicked, Report, Task};
 pub use host::{Host, Options, Point};
 pub use incoming::received::Received;
 pub use transfers::Transfer;

@@ -148,6 +148,15 @@ impl Member {
         isolated("sh", &self.home).current_dir(&self.root).args(["-ec", script]).run().ok()
     }
 
+    /// A script for bash, in which large files open like any other. Our programs are on its path.
+    pub fn agent(&self, script: &str) -> Command {
+        let programs = self.wsctl_build.program("wsctl").with_file_name("");
+        let mut command = isolated("bash", &self.home);
+        command.env("PATH", format!("{}:{}", programs.display(), std::env::var("PATH").unwrap()));
+        command.current_dir(&self.root).arg("-ec").arg(format!("eval \"$(wsctl env)\"\n{script}"));
+        command
+    }
+
     pub fn path(&self, path: &str) -> PathBuf {
         self.root.join(path)
     }

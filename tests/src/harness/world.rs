@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Build, Daemon, Member, Ran, Run, http_get, metric_in};
+use super::{Build, Daemon, Member, Ran, Relay, Run, http_get, metric_in};
 
 /// A server with one project, `demo`.
 pub struct World {
@@ -64,7 +64,8 @@ impl World {
 
     pub fn started(self) -> Self {
         self.start_server();
-        self.ctl(&["project", "create", "demo"]).ok();
+        // So that a few bytes can stand for a large file.
+        self.ctl(&["project", "create", "demo", "--set", "hydrate-under=none"]).ok();
         self
     }
 
@@ -179,6 +180,12 @@ impl World {
     /// Its work is saved only by `sync`, so that a test decides the order.
     pub fn join_manual(&self, user: &str) -> Member {
         self.member(user).with("WS_SETTLE", "1h").attached()
+    }
+
+    /// The same, through a link that counts its bytes and can fail.
+    pub fn join_by_relay(&self, user: &str) -> (Member, Relay) {
+        let relay = Relay::to(self.address);
+        (self.member(user).with("WS_SERVER", &relay.url).with("WS_SETTLE", "1h").attached(), relay)
     }
 
     /// Two members as from `join_manual`, who both have these files.

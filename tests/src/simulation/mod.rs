@@ -31,7 +31,7 @@ use ws_sidecar::folder::Abilities;
 use history::History;
 use ledger::Ledger;
 use network::Message;
-use sandbox::Sandbox;
+use sandbox::{Hydrates, Sandbox};
 use schedule::Theme;
 pub use script::{Script, script};
 use server::{Backup, Server};
@@ -162,7 +162,7 @@ fn simulate(
 }
 
 impl Simulation<'_> {
-    fn add_sandbox(&mut self, hydrates: bool, [exchange, leases]: [bool; 2]) {
+    fn add_sandbox(&mut self, hydrates: Hydrates, [exchange, leases]: [bool; 2]) {
         let abilities = Abilities { exchange, leases, events: true, times: false };
         let sandbox = Sandbox::new(&self.shared, self.sandboxes.len(), self.server.sandboxes(), hydrates, abilities);
         self.sandboxes.push(sandbox);

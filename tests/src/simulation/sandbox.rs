@@ -10,15 +10,16 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use ws_shared::lfs::pointer::Pointer;
+use ws_shared::path::WsPath;
 use ws_shared::proto::{Actor, Position};
 use ws_sidecar::folder::watch::Events;
 use ws_sidecar::folder::{Abilities, Folder};
 use ws_sidecar::state::{Access, Form, Source};
 use ws_sidecar::sync::status::{Status, SyncReport};
-use ws_sidecar::sync::{Engine, FileCommand, Host, Job, Options, Point, Report, SyncRequest};
+use ws_sidecar::sync::{Engine, FileCommand, Host, Job, Opening, Options, Point, Report, SyncRequest};
 
 use super::Shared;
-use super::agent::Agent;
+use super::agent::{Agent, INLINE_SIZE};
 use super::syncs::Callers;
 use super::verdict::clash;
 use crate::harness::copy_tree;
@@ -37,6 +38,14 @@ static CLOSER: LazyLock<SyncSender<Arc<Folder>>> = LazyLock::new(|| {
     sender
 });
 
+/// Which large files a folder fetches without being asked.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hydrates {
+    Nothing,
+    WithinBudget,
+    All,
+}
+
 pub struct Sandbox {
     shared: Rc<Shared>,
     number: usize,
@@ -48,6 +57,8 @@ pub struct Sandbox {
     pub callers: Callers,
     /// A `hydrate` or `dehydrate` whose caller still waits.
     conversion: Option<FileCommand>,
+    /// A program that has opened a pointer, and waits for its content.
+    opening: Option<Opening>,
     /// Counts starts. What was on its way to an earlier engine is lost.
     pub life: u32,
     /// Where the server's watch believes it to be.
@@ -117,17 +128,18 @@ impl Host for Hooks {
 }
 
 impl Sandbox {
-    pub fn new(shared: &Rc<Shared>, number: usize, parent: &Path, hydrates: bool, abilities: Abilities) -> Self {
+    pub fn new(shared: &Rc<Shared>, number: usize, parent: &Path, hydrates: Hydrates, abilities: Abilities) -> Self {
         let options = Options {
             project: "demo".into(),
             session: number.to_string(),
             settle: Duration::from_millis(500),
             checkpoint: Duration::from_secs(10),
             hydrate: Default::default(),
-            hydrate_under: if hydrates { u64::MAX } else { 0 },
+            hydrate_under: if hydrates == Hydrates::All { u64::MAX } else { 0 },
+            hydrate_budget: if hydrates == Hydrates::WithinBudget { 2 * INLINE_SIZE as u64 } else { 0 },
             abilities,
         };
-        shared.say(format!("{number}: {:?}, hydrates under {}", options.abilities, options.hydrate_under));
+        shared.say(format!("{number}: {:?}, hydrates {hydrates:?}", options.abilities));
         Self::with(shared, number, parent, options, format!("user{number}"))
     }
 
@@ -145,6 +157,7 @@ impl Sandbox {
             plan: Rc::default(),
             callers: Callers::default(),
             conversion: None,
+            opening: None,
             life: 0,
             watched_from: None,
             may_be_ahead: false,
@@ -168,7 +181,7 @@ impl Sandbox {
     pub fn crash(&mut self) {
         self.shared.say(format!("{}: stops", self.number));
         (self.life, self.watched_from, self.callers) = (self.life + 1, None, Callers::default());
-        self.conversion = None;
+        (self.conversion, self.opening) = (None, None);
         self.close();
     }
 
@@ -232,6 +245,11 @@ impl Sandbox {
 
     pub fn convert(&mut self, form: Form) {
         self.conversion = self.command(|engine| engine.begin_conversion(&[String::new()], form));
+    }
+
+    pub fn open(&mut self, path: &str) {
+        self.shared.say(format!("{}: asks for the content of {path}", self.number));
+        self.opening = self.command(|engine| engine.begin_open(&WsPath::new(path)?));
     }
 
     /// None if the sidecar dies of it.
@@ -308,6 +326,11 @@ impl Sandbox {
         {
             self.conversion = Some(conversion);
         }
+        if let Some(mut opening) = self.opening.take()
+            && let Some(None) = self.with_engine(|engine| engine.outcome_of_open(&mut opening))
+        {
+            self.opening = Some(opening);
+        }
         all
     }
 
@@ -330,7 +353,7 @@ impl Sandbox {
     }
 
     pub fn is_at_rest(&self, change: u64) -> bool {
-        let has_caller = self.callers.are_waiting() || self.callers.has_run();
+        let has_caller = self.callers.are_waiting() || self.callers.has_run() || self.opening.is_some();
         self.status().filter(|_| !has_caller).is_some_and(|status| {
             let is_blocked = |path: &str| status.held.iter().any(|held| clash(&held.path, path));
             let has_landed = status.behind.iter().all(|behind| is_blocked(&behind.path));

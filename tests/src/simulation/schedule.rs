@@ -5,6 +5,7 @@ use std::ops::Range;
 use ws_sidecar::state::Form;
 
 use super::Simulation;
+use super::sandbox::Hydrates;
 use super::server::Upkeep;
 
 const STEPS: Range<usize> = 30..150;
@@ -26,8 +27,10 @@ pub struct Theme {
 impl Simulation<'_> {
     pub(super) fn follow_seed(&mut self) {
         let shared = self.shared.clone();
-        (0..2 + shared.below(3))
-            .for_each(|_| self.add_sandbox(shared.chance(40), [85, 85].map(|of| shared.chance(of))));
+        for _ in 0..2 + shared.below(3) {
+            let hydrates = *shared.pick(&[Hydrates::Nothing, Hydrates::WithinBudget, Hydrates::All]);
+            self.add_sandbox(hydrates, [85, 85].map(|of| shared.chance(of)));
+        }
         let [upkeep, turns, runs, discards, restores, loses_state, ignores] =
             [25, 50, 40, 30, 15, 15, 25].map(|percent| shared.chance(percent));
         // After a restore, a file that the rules cover and that the server has forgotten is an ignored one.
@@ -45,7 +48,7 @@ impl Simulation<'_> {
     fn step(&mut self) {
         let shared = self.shared.clone();
         let who = shared.below(self.sandboxes.len());
-        match shared.below(116) {
+        match shared.below(120) {
             0..32 => self.sandboxes[who].agent.borrow_mut().act(),
             32..58 => (0..=shared.below(6)).for_each(|_| self.deliver_one()),
             58..70 => self.push_update(who),
@@ -68,10 +71,18 @@ impl Simulation<'_> {
             108..111 if self.theme.restores => self.back_up_or_restore(),
             111 | 112 if self.theme.loses_state => self.remove_state(who),
             113..116 if self.theme.ignores => self.write_private_file(who),
+            116..120 => self.open_something(who),
             _ => self.deliver_one(),
         }
         if shared.chance(70) {
             self.work(who);
+        }
+    }
+
+    fn open_something(&mut self, who: usize) {
+        let names = self.sandboxes[who].agent.borrow().names();
+        if !names.is_empty() {
+            self.sandboxes[who].open(self.shared.pick(&names).as_str());
         }
     }
 

@@ -3,6 +3,7 @@
 use super::agent::Rewrite;
 use super::ledger::Mark;
 use super::rest::ROUNDS;
+use super::sandbox::Hydrates;
 use super::server::Server;
 use super::{Simulation, simulate};
 
@@ -12,7 +13,7 @@ pub struct Script<'a, 'b>(&'a mut Simulation<'b>);
 /// Afterwards everything comes to rest, and is checked as at the end of a seed.
 pub fn script(folders: usize, play: impl FnOnce(&mut Script)) {
     let outcome = simulate(&mut Server::start(), None, |simulation| {
-        (0..folders).for_each(|_| simulation.add_sandbox(false, [true, true]));
+        (0..folders).for_each(|_| simulation.add_sandbox(Hydrates::Nothing, [true, true]));
         let mut script = Script(simulation);
         script.run_until_quiet();
         play(&mut script);

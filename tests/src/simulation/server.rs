@@ -21,6 +21,7 @@ use ws_daemon::storage::{Locations, Storage};
 use ws_daemon::support::streams::Sink;
 use ws_shared::lfs::pointer::Pointer;
 use ws_shared::proto::{Actor, Change, Head, Position, Project, SubmitHeader, Update, role};
+use ws_shared::settings::STARTS_WITH;
 use ws_sidecar::sync::{Answer, Received};
 
 use super::agent::{FILE_SIZE, INLINE_SIZE};
@@ -138,11 +139,12 @@ impl Server {
         self.id = format!("p{}", self.projects);
         let settings = [("inline-size", INLINE_SIZE), ("file-size", FILE_SIZE), ("compact-keep", 2)]
             .map(|(key, size)| (key.to_owned(), size.to_string()));
+        let defaults = STARTS_WITH.map(|(key, value)| (key.to_owned(), value.to_owned()));
         let project = Project {
             id: self.id.clone(),
             name: "demo".into(),
             kind: "project".into(),
-            settings: settings.into(),
+            settings: settings.into_iter().chain(defaults).collect(),
             ..Project::default()
         };
         assert!(self.runtime.block_on(self.storage.records.add_project(&project, &Default::default())).unwrap());

@@ -50,6 +50,16 @@ fn landings() {
 }
 
 #[test]
+fn opens() {
+    pass_in_gvisor(&[
+        "on_open::a_pointer_opens_by_every_kind_of_name",
+        "on_open::what_leaves_the_folder_takes_its_content_along",
+        "on_open_searches::a_search_downloads_nothing_and_says_what_it_left_out",
+        "on_open_searches::a_search_is_no_read_so_a_write_from_an_outdated_copy_keeps_both_edits",
+    ]);
+}
+
+#[test]
 fn soak() {
     pass_in_gvisor(&["soak::random_kills_lose_nothing_and_apply_nothing_twice"]);
 }

@@ -150,7 +150,8 @@ fn a_sandboxs_agent_starts_after_the_files_and_stops_before_the_sidecar_and_hold
     assert!(spec["terminationGracePeriodSeconds"].as_u64() > Some(30 + 60), "the two share this time");
 
     assert_eq!(agent["volumeMounts"], json!([{"name": "workspace", "mountPath": "/workspace"}]));
-    assert!(agent["env"].is_null() && agent["envFrom"].is_null() && spec["shareProcessNamespace"] == false);
+    assert_eq!(agent["env"], json!([{"name": "LD_PRELOAD", "value": "/workspace/.ws-on-open.so"}]));
+    assert!(agent["envFrom"].is_null() && spec["shareProcessNamespace"] == false);
     let mut careless = spec.clone();
     careless["automountServiceAccountToken"] = true.into();
     let mounts = &cluster.try_pod(&careless).json()["spec"]["containers"][0]["volumeMounts"];
@@ -159,6 +160,18 @@ fn a_sandboxs_agent_starts_after_the_files_and_stops_before_the_sidecar_and_hold
     let objects = cluster.install(&alone.with("sandbox.projects={notes,demo},sandbox.volume.emptyDir.sizeLimit=1Gi"));
     let [replacement] = of_kind(&objects, "Pod").collect::<Vec<_>>()[..] else { panic!("{objects:?}") };
     assert_eq!(replacement["spec"]["containers"][0]["workingDir"], "/workspace/notes");
+}
+
+#[test]
+fn a_sandboxs_agent_keeps_its_own_preloaded_library_and_can_do_without_ours() {
+    let Some(helm) = Helm::find() else { return };
+    let own = "sandbox.agent.env[0].name=LD_PRELOAD,sandbox.agent.env[0].value=/own.so";
+    for (is_on, libraries) in [(true, "/own.so:/workspace/.ws-on-open.so"), (false, "/own.so")] {
+        let objects = helm.render(&Values::default().with_sandbox().with(own).with(&format!("sandbox.onOpen={is_on}")));
+        let spec = &of_kind(&objects, "Pod").next().unwrap()["spec"];
+        assert_eq!(spec["containers"][0]["env"], json!([{"name": "LD_PRELOAD", "value": libraries}]));
+        assert_eq!(named(&spec["initContainers"][0]["env"], "WS_ON_OPEN").is_none(), is_on);
+    }
 }
 
 #[test]

@@ -92,6 +92,12 @@ fn mounts<'a>(world: &World, container: &'a Value) -> Vec<(PathBuf, &'a str)> {
     items(&container["volumeMounts"]).iter().map(mount).collect()
 }
 
+fn set_variables(bubblewrap: &mut Command, container: &Value) {
+    for variable in items(&container["env"]) {
+        bubblewrap.args(["--setenv", variable["name"].as_str().unwrap(), variable["value"].as_str().unwrap_or("uid")]);
+    }
+}
+
 /// It knows one name, and asks nobody about others.
 fn start_name_server(world: &World, name: &str) -> (Daemon, Ipv4Addr) {
     let own = Ipv4Addr::new(127, fastrand::u8(1..), fastrand::u8(..), 53);
@@ -116,7 +122,7 @@ fn the_scratch_image_keeps_a_sandbox_in_step_without_privileges_or_git() {
     let has_tools = || ["buildah", "bwrap", "dnsmasq", "setpriv"].into_iter().all(has_tool);
     let Some(helm) = Helm::find().filter(|_| is_root && has_tools()) else { return };
     let world = World::start();
-    let (ben, _) = world.pair(&[("plan.md", b"one\n"), ("large.bin", &[0; 5000])]);
+    let (ben, _) = world.pair(&[("plan.md", b"one\n"), ("large.bin", &[0; 5000]), ("opened.bin", &[0; 6000])]);
     let image = Image::build(&world);
     let files: Vec<_> = tree(&image.root).into_keys().collect();
     assert_eq!(files, ["etc/ssl/certs/ca-certificates.crt", "usr/local/bin/ws-sidecar", "usr/local/bin/wsctl"]);
@@ -135,9 +141,7 @@ fn the_scratch_image_keeps_a_sandbox_in_step_without_privileges_or_git() {
         .unwrap();
     let health = SocketAddr::new(dns.into(), 7421);
     let mut command = image.run(&world, &own_mounts);
-    for variable in items(&sidecar["env"]) {
-        command.args(["--setenv", variable["name"].as_str().unwrap(), variable["value"].as_str().unwrap_or("uid")]);
-    }
+    set_variables(&mut command, sidecar);
     // Only the last save can save anything.
     command.args(["--setenv", "WS_SETTLE", "1h", "--setenv", "WS_HEALTH_LISTEN", &health.to_string()]);
     command.args(texts(&image.config["Entrypoint"])).args(texts(&sidecar["args"]));
@@ -157,6 +161,18 @@ fn the_scratch_image_keeps_a_sandbox_in_step_without_privileges_or_git() {
     };
     as_agent(&["wsctl", "hydrate", "large.bin"]).ok();
     assert_eq!(fs::read(folder.join("large.bin")).unwrap(), [0; 5000]);
+    // The agent's own image has a C library, and nothing of ours.
+    let mut counting = image.run(&world, &agent_mounts);
+    for folder in ["/usr/bin", "/usr/lib", "/lib", "/lib64"].into_iter().filter(|folder| Path::new(folder).exists()) {
+        fs::create_dir_all(image.root.join(&folder[1..])).unwrap();
+        counting.args(["--ro-bind", folder, folder]);
+    }
+    set_variables(&mut counting, agent);
+    assert_eq!(
+        counting.args(["/usr/bin/wc", "-m", "/workspace/demo/opened.bin"]).run().ok().split(' ').next(),
+        Some("6000")
+    );
+    assert_eq!(fs::read(folder.join("opened.bin")).unwrap(), [0; 6000]);
     assert!(as_agent(&["wsctl", "search", "one"]).ok().contains("plan.md"));
 
     let list_at = |host: &str| {

@@ -31,6 +31,7 @@ fn a_panic_opens_the_engine_again_and_loses_nothing() {
             checkpoint: Duration::from_secs(60),
             hydrate: Default::default(),
             hydrate_under: 0,
+            hydrate_budget: 0,
             abilities: Abilities::ALL,
         };
         let config = Config {
@@ -40,6 +41,7 @@ fn a_panic_opens_the_engine_again_and_loses_nothing() {
             patience: Duration::from_secs(60),
             text_budget: 0,
             pulse: Default::default(),
+            on_open: ws_sidecar::runner::OnOpen::Offered,
             at_point: |point| assert!(!(matches!(point, Point::AfterSwap(_)) && IS_ARMED.swap(false, SeqCst)), "a bug"),
         };
         attach(config).unwrap()

@@ -14,14 +14,14 @@ use ws_shared::problem::{Code, Problem};
 use ws_shared::settings::Globs;
 
 use super::context::Context;
+use super::incoming::landing::Wish;
 use super::status::FilesReport;
-use crate::state::Form;
 
 /// A `hydrate`, `dehydrate` or `discard` that is under way.
 #[derive(Default)]
 pub struct FileCommand {
     /// Its files are chosen only once the pointers among these paths are captured.
-    pub(super) postponed: Option<(Vec<String>, Form, Vec<WsPath>)>,
+    pub(super) postponed: Option<(Vec<String>, Wish, Vec<WsPath>)>,
     /// The files that it waits for, with the sizes to report.
     pub(super) files: BTreeMap<WsPath, u64>,
     /// Discarded edits that the server may have.

@@ -1,5 +1,6 @@
 //! The engine's rules. Each is a function of its arguments alone, with a table of its cases below it.
 
+pub mod allowance;
 pub mod arrival;
 pub mod capture;
 pub mod deletions;

@@ -96,26 +96,30 @@ impl Engine {
 
     /// `hydrate` or `dehydrate`.
     pub fn begin_conversion(&mut self, patterns: &[String], form: Form) -> Result<FileCommand> {
-        let pointers = if form == Form::Content {
+        self.begin_wish(patterns, Wish::Convert(form))
+    }
+
+    pub(super) fn begin_wish(&mut self, patterns: &[String], wish: Wish) -> Result<FileCommand> {
+        let pointers = if wish.form() == Form::Content {
             hydrate::uncaptured_pointers(&self.cx, self.paths(), patterns)
         } else {
             Vec::new()
         };
         if pointers.is_empty() {
-            return self.convert(patterns, form);
+            return self.convert(patterns, wish);
         }
         self.barriers.demand(Urgency::Quiet, None, false);
-        Ok(FileCommand { postponed: Some((patterns.to_vec(), form, pointers)), ..FileCommand::default() })
+        Ok(FileCommand { postponed: Some((patterns.to_vec(), wish, pointers)), ..FileCommand::default() })
     }
 
-    fn convert(&mut self, patterns: &[String], form: Form) -> Result<FileCommand> {
-        let command = hydrate::choose(&self.cx, self.paths(), patterns, form, self.barriers.is_paused())?;
+    fn convert(&mut self, patterns: &[String], wish: Wish) -> Result<FileCommand> {
+        let command = hydrate::choose(&self.cx, self.paths(), patterns, wish.form(), self.barriers.is_paused())?;
         for path in command.files.keys() {
             if let Some(pointer) = self.cx.pointer(self.cx.entry(path).map(|entry| entry.version))? {
                 self.transfers.forget_gone(Some(pointer));
             }
             if !self.landing.is_discarding(path) {
-                self.landing.wish(path, Wish::Convert(form));
+                self.landing.wish(path, wish);
             }
         }
         self.retry_now();
@@ -188,12 +192,12 @@ impl Engine {
 
     /// None while some file is still on its way.
     pub fn outcome(&mut self, command: &mut FileCommand) -> Result<Option<Result<FilesReport, Problem>>> {
-        if let Some((patterns, form, pointers)) = &command.postponed {
+        if let Some((patterns, wish, pointers)) = &command.postponed {
             if self.barriers.has_demand() || pointers.iter().any(|path| self.captures.has(&Source::Path(path.clone())))
             {
                 return Ok(None);
             }
-            *command = self.convert(patterns, *form)?;
+            *command = self.convert(patterns, *wish)?;
         }
         if let Some(problem) = command.refusal.take() {
             return Ok(Some(Err(problem)));
@@ -268,10 +272,11 @@ impl Engine {
         self.inventory.notices().values()
     }
 
-    /// It changes when anything that `notices.md` lists does.
+    /// It changes when anything that the files of `_workspace` tell does.
     pub fn notices_digest(&self) -> u64 {
         let mut digest = DefaultHasher::new();
         (self.detector.holds().revision(), self.queue.sources_of_others(self.cx.user())).hash(&mut digest);
+        self.default_hydrate_under().hash(&mut digest);
         (self.inventory.copies(), self.inventory.notices().keys().next_back(), self.cx.state.meta.joined_anew)
             .hash(&mut digest);
         self.cx
@@ -284,6 +289,11 @@ impl Engine {
     /// Whether an attach may return: the files are there, or a known folder's server is away.
     pub fn is_ready(&self) -> bool {
         matches!(self.phase, Phase::Running(wave) if !self.landing.is_landing(wave, self.fetch_problem().or(self.transfers.problem()).is_none()))
+    }
+
+    /// Files below this size are fetched without being asked for, as far as the budget goes.
+    pub fn default_hydrate_under(&self) -> u64 {
+        self.cx.hydration.default_under
     }
 
     /// Why the server gives nothing, if it does not.

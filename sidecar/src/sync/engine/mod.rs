@@ -8,6 +8,7 @@ mod commands;
 mod enqueue;
 mod jobs;
 mod land;
+mod open;
 mod receive;
 mod send;
 mod swap;
@@ -27,12 +28,14 @@ use super::context::{Context, Disk};
 use super::detect::Detector;
 use super::detect::holds::{LOCKED, UNREADABLE};
 use super::host::{Host, Options, Point};
+use super::incoming::allowance::Allowance;
 use super::incoming::arrivals::{Arrivals, versions_of};
 use super::incoming::batch::Batch;
 use super::incoming::compare;
 use super::incoming::displaced::DisplacedFiles;
 use super::incoming::inventory::Inventory;
 use super::incoming::landing::{Landing, Wave};
+use super::incoming::strays::Strays;
 use super::incoming::swaps::Swaps;
 use super::link::Link;
 use super::outgoing::captures::Captures;
@@ -48,6 +51,7 @@ use crate::folder::watch::Events;
 use crate::folder::{Folder, Lost, release_free_memory};
 use crate::state::StateFiles;
 pub use jobs::{Answer, Finished, Job, Panicked, Report, Task};
+pub use open::{OpenProgress, Opening};
 
 /// How far the start has got, in order.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -66,6 +70,8 @@ enum Phase {
 pub struct Engine {
     cx: Context,
     phase: Phase,
+    /// Nobody has worked with the project's files here before the attach returns.
+    is_first_attach: bool,
 
     detector: Detector,
     captures: Captures,
@@ -81,6 +87,8 @@ pub struct Engine {
     swaps: Swaps,
     arrivals: Arrivals,
     displaced: DisplacedFiles,
+    allowance: Allowance,
+    strays: Strays,
 
     barriers: Barriers,
     recalls: Recalls,
@@ -100,6 +108,7 @@ impl Engine {
         cx.folder().clear_staged_trees();
         let mut engine = Self {
             phase: Phase::AwaitingHead,
+            is_first_attach: cx.state.meta.head.is_none(),
             detector: Detector::load(&cx)?,
             captures: Captures::default(),
             queue: Queue::load(&cx.state)?,
@@ -112,6 +121,8 @@ impl Engine {
             swaps: Swaps::load(&cx.state)?,
             arrivals: Arrivals::load(&cx.state)?,
             displaced: DisplacedFiles::load(&cx.state)?,
+            allowance: Allowance::load(&cx.state)?,
+            strays: Strays::default(),
             barriers: Barriers::default(),
             recalls: Recalls::default(),
             tidy: Tidy::default(),
@@ -150,6 +161,7 @@ impl Engine {
             // A submit must not wait while a landing is planned: its turn on the server is running out.
             if self.jobs.is_empty() {
                 self.land()?;
+                self.fetch_strays();
                 self.tidy()?;
                 self.note_progress();
             }
@@ -259,6 +271,7 @@ impl Engine {
         {
             self.phase = Phase::Running(self.landing.wave());
         }
+        self.is_first_attach = self.is_first_attach && !self.is_ready();
         self.review_debts();
         if !self.barriers.is_empty() {
             self.barriers.advance(self.first_unsent(), |id| self.link.has_answered(id), self.landing.wave());
@@ -318,8 +331,8 @@ impl Engine {
         self.cx.host.reached(Point::BeforeCommit)?;
         let ([units, diverted], [large, notices]) = (self.queue.tables(), self.inventory.tables());
         let (swaps, arrivals, displaced) = (self.swaps.table(), self.arrivals.table(), self.displaced.table());
-        let private = self.detector.table();
-        self.cx.state.commit(&mut [units, diverted, large, notices, swaps, arrivals, displaced, private])?;
+        let (private, allowance) = (self.detector.table(), self.allowance.table());
+        self.cx.state.commit(&mut [units, diverted, large, notices, swaps, arrivals, displaced, private, allowance])?;
         Ok(self.cx.host.reached(Point::AfterCommit)?)
     }
 }

@@ -38,7 +38,10 @@ impl Engine {
             Report::WatchOpened => {}
             Report::Uploaded(results) => self.transfers.take_uploads(results, self.cx.now()),
             Report::Downloaded(results) => {
-                self.landing.give_up_on_content(&self.transfers.take_downloads(results, self.cx.now()))
+                let failures = self.transfers.take_downloads(results, self.cx.now());
+                self.landing.give_up_on_content(&failures);
+                self.strays.give_up_on_content(&failures);
+                self.give_up_on_small_files(&failures);
             }
         }
         Ok(())
@@ -142,6 +145,7 @@ impl Engine {
         self.transfers.forget_uploads(|_, _| true);
         self.transfers.forget_gone(None);
         self.inventory.forget_head();
+        self.allowance.forget_all();
         self.landing.fall_behind(self.landing.paths().cloned().collect::<Vec<_>>());
         let state = &mut self.cx.state;
         state.index.retain(|_, _| false);
@@ -168,6 +172,7 @@ impl Engine {
                 self.landing.wish(path, Wish::KeepContent);
             }
         }
+        self.wish_for_small_files();
         Ok(())
     }
 
@@ -186,6 +191,7 @@ impl Engine {
         self.inventory.note_copies(&diff.files);
         self.inventory.note_large_files(&self.cx, &diff.files)?;
         self.landing.fall_behind(diff.files.iter().map(|file| file.path.clone()));
+        self.wish_for_new_small_files(&diff.files);
 
         let mut lacks_paths = false;
         for change in changes {

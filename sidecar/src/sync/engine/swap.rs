@@ -39,7 +39,8 @@ impl Engine {
             self.swaps.end_copy(slot);
             match entry {
                 Ok(entry) => {
-                    self.swaps.record(slot, &swap, entry, !self.has_scanned());
+                    let is_first = !self.has_scanned() || self.is_first_attach && swap.basis.entry.is_none();
+                    self.swaps.record(slot, &swap, entry, is_first);
                     swaps.push((slot, swap));
                 }
                 Err(error) => self.block(&swap.path, Blocker::Failed(format!("it cannot be written: {error}"))),

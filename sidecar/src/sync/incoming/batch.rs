@@ -61,7 +61,7 @@ impl Batch {
     pub fn take_overruled(&mut self, landing: &Landing) -> Vec<Swap> {
         let is_overruled = |swap: &mut Swap| match landing.wish_for(&swap.path) {
             wish if wish == swap.basis.wish => false,
-            Some(wish @ (Wish::KeepContent | Wish::Convert(_)))
+            Some(wish @ (Wish::KeepContent | Wish::Convert(_) | Wish::Open))
                 if swap.new.is_some_and(|(_, form)| form == wish.form()) =>
             {
                 swap.basis.wish = Some(wish);

@@ -36,6 +36,10 @@ impl Inventory {
         [&mut self.large, &mut self.notices]
     }
 
+    pub fn large(&self) -> &BTreeMap<WsPath, Pointer> {
+        &self.large
+    }
+
     pub fn copies(&self) -> &BTreeSet<WsPath> {
         &self.copies
     }

@@ -67,6 +67,8 @@ pub enum Wish {
     KeepContent,
     /// `hydrate` or `dehydrate`.
     Convert(Form),
+    /// A program opens the pointer. To that program, its content is no other file.
+    Open,
     /// Take the head's version in place of the file with this stamp.
     Discard(Option<Stamp>),
 }
@@ -74,7 +76,7 @@ pub enum Wish {
 impl Wish {
     pub fn form(self) -> Form {
         match self {
-            Self::KeepContent => Form::Content,
+            Self::KeepContent | Self::Open => Form::Content,
             Self::Convert(form) => form,
             // A large file comes back as a pointer, which needs no server.
             Self::Discard(_) => Form::Pointer,

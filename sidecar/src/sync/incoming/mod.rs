@@ -1,6 +1,7 @@
 //! The way in: an update is `received`, `landing` finds the files that are behind, they are staged in a `batch`, and
 //! `swaps` puts them in place. `arrivals` and `displaced` then watch for writers who did not notice.
 
+pub mod allowance;
 pub mod arrivals;
 pub mod batch;
 pub mod compare;
@@ -11,4 +12,5 @@ pub mod landing;
 pub mod plan;
 pub mod received;
 pub mod stage;
+pub mod strays;
 pub mod swaps;

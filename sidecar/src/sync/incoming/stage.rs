@@ -7,6 +7,7 @@ use std::io;
 use anyhow::Result;
 use ws_shared::git::{Kind, Mode, Objects, Version};
 
+use super::landing::Wish;
 use super::plan::Swap;
 use crate::folder::{Slot, Staged};
 use crate::state::Entry;
@@ -50,6 +51,11 @@ fn stage(disk: &Disk, Staging { slot, swap, is_moved }: &Staging) -> Result<io::
         Some(pointer) => File::open(disk.cache.path(pointer)).and_then(|mut file| write(Staged::Copy(&mut file))),
         None if version.is_link() => disk.folder.stage_link(*slot, &blob()?),
         None => write(Staged::Copy(&mut blob()?.as_slice())),
+    };
+    let is_opened = swap.basis.wish == Some(Wish::Open) && swap.basis.entry.is_some_and(|old| old.version == version);
+    let stat = match swap.on_disk.filter(|_| is_opened) {
+        Some(pointer) => stat.and_then(|_| disk.folder.backdate(*slot, &pointer)),
+        None => stat,
     };
     Ok(stat.map(|stat| Some(Entry { version, form, stamp: stat.stamp_across_rename(), racy: !stat.has_fine_times() })))
 }

@@ -48,6 +48,8 @@ pub enum Row {
     Cross,
     /// Reading and grepping, against a plain folder
     Read,
+    /// Searching, listing and starting Python with the preloaded library, against without
+    Preload,
     /// An idle sidecar's processor time and memory
     Idle,
     /// Attaching a known folder that is 10 changes behind, against status and pull
@@ -62,6 +64,8 @@ pub enum Row {
     Large,
     /// 200 files of 200 KB up and down, against git-lfs and Gitea
     Many,
+    /// The first byte of a 5 MB pointer that a program opens, against `wsctl hydrate`
+    Open,
     /// The round trips of attach, edit, cross and catch-up, from their times through a relay of 20 and of 120 ms
     Trips,
     /// The same for the 200 files

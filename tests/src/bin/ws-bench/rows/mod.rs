@@ -6,6 +6,7 @@ mod costs;
 mod crowds;
 mod large;
 mod limits;
+mod opening;
 mod resting;
 mod saving;
 mod trips;
@@ -51,6 +52,7 @@ fn measure_at(row: Row, plan: &Plan, files: usize, stage: &mut Option<Stage>) ->
         Row::Edit => staged(saving::edit),
         Row::Cross => staged(saving::cross),
         Row::Read => staged(resting::read),
+        Row::Preload => staged(opening::overhead),
         Row::Idle => staged(resting::idle),
         Row::CatchUp => staged(attaching::catch_up),
         Row::Import => saving::import(plan, files),
@@ -58,6 +60,7 @@ fn measure_at(row: Row, plan: &Plan, files: usize, stage: &mut Option<Stage>) ->
         Row::Random => crowds::random(plan, files),
         Row::Large => large::one(plan),
         Row::Many => large::many(plan),
+        Row::Open => opening::first_byte(plan),
         Row::Trips => trips::of_text(plan),
         Row::ManyTrips => trips::of_many(plan),
         Row::Capacity => capacity::run(plan).unwrap(),
