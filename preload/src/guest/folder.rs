@@ -27,8 +27,8 @@ impl Located {
         Self::find(path)
     }
 
-    /// None for the sidecar's own files too. The descriptor cannot read, so closing it drops no lock of the program's,
-    /// and raises no event.
+    /// None for the sidecar's own files too. The descriptor cannot read, so closing it drops no lock of the program's.
+    /// But under gVisor, and before Linux 6.10, closing it passes for a read.
     pub fn at(at: At) -> sys::Result<Option<(Self, Owned)>> {
         let find = || at.open(O_PATH).map(|handle| Self::of(*handle).map(|file| (file, handle)));
         match find()? {

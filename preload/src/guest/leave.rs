@@ -52,7 +52,7 @@ fn each_pointer(at: At, depth: usize, found: &mut dyn FnMut(At) -> sys::Result<(
 #[inline(never)]
 fn is_pointer(at: At) -> bool {
     let Ok(Some((file, handle))) = Located::at(at) else { return false };
-    handle.facts().is_ok_and(|facts| peek::closed_file(&file, *handle, &facts).is_some())
+    peek::closed_file(&file, handle).is_some()
 }
 
 fn each_name(folder: Descriptor, mut visit: impl FnMut(&CStr) -> sys::Result<()>) -> sys::Result<()> {

@@ -57,7 +57,10 @@ fn pointer_facts(file: Descriptor) -> Option<Facts> {
 
 #[inline(never)]
 fn open_content<T: Opened>(at: At, mut opened: T, facts: Facts, real: &impl Fn(&CStr) -> T) -> sys::Result<T> {
-    let Some((file, _)) = Located::at(at).inspect_err(|_| opened.close())? else { return Ok(opened) };
+    // By the descriptor, as another preloaded library may have rewritten the path.
+    let by_descriptor = opened.descriptor().and_then(Located::of).filter(|file| !file.is_own());
+    let by_path = || Located::at(at).map(|found| found.map(|(file, _)| file)).inspect_err(|_| opened.close());
+    let Some(file) = by_descriptor.map_or_else(by_path, |file| Ok(Some(file)))? else { return Ok(opened) };
     if search::spares(at) {
         opened.descriptor().into_iter().for_each(|pointer| search::leave_out(&file, pointer));
         return Ok(opened);
@@ -98,7 +101,7 @@ pub fn prepare(at: At, flags: c_int) -> sys::Result<()> {
 fn fetch_if_pointer(at: At) -> sys::Result<()> {
     let mut attempts = 0..ATTEMPTS;
     while let Ok(Some((file, handle))) = Located::at(at) {
-        if peek::closed_file(&file, *handle, &handle.facts()?).is_none() {
+        if peek::closed_file(&file, handle).is_none() {
             break;
         } else if attempts.next().is_none() {
             return Err(ask::fail(&file, KEEPS_RETURNING));

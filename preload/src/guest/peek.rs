@@ -4,7 +4,6 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::ask;
-use super::facts::Facts;
 use super::folder::Located;
 use super::sys::{At, Descriptor, O_NOATIME, O_NONBLOCK, O_RDONLY, Owned};
 use crate::pointer;
@@ -26,13 +25,16 @@ pub fn reopen(handle: Descriptor) -> Option<Owned> {
 }
 
 /// The same for a file that the program has not asked to read, so that looking must leave no trace.
-pub fn closed_file(file: &Located, handle: Descriptor, facts: &Facts) -> Option<u64> {
+pub fn closed_file(file: &Located, handle: Owned) -> Option<u64> {
+    let facts = handle.facts().ok()?;
     let locked = &LOCKED[facts.inode as usize % LOCKED.len()];
     if !facts.is_pointer_sized() || locked.load(Relaxed) == facts.inode {
         return None;
     }
     ask::unnoticed(file, || {
-        let reader = reopen(handle)?;
+        let reader = reopen(*handle);
+        drop(handle);
+        let reader = reader?;
         let size = open_file(*reader);
         // Closing any descriptor of a file drops the process's locks on it.
         if size.is_none() && reader.is_locked_here() {

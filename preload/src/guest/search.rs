@@ -9,10 +9,10 @@ use super::folder::{Located, state_path};
 use super::open::Opened;
 use super::peek;
 use super::process::{self, Shared};
-use super::sys::{self, AT_FDCWD, At, Descriptor, O_PATH, O_RDONLY, Owned, SEEK_END, STANDARD_ERROR};
+use super::sys::{self, AT_FDCWD, At, Descriptor, O_DIRECTORY, O_PATH, O_RDONLY, Owned, SEEK_END, STANDARD_ERROR};
 use crate::protocol::{MARKER, MARKER_BYTES, unread_bit};
 use crate::role::{Role, may_be_text};
-use crate::text;
+use crate::text::{self, Path};
 
 const MAX_FOLDERS: usize = 32;
 /// Of a long list of operands, the first show which folders are searched.
@@ -34,7 +34,9 @@ static TELL_TO: [AtomicI32; 2] = [AtomicI32::new(-1), AtomicI32::new(0)];
 #[inline(never)]
 pub fn begin() {
     for start in [c"."].into_iter().chain(process::arguments().take(OPERANDS_TO_TRY)) {
-        let folder = At::path(start).open(O_PATH).ok().and_then(|start| Located::within(*start));
+        let open = |folder: &CStr| At::path(folder).open(O_PATH | O_DIRECTORY);
+        let around = |_| open(Path::of(&[text::split(start.to_bytes()).0, b"."]).c_str());
+        let folder = open(start).or_else(around).ok().and_then(|start| Located::within(*start));
         folder.and_then(|folder| folder.marker().ok()).into_iter().for_each(keep_marker);
     }
 }
@@ -76,11 +78,12 @@ pub fn open<T: Opened>(at: At, real: impl Fn() -> T) -> T {
 #[inline(never)]
 fn open_copy<T: Opened>(at: At, real: impl Fn() -> T) -> T {
     let is_input = || process::role() == Role::Searcher && is_named(at);
-    let Ok(Some((file, _))) = Located::at(at) else { return real() };
+    let Ok(Some((file, handle))) = Located::at(at) else { return real() };
     if !file.may_be_unread() || is_input() {
         return real();
     }
     ask::unnoticed(&file, || {
+        drop(handle);
         let opened = real();
         opened.descriptor().map(replace_with_copy);
         opened

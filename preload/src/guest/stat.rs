@@ -30,6 +30,6 @@ fn size_to_read(at: At) -> Option<u64> {
     }
     let (file, handle) = Located::at(link.as_ref().map_or(at, |link| At::path(link.c_str()))).ok()??;
     // RACE: it may have been hydrated since the program's own call.
-    let facts = handle.facts().ok()?;
-    Some(peek::closed_file(&file, *handle, &facts).unwrap_or(facts.size))
+    let size = handle.facts().ok()?.size;
+    Some(peek::closed_file(&file, handle).unwrap_or(size))
 }

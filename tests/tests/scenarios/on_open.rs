@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use ws_shared::lfs::pointer::Pointer;
 use ws_tests::harness::*;
 
-/// Far less than one of the files.
-pub const CHATTER: u64 = 200_000;
+/// More than the files' previews, and less than one of them.
+pub const CHATTER: u64 = 1_000_000;
 
 /// Text that is large enough to arrive as a pointer.
 pub fn rows(prefix: &str) -> String {

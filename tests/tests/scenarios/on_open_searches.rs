@@ -46,14 +46,15 @@ fn git_status_downloads_nothing_and_git_add_takes_the_content() {
 
 /// Ben reads the file, Ana adds a fact, Ben runs `meanwhile`, and writes back his edited copy. Returns if both survive.
 fn do_both_edits_survive(ana: &Member, ben: &Member, meanwhile: &str) -> bool {
-    let text = numbered_lines("fact", 10);
+    // Of a pointer's size, so that a listing looks into it too.
+    let text = numbered_lines("fact", 16).replace("fact 1\n", "fact one\n");
     ana.save("MEMORY.md", &text);
     ben.sync();
     let in_mind = ben.read("MEMORY.md");
     ana.save("MEMORY.md", text.clone() + "ana's fact\n");
     ben.sync();
     ben.agent(meanwhile).run().ok();
-    ben.save("MEMORY.md", in_mind.replace("fact 1", "ben's fact"));
+    ben.save("MEMORY.md", in_mind.replace("fact one", "ben's fact"));
     ana.sync();
     assert!(ana.read("MEMORY.md").contains("ben's fact"));
     ana.read("MEMORY.md").contains("ana's fact")
@@ -71,6 +72,7 @@ fn a_search_is_no_read_so_a_write_from_an_outdated_copy_keeps_both_edits() {
         ("grep -r needle .", true),
         ("grep -r needle *", true),
         ("cd ..; grep -rq \"ana's fact\" work", true),
+        ("find . -name '*.md' -size +0", true),
         ("cat MEMORY.md", false),
         ("rg needle .; cat MEMORY.md", false),
         ("grep fact MEMORY.md", false),
