@@ -8,17 +8,17 @@ const OTHER_SEARCHERS: [&[u8]; 3] = [b"rg", b"ag", b"ugrep"];
 const GIT_OPTIONS: [&[u8]; 6] = [b"-C", b"-c", b"--git-dir", b"--work-tree", b"--namespace", b"--config-env"];
 
 /// Of large files in which no search would find text. Documents have theirs in `_workspace/text`.
-const NOT_TEXT: &str = "7z a arrow avi avif avro bin bmp bz2 ckpt class db dll doc docx duckdb dylib epub exe feather \
-    flac gguf gif gz h5 hdf5 heic ico iso jar joblib jpeg jpg m4a mkv mov mp3 mp4 npy npz o odp ods odt ogg onnx orc otf \
-    parquet pdf pickle pkl png ppt pptx psd pt pth pyc rar safetensors so sqlite sqlite3 tgz tif tiff ttf wasm wav webm \
-    webp whl woff woff2 xls xlsb xlsm xlsx xz zip zst";
+const NOT_TEXT: &str = "7z arrow avi avif avro bmp bz2 dll docx duckdb dylib epub exe feather flac gguf gif gz h5 hdf5 \
+    heic ico jar joblib jpeg jpg m4a mkv mov mp3 mp4 npy npz odp ods odt ogg onnx orc otf parquet pdf pickle pkl png ppt \
+    pptx psd pyc rar safetensors sqlite sqlite3 tgz tif tiff ttf wasm wav webm webp whl woff woff2 xls xlsb xlsm xlsx xz \
+    zip zst";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
     LeftAlone,
     /// It gets the content of all that it opens.
     Reader,
-    /// It searches text. A file that is named to it may be its input, as in `grep -v old notes.md > new.md`.
+    /// It searches text.
     Searcher,
     /// The same, but it was told to walk, as in `grep -r word *`.
     Walker,
@@ -61,12 +61,14 @@ impl Role {
             Self::GitStatus => false,
             // Git goes to the top of its tree first. Its first operand is what it looks for.
             Self::GitGrep => {
-                let operands = arguments.skip_while(|one| *one != b"grep").filter(|one| !one.starts_with(b"-"));
+                let is_operand = |one: &&[u8]| !one.starts_with(b"-") || matches!(one, [_, b'e' | b'f', _, ..]);
+                let operands = arguments.skip_while(|one| *one != b"grep").filter(is_operand);
                 let is_end =
                     |one: &[u8]| path.strip_suffix(one).is_some_and(|top| top.is_empty() || top.ends_with(b"/"));
                 operands.skip(2).any(|one| is_end(one.strip_prefix(b"./").unwrap_or(one)))
             }
-            _ => arguments.any(|one| one == path),
+            // It may be attached to the flag for a file of patterns.
+            _ => arguments.any(|one| matches!(one.strip_suffix(path), Some([] | b"--file=" | [b'-', .., b'f']))),
         }
     }
 }
@@ -137,6 +139,10 @@ mod tests {
             ("rg word data", "data/a.csv", false),
             ("git grep -n word -- ./a.csv", "data/a.csv", true),
             ("git grep word a.csv", "data.a.csv", false),
+            ("grep -r --file=a.csv .", "a.csv", true),
+            ("grep -rFfa.csv .", "a.csv", true),
+            ("grep -r --include=a.csv word", "a.csv", false),
+            ("git grep -eword a.csv", "a.csv", true),
             ("git grep a.csv", "a.csv", false),
             ("git status a.csv", "a.csv", false),
         ] {

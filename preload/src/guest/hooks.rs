@@ -14,11 +14,12 @@ use super::next::Next;
 use super::open::Opened;
 use super::process::{c_str, set_errno};
 use super::sys::*;
-use super::{adopt, leave, open as opening, process, search, stat as sizes, sys};
+use super::{adopt, leave, open as opening, process, search, spawn, stat as sizes, sys};
 use crate::protocol::OPT_OUT;
 use crate::role::Role;
 
 type Chars = *const c_char;
+type Variables = *const Chars;
 type Any = *mut c_void;
 
 #[derive(Clone, Copy)]
@@ -135,19 +136,26 @@ hooks! {
         |next| after(before_rename(from, old, to, new, 0), || next(from, old, to, new));
     [renameat2](from: c_int, old: Chars, to: c_int, new: Chars, flags: c_int) -> c_int =
         |next| after(before_rename(from, old, to, new, flags), || next(from, old, to, new, flags));
+    // Hydrating it later would part the two names.
     [link](old: Chars, new: Chars) -> c_int =
-        |next| after(before_rename(AT_FDCWD, old, AT_FDCWD, new, 0), || next(old, new));
+        |next| after(opening::prepare(at(AT_FDCWD, old, AT_SYMLINK_NOFOLLOW), O_RDONLY), || next(old, new));
     [linkat](from: c_int, old: Chars, to: c_int, new: Chars, flags: c_int) -> c_int = |next| {
         let source = At { follows_link: flags & AT_SYMLINK_FOLLOW != 0, ..at(from, old, 0) };
-        after(leave::prepare(source, at(to, new, 0)), || next(from, old, to, new, flags))
+        after(opening::prepare(source, O_RDONLY), || next(from, old, to, new, flags))
     };
 
-    [execv, execvp](program: Chars, arguments: Any) -> c_int =
-        |next| after(before_running(program), || next(program, arguments));
-    [execve, execvpe](program: Chars, arguments: Any, variables: Any) -> c_int =
-        |next| after(before_running(program), || next(program, arguments, variables));
-    [posix_spawn, posix_spawnp](id: Any, program: Chars, actions: Any, options: Any, arguments: Any, variables: Any) -> c_int =
-        |next| before_running(program).err().or_else(|| next(id, program, actions, options, arguments, variables)).unwrap_or(ENOSYS);
+    [execv](program: Chars, arguments: Any) -> c_int = |next| match spawn::with_library(process::environment()) {
+        Some(variables) => execve::hook(program, arguments, variables.as_ptr()),
+        None => after(spawn::fetch_program(c_str(program)), || next(program, arguments)),
+    };
+    [execvp](program: Chars, arguments: Any) -> c_int = |next| match spawn::with_library(process::environment()) {
+        Some(variables) => execvpe::hook(program, arguments, variables.as_ptr()),
+        None => after(spawn::fetch_program(c_str(program)), || next(program, arguments)),
+    };
+    [execve, execvpe](program: Chars, arguments: Any, variables: Variables) -> c_int =
+        |next| before_running(program, variables, |variables| next(program, arguments, variables)).unwrap_or_else(c_int::failure);
+    [posix_spawn, posix_spawnp](id: Any, program: Chars, actions: Any, options: Any, arguments: Any, variables: Variables) -> c_int =
+        |next| before_running(program, variables, |variables| next(id, program, actions, options, arguments, variables)).unwrap_or_else(|errno| errno);
 }
 
 unsafe fn at<'a>(from: c_int, path: Chars, flags: c_int) -> At<'a> {
@@ -200,10 +208,14 @@ unsafe fn before_rename(from: c_int, old: Chars, to: c_int, new: Chars, flags: c
     if flags & RENAME_EXCHANGE != 0 { leave::prepare(new, old) } else { Ok(()) }
 }
 
-unsafe fn before_running(program: Chars) -> Result<()> {
-    let program = unsafe { at(AT_FDCWD, program, 0) };
-    // A bare name is looked for on the PATH.
-    if program.path.to_bytes().contains(&b'/') { opening::prepare(program, O_RDONLY) } else { Ok(()) }
+unsafe fn before_running(
+    program: Chars,
+    variables: Variables,
+    next: impl Fn(Variables) -> Option<c_int>,
+) -> Result<c_int> {
+    spawn::fetch_program(unsafe { c_str(program) })?;
+    let completed = spawn::with_library(unsafe { process::variables(variables) });
+    next(completed.as_ref().map_or(variables, |completed| completed.as_ptr())).ok_or(ENOSYS)
 }
 
 /// A system call, with its result as the C library would give it.
@@ -250,7 +262,8 @@ extern "C" fn ws_on_open() {}
 
 extern "C" fn start() {
     // These are called where the loader's lock may be held for good: in a forked child, and in a signal's handler.
-    for next in [&NEXT_SYSCALL, &execve::NEXT, &execv::NEXT, &open::NEXT, &open64::NEXT] {
+    for next in [&NEXT_SYSCALL, &execve::NEXT, &execv::NEXT, &execvp::NEXT, &execvpe::NEXT, &open::NEXT, &open64::NEXT]
+    {
         next.find();
     }
     match process::role() {
@@ -258,6 +271,7 @@ extern "C" fn start() {
         _ if super::next::in_program(c"ws_on_open").is_none() => adopt::program(all),
         role => {
             role.searches().then(search::begin);
+            process::note_preload_variable();
             opening::take_over_input();
         }
     }

@@ -11,7 +11,7 @@ use crate::text::{self, Path};
 /// As deep as a project goes. Each level takes some of the program's stack.
 const MAX_DEPTH: usize = 64;
 
-/// Before `from` gets the name `to`, by a rename or a hard link.
+/// Before `from` gets the name `to`, by a rename.
 pub fn prepare(from: At, to: At) -> sys::Result<()> {
     let may_hold_pointer = || from.facts().is_ok_and(|facts| facts.is_pointer_sized() || facts.is_folder());
     if process::role() != Role::LeftAlone && may_hold_pointer() { fetch_if_leaving(from, to) } else { Ok(()) }
@@ -23,7 +23,10 @@ fn fetch_if_leaving(from: At, to: At) -> sys::Result<()> {
     let parent = Path::of(&[text::split(to.path.to_bytes()).0, b"."]);
     // If that is not there, the call fails anyway.
     let Ok(parent) = to.from.at(parent.c_str()).open(O_PATH | O_DIRECTORY) else { return Ok(()) };
-    if Located::within(*parent).is_some_and(|target| target.root() == source.root() && !target.is_own()) {
+    let is_in_git = |target: &Located| target.inside().split(|byte| *byte == b'/').any(|name| name == b".git");
+    if Located::within(*parent)
+        .is_some_and(|target| target.root() == source.root() && !target.is_own() && !is_in_git(&target))
+    {
         return Ok(());
     } else if !handle.facts()?.is_folder() {
         return open::prepare(from, O_RDONLY);

@@ -13,8 +13,11 @@ use crate::role::Role;
 /// The kernel allows no more.
 const MAX_ARGUMENT_BYTES: usize = 6 << 20;
 
+pub const PRELOAD: &[u8] = b"LD_PRELOAD=";
+
 unsafe extern "C" {
     safe static program_invocation_short_name: *const c_char;
+    static mut environ: *const *const c_char;
     fn getenv(name: *const c_char) -> *const c_char;
     safe fn __errno_location() -> *mut c_int;
 }
@@ -22,6 +25,7 @@ unsafe extern "C" {
 /// A position in `Role::ALL`, once it is known.
 static ROLE: AtomicU8 = AtomicU8::new(u8::MAX);
 static FETCHES_ALL: AtomicBool = AtomicBool::new(false);
+static PRELOAD_VARIABLE: AtomicPtr<c_char> = AtomicPtr::new(core::ptr::null_mut());
 static ARGUMENTS: (AtomicPtr<u8>, AtomicUsize) = (AtomicPtr::new(core::ptr::dangling_mut()), AtomicUsize::new(0));
 
 /// # Safety
@@ -29,6 +33,31 @@ static ARGUMENTS: (AtomicPtr<u8>, AtomicUsize) = (AtomicPtr::new(core::ptr::dang
 pub unsafe fn c_str<'a>(text: *const c_char) -> &'a CStr {
     // SAFETY: as the caller says.
     if text.is_null() { c"" } else { unsafe { CStr::from_ptr(text) } }
+}
+
+/// # Safety
+/// `list` is null, or a list of such texts that ends in a null.
+pub unsafe fn variables<'a>(list: *const *const c_char) -> impl Iterator<Item = &'a CStr> {
+    // SAFETY: as the caller says.
+    let all = (0..).map(move |at| if list.is_null() { core::ptr::null() } else { unsafe { *list.add(at) } });
+    all.take_while(|text| !text.is_null()).map(|text| unsafe { c_str(text) })
+}
+
+pub fn environment<'a>() -> impl Iterator<Item = &'a CStr> {
+    // SAFETY: a program may not change it while another thread starts a program.
+    unsafe { variables(environ) }
+}
+
+/// Before the program can change its environment.
+pub fn note_preload_variable() {
+    let found = environment().find(|variable| variable.to_bytes().starts_with(PRELOAD));
+    found.into_iter().for_each(|variable| PRELOAD_VARIABLE.store(variable.as_ptr().cast_mut(), Relaxed));
+}
+
+/// With its name, as the program was started with it.
+pub fn preload_variable() -> Option<&'static CStr> {
+    // SAFETY: it is on the first stack, above all frames. A program may write its title over it.
+    Some(unsafe { c_str(PRELOAD_VARIABLE.load(Relaxed)) }).filter(|variable| variable.to_bytes().starts_with(PRELOAD))
 }
 
 pub fn set_errno(errno: Errno) {

@@ -2,7 +2,7 @@
 
 use core::ffi::CStr;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicI32, AtomicU8, AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU64, AtomicUsize};
 
 use super::ask::{self, Line};
 use super::folder::{Located, state_path};
@@ -25,6 +25,9 @@ static MARKERS: [(Shared<[AtomicU8; MARKER_BYTES]>, AtomicU64); MAX_FOLDERS] =
     [const { (Shared::new(), AtomicU64::new(0)) }; MAX_FOLDERS];
 static MARKER_COUNT: AtomicUsize = AtomicUsize::new(0);
 
+/// Then that file may be its input, as in `grep -v old notes.md > new.md`.
+static HAS_ONE_FILE: AtomicBool = AtomicBool::new(false);
+
 static LEFT_OUT: AtomicU64 = AtomicU64::new(0);
 static FIRST_LEFT_OUT: Shared<[u8; 512]> = Shared::new();
 /// A copy of standard error, since grep closes that before the library hears of its exit. Then the process that made it.
@@ -33,6 +36,8 @@ static TELL_TO: [AtomicI32; 2] = [AtomicI32::new(-1), AtomicI32::new(0)];
 /// Finds the folders that the search starts in.
 #[inline(never)]
 pub fn begin() {
+    let files = process::arguments().take(OPERANDS_TO_TRY).filter(|operand| At::path(operand).facts().is_ok());
+    HAS_ONE_FILE.store(process::role() == Role::Searcher && files.count() == 1, Relaxed);
     for start in [c"."].into_iter().chain(process::arguments().take(OPERANDS_TO_TRY)) {
         let open = |folder: &CStr| At::path(folder).open(O_PATH | O_DIRECTORY);
         let around = |_| open(Path::of(&[text::split(start.to_bytes()).0, b"."]).c_str());
@@ -77,7 +82,7 @@ pub fn open<T: Opened>(at: At, real: impl Fn() -> T) -> T {
 /// The sidecar cannot tell whose a read is, so it looks away only for the moment that a copy takes.
 #[inline(never)]
 fn open_copy<T: Opened>(at: At, real: impl Fn() -> T) -> T {
-    let is_input = || process::role() == Role::Searcher && is_named(at);
+    let is_input = || HAS_ONE_FILE.load(Relaxed) && is_named(at);
     let Ok(Some((file, handle))) = Located::at(at) else { return real() };
     if !file.may_be_unread() || is_input() {
         return real();

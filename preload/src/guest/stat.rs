@@ -25,11 +25,13 @@ pub fn correct(record: &mut impl Record, at: At) {
 fn size_to_read(at: At) -> Option<u64> {
     // A descriptor that can read has been through `open`, so its file is what it seems.
     let link = at.path.is_empty().then(|| at.from.link());
-    if link.is_some() && at.from.flags().ok()? & O_PATH == 0 || search::spares(at) {
+    let is_spared = search::spares(at);
+    // Of the searchers only this one insists on reading as much as it was told of, and it reads nothing.
+    if link.is_some() && at.from.flags().ok()? & O_PATH == 0 || is_spared && process::role() != Role::GitGrep {
         return None;
     }
     let (file, handle) = Located::at(link.as_ref().map_or(at, |link| At::path(link.c_str()))).ok()??;
     // RACE: it may have been hydrated since the program's own call.
     let size = handle.facts().ok()?.size;
-    Some(peek::closed_file(&file, handle).unwrap_or(size))
+    Some(peek::closed_file(&file, handle).map_or(size, |size| if is_spared { 0 } else { size }))
 }

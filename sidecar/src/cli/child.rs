@@ -9,7 +9,7 @@ use rustix::process::{Pid, Signal, getpgrp, kill_process};
 use tokio::signal::unix::{SignalKind, signal};
 use ws_shared::problem::Problem;
 
-use super::preload::Variables;
+use super::preload::{self, Variables};
 use super::{output, system_problem};
 use crate::remote::credentials::SECRET_VARIABLES;
 
@@ -33,6 +33,14 @@ impl Signals {
 /// Returns its exit code, as a shell would.
 pub async fn run(command: &[OsString], variables: Variables, signals: &mut Signals) -> Result<u8, Problem> {
     let Some((program, arguments)) = command.split_first() else { return Ok(0) };
+    if variables.iter().any(|(name, _)| *name == preload::PRELOAD) {
+        let program = program.clone();
+        let fetching = tokio::task::spawn_blocking(move || preload::fetch_program(&program));
+        tokio::select! {
+            fetched = fetching => fetched.map_err(|error| system_problem(error.into()))??,
+            signal = signals.next() => return Ok(128 + signal.as_raw() as u8),
+        }
+    }
     let mut builder = tokio::process::Command::new(program);
     SECRET_VARIABLES.iter().fold(builder.args(arguments).envs(variables), |builder, name| builder.env_remove(name));
     let mut child = match builder.spawn() {

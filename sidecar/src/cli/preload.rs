@@ -11,16 +11,19 @@ use std::process::ExitCode;
 use clap::ValueEnum;
 use rustix::fs::StatVfsMountFlags;
 use ws_preload::protocol::OPT_OUT;
-use ws_shared::lfs::pointer::Pointer;
+use ws_shared::lfs::pointer::{MAX_POINTER_BYTES, Pointer};
 use ws_shared::path::STATE_FOLDER;
 use ws_shared::problem::Problem;
 
-use super::output::{self, Output};
+use super::connection::Connection;
+use super::output::{self, Bar, Output};
 use super::{Outcome, render};
+use crate::runner::protocol::Command;
+use crate::sync::status::FilesReport;
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/ws-on-open.so"));
 const NAME: &str = "ws-on-open";
-const PRELOAD: &str = "LD_PRELOAD";
+pub const PRELOAD: &str = "LD_PRELOAD";
 const MODE: &str = "WS_ON_OPEN";
 /// Of the entries of `LD_PRELOAD`. It has no way to quote them.
 const SEPARATORS: &[u8] = b": ";
@@ -101,6 +104,25 @@ fn quote(text: &OsStr) -> String {
 
 fn is_ours(entry: &OsStr) -> bool {
     Path::new(entry).file_name().is_some_and(|name| name.to_string_lossy().contains(NAME))
+}
+
+/// For a command that is itself a pointer. The library cannot help before it runs.
+pub fn fetch_program(program: &OsStr) -> Result<(), Problem> {
+    let folders = std::env::var_os("PATH").filter(|_| !program.as_bytes().contains(&b'/')).unwrap_or_default();
+    let file = std::env::split_paths(&folders).map(|folder| folder.join(program)).find(|file| file.is_file());
+    let is_pointer = |file: &PathBuf| {
+        let is_small = file.metadata().is_ok_and(|metadata| metadata.len() <= MAX_POINTER_BYTES as u64);
+        is_small && fs::read(file).is_ok_and(|bytes| Pointer::parse(&bytes).is_some())
+    };
+    let Some(file) = file.and_then(|file| file.canonicalize().ok()).filter(is_pointer) else { return Ok(()) };
+    let mut sidecar = Connection::find(&file)?;
+    let patterns = vec![sidecar.relative(&file, &file)?];
+    match sidecar.ask::<FilesReport>(Command::Hydrate { patterns }, Some(Bar::new("Hydrating")))?.failed.pop() {
+        Some(failed) => {
+            Err(Problem::failed(format!("cannot fetch {}: {}", file.display(), failed.reason), failed.hint))
+        }
+        None => Ok(()),
+    }
 }
 
 /// For our own programs, under whatever name they run.

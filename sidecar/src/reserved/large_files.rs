@@ -31,7 +31,8 @@ const GIVEN: &str = "\
   each is a *pointer* on disk: three lines that start with `version https://git-lfs`.";
 const LIMITS: &str = "
   `grep -r` and `rg` leave pointers out, and say so. Statically linked programs, as most in Go are, see the pointer:
-  for those, `wsctl hydrate PATH` puts the real content in place. Do not load a pointer as data and write it back.";
+  for those, `wsctl hydrate PATH` puts the real content in place. Do not load a pointer as data and write it back.
+  Leave `.ws` out when you archive the whole folder.";
 
 impl LargeFiles {
     pub fn explain(&self) -> String {

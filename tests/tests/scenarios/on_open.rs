@@ -51,9 +51,28 @@ fn a_pointer_opens_by_every_kind_of_name() {
         r#"exec 7< d/R*; head -n 1 <&7"#,
         r#"sh -c 'read -r line < "$1"; echo "$line"' sh d/R*"#,
         "find d -type f -execdir head -n 1 {} +",
+        "env -i head -n 1 d/R*",
+        "(unset LD_PRELOAD; exec head -n 1 d/R*)",
     ] {
         assert_eq!(ben.agent(script).run().ok(), format!("{name} 0\n"), "{script}");
         ben.ctl(&["dehydrate", "d"]).ok();
+    }
+}
+
+#[test]
+fn a_large_program_runs_however_it_is_started() {
+    let world = World::start();
+    let (ana, ben, _) = with_pointers(&world, &[]);
+    ana.write("bin/tool", format!("#!/usr/bin/env -S head -n 2\n{}", rows("text")));
+    ana.shell("chmod +x bin/tool");
+    ana.sync();
+    ben.sync();
+    for script in
+        ["bin/tool", "tool", "env tool", "xargs tool < /dev/null", "wsctl run -- tool", "wsctl run -- bin/tool"]
+    {
+        let printed = ben.agent(&format!("PATH=$PWD/bin:$PATH; {script}")).run().ok();
+        assert!(printed.ends_with("\ntext 0\n"), "{script}: {printed}");
+        ben.ctl(&["dehydrate", "bin"]).ok();
     }
 }
 
@@ -78,10 +97,12 @@ fn listing_moving_deleting_and_overwriting_download_nothing() {
 #[test]
 fn what_leaves_the_folder_takes_its_content_along() {
     let world = World::start();
-    let paths = ["copied.csv", "moved.csv", "d/e/deep.csv", "linked.csv", "stays.csv"];
+    let paths = ["copied.csv", "moved.csv", "d/e/deep.csv", "linked.csv", "hidden.csv", "stays.csv"];
     let (_ana, ben, _) = with_pointers(&world, &paths);
-    ben.agent("cp copied.csv ..; mv moved.csv d ..; ln linked.csv ..").run().ok();
-    paths[..4].iter().for_each(|path| assert!(ben.read(&format!("../{path}")) == rows(path), "{path}"));
+    ben.agent("cp copied.csv ..; mv moved.csv d ..; ln linked.csv ..; mkdir .git; mv hidden.csv .git; mv .git/* ..")
+        .run()
+        .ok();
+    paths[..5].iter().for_each(|path| assert!(ben.read(&format!("../{path}")) == rows(path), "{path}"));
     assert!(ben.is_pointer("stays.csv"));
 }
 
@@ -92,6 +113,10 @@ fn what_is_made_from_a_pointer_is_saved_as_made_from_its_content() {
     ben.agent("head -n 100 a.csv > sample.csv; sed -i 1d b.csv; echo more >> c.csv").run().ok();
     ben.sync();
     ana.sync();
+    assert_eq!(
+        ben.agent("wsctl dehydrate a.csv >&2; ln a.csv twin.csv; echo x >> twin.csv; tail -n1 a.csv").run().ok(),
+        "x\n"
+    );
     assert_eq!(ana.read("sample.csv"), numbered_lines("a.csv", 100));
     assert!(ana.read("b.csv") == rows("b.csv").split_once('\n').unwrap().1);
     assert!(ana.read("c.csv") == rows("c.csv") + "more\n");

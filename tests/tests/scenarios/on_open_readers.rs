@@ -83,6 +83,8 @@ const DATA_TOOLS: &str = r#"
     py -c 'import os; print(len(os.read(os.open("large.csv", 0, dir_fd=os.open("inputs", 0)), 10**7)))'
     py -c 'import os; print(sorted(one.stat().st_size for one in os.scandir("inputs")))'
     py -c 'import sqlite3; print(sqlite3.connect("results/one.db").execute("select * from facts").fetchall())'
+    py -c 'import subprocess; subprocess.run(["wc", "-l", "sales.csv"], env={"PATH": "/usr/bin"})'
+    node -e 'child_process.execFileSync("/usr/bin/wc", ["-l", "sales.csv"], { env: {}, stdio: "inherit" })'
     sqlite3 results/one.db 'select * from facts'
     sqlite3 -readonly results/one.db 'select * from facts'
     sqlite3 :memory: '.import --csv inputs/large.csv sales' 'select count(*) from sales'

@@ -40,6 +40,9 @@ fn git_status_downloads_nothing_and_git_add_takes_the_content() {
     let (_ana, ben, relay) = with_pointers(&world, &["a.csv", "b.csv"]);
     ben.shell("git init -q; git add a.csv; touch -d yesterday a.csv");
     assert_eq!(ben.agent("git status --short a.csv b.csv").run().ok(), "A  a.csv\n?? b.csv\n");
+    let search = ben.agent("git grep sha256").run();
+    assert_eq!(search.err.lines().count(), 1, "{search:?}");
+    search.fails(1, &["left out 1 large text file"]);
     assert!(relay.bytes().1 < CHATTER);
     assert_eq!(ben.agent("git add b.csv; git show :b.csv | wc -l").run().ok(), "150000\n");
 }
@@ -71,6 +74,8 @@ fn a_search_is_no_read_so_a_write_from_an_outdated_copy_keeps_both_edits() {
         ("rg needle .", true),
         ("grep -r needle .", true),
         ("grep -r needle *", true),
+        ("rg needle *", true),
+        ("find . -name '*.md' | xargs grep needle", true),
         ("cd ..; grep -rq \"ana's fact\" work", true),
         ("find . -name '*.md' -size +0", true),
         ("cat MEMORY.md", false),

@@ -19,7 +19,8 @@ use tools::TOOLS;
 
 const MAX_RESULT_BYTES: u64 = 256 * 1024;
 const INSTRUCTIONS: &str = "This folder is shared with other people and agents. Edit its files as usual: they are saved \
-    and merged by themselves. Large files are pointers until they are hydrated, and documents' text is in _workspace/text.";
+    and merged by themselves. Hydrate a large file that reads as a three-line pointer. \
+    Documents' text is in _workspace/text.";
 
 struct Folder(PathBuf);
 
