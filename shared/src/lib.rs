@@ -13,6 +13,7 @@ pub mod lfs;
 pub mod local_server;
 pub mod merge;
 pub mod moves;
+pub mod notice;
 pub mod path;
 pub mod problem;
 pub mod proto;

@@ -1,6 +1,7 @@
 //! The gRPC protocol, generated from `proto/workspaces.proto`.
 
 use crate::git::{self, ObjectId};
+use crate::path::WsPath;
 
 pub use generated::*;
 
@@ -35,6 +36,21 @@ pub mod note {
     pub const CONFLICT: &str = "conflict";
     pub const STALE_WRITE: &str = "stale-write";
     pub const OVERWROTE: &str = "overwrote";
+    /// The author deleted a file that another had edited, or had moved to `copy`.
+    pub const KEPT: &str = "kept";
+    /// The author edited a file that another had deleted, or moved it here from `copy`.
+    pub const RESTORED: &str = "restored";
+    /// The author moved a file here that another had moved to `copy`.
+    pub const MOVED_FIRST: &str = "moved-first";
+    /// The author's write went to `copy`, where the file or its folder had been moved.
+    pub const FOLLOWED: &str = "followed";
+    /// Another's new file went to `copy`, with a folder that the author moved.
+    pub const CARRIED: &str = "carried";
+    /// To `copy`. It is for programs, and tells nobody anything.
+    pub const FOLDER_MOVED: &str = "folder-moved";
+
+    /// Those that say that an edit did not go as its author meant it, because another came first.
+    pub const CLASHES: [&str; 4] = [CONFLICT, KEPT, RESTORED, MOVED_FIRST];
 }
 
 /// Reads a tree's id as the protocol writes it: empty before the first change.
@@ -69,6 +85,13 @@ impl Change {
 
     pub fn subject(&self) -> &str {
         self.message.lines().next().unwrap_or_default()
+    }
+}
+
+impl Note {
+    pub fn about(kind: &str, path: &WsPath, copy: Option<&WsPath>) -> Self {
+        let copy = copy.map(WsPath::to_string).unwrap_or_default();
+        Self { kind: kind.into(), path: path.to_string(), copy, ..Self::default() }
     }
 }
 

@@ -4,6 +4,7 @@
 pub mod accept;
 pub mod edit;
 pub mod history;
+mod messages;
 pub mod read;
 mod record;
 pub mod transfer;

@@ -1,13 +1,12 @@
 //! The outbox entry of a change, kept small enough for any database.
 
 use ws_shared::git::commit::overwrote_trailers;
-use ws_shared::git::diff::Difference;
 use ws_shared::path::MAX_PATH_BYTES;
 use ws_shared::problem::Problem;
 use ws_shared::proto::{
-    Actor, Change, Head, MAX_EDIT_RANGES, MAX_LABEL_BYTES, MAX_MESSAGE_BYTES, MAX_NOTES, SubmitHeader,
+    Actor, Change, Head, MAX_EDIT_RANGES, MAX_LABEL_BYTES, MAX_MESSAGE_BYTES, MAX_NOTES, PathChange, SubmitHeader,
 };
-use ws_shared::{moves, text, time};
+use ws_shared::{summary, text, time};
 
 use crate::storage::database::limits::MAX_VALUE_BYTES;
 
@@ -16,7 +15,9 @@ const MAX_PATHS_BYTES: usize = 64 * 1024;
 
 pub fn check_header(header: &SubmitHeader) -> Result<(), Problem> {
     let notes = || header.notes.iter();
-    let labels = notes().flat_map(|note| [&note.kind, &note.other_user]).chain([&header.session, &header.unit]);
+    let labels = notes()
+        .flat_map(|note| [&note.kind, &note.other_user, &note.other_agent, &note.other_session])
+        .chain([&header.session, &header.unit]);
     let limits = [
         ("the message", header.message.len(), MAX_MESSAGE_BYTES),
         ("a session, unit or user name", labels.map(String::len).max().unwrap_or(0), MAX_LABEL_BYTES),
@@ -32,8 +33,7 @@ pub fn check_header(header: &SubmitHeader) -> Result<(), Problem> {
     }
 }
 
-pub fn change(before: &Head, after: &Head, actor: &Actor, header: &SubmitHeader, files: &[Difference]) -> Change {
-    let all_paths = moves::describe(files);
+pub fn change(before: &Head, after: &Head, actor: &Actor, header: &SubmitHeader, all_paths: Vec<PathChange>) -> Change {
     let path_count = all_paths.len() as u64;
     let mut bytes = 0;
     let paths = all_paths.into_iter().take(MAX_PATHS).take_while(|change| {
@@ -59,6 +59,20 @@ pub fn change(before: &Head, after: &Head, actor: &Actor, header: &SubmitHeader,
     })
 }
 
+/// It takes the place of a message that was made from the paths, and goes before any other.
+pub fn with_message(change: Change, message: &str) -> Change {
+    let rest = match change.message.split_once("\n\n").unwrap_or((&change.message, "")) {
+        (first, rest) if first == summary::summarize(&change.paths) => rest,
+        _ => change
+            .message
+            .strip_prefix(message)
+            .filter(|rest| rest.is_empty() || rest.starts_with("\n\n"))
+            .unwrap_or(&change.message),
+    };
+    let whole = format!("{message}\n\n{}", rest.trim_start());
+    fit(Change { message: text::truncate(whole.trim_end(), 2 * MAX_MESSAGE_BYTES).to_owned(), ..change })
+}
+
 fn stored_bytes(value: &impl serde::Serialize) -> usize {
     serde_json::to_vec(value).map_or(0, |json| json.len())
 }
@@ -79,7 +93,7 @@ fn fit(mut change: Change) -> Change {
 
 #[cfg(test)]
 mod tests {
-    use ws_shared::proto::{EditRange, Note, PathChange};
+    use ws_shared::proto::{EditRange, Note};
 
     use super::*;
 
@@ -91,6 +105,8 @@ mod tests {
             copy: path,
             other_change: u64::MAX,
             other_user: label.clone(),
+            other_agent: label.clone(),
+            other_session: label.clone(),
         };
         let header = SubmitHeader {
             message: letter.repeat(MAX_MESSAGE_BYTES),
@@ -104,7 +120,7 @@ mod tests {
         let (head, actor) = (Head::default(), Actor { user: label.clone(), agent: label });
         let path =
             PathChange { path: letter.repeat(MAX_PATHS_BYTES / MAX_PATHS), op: "modify".into(), from: "".into() };
-        fit(Change { paths: vec![path; MAX_PATHS], ..change(&head, &head, &actor, &header, &[]) })
+        fit(Change { paths: vec![path; MAX_PATHS], ..change(&head, &head, &actor, &header, Vec::new()) })
     }
 
     #[test]

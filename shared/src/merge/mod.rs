@@ -1,13 +1,20 @@
-//! Merging text by lines. A merge is clean or it fails: no marker is ever written.
-//! It also fails where a diff is past the bound on its work.
+//! Merging text by lines, and in `file` by what its type is made of. A merge is clean or it fails: no marker is ever
+//! written. It also fails where a diff is past the bound on its work.
 
 mod bound;
+pub mod file;
 mod hunks;
 pub mod likeness;
 pub mod line_ends;
+pub(crate) mod pairs;
+mod sentences;
+mod sequence;
+mod structure;
+mod table;
 pub mod unified;
 
 use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use hunks::{Hunk, hunks, lines};
 
@@ -31,25 +38,43 @@ pub fn merge(kind: TextKind, base: &[u8], head: &[u8], ours: &[u8]) -> Option<Ve
 }
 
 pub fn merge_with(repeats: Repeats, kind: TextKind, base: &[u8], head: &[u8], ours: &[u8]) -> Option<Vec<u8>> {
+    within_frames([base, head, ours], |[base, head, ours]| {
+        let [base_lines, head_lines, mut our_lines] = [base, head, ours].map(lines);
+        if repeats == Repeats::Drop {
+            our_lines = without_repeats(&base_lines, &head_lines, &our_lines)?;
+        }
+        let body = merge_lines(kind, &base_lines, &head_lines, &our_lines)?;
+        let breaks_json = kind == TextKind::Code && is_json(head) && is_json(ours) && !is_json(&body);
+        (!breaks_json).then_some(body)
+    })
+}
+
+/// A text's three versions: the base, the head's and ours.
+type Versions<'a> = [&'a [u8]; 3];
+
+/// `merge` gets texts that have no BOM and end in a newline.
+fn within_frames(texts: Versions, merge: impl FnOnce(Versions) -> Option<Vec<u8>>) -> Option<Vec<u8>> {
     let is_crlf =
         |text: &&[u8]| text.split_inclusive(|&byte| byte == b'\n').next().is_some_and(|line| line.ends_with(b"\r\n"));
-    let newline: &[u8] = if [base, head, ours].iter().any(is_crlf) { b"\r\n" } else { b"\n" };
-    let [base, head, ours] = [base, head, ours].map(|text| Framed::new(text, newline));
-    let [base_lines, head_lines, mut our_lines] = [&base, &head, &ours].map(|text| lines(&text.body));
-    if repeats == Repeats::Drop {
-        our_lines = without_repeats(&base_lines, &head_lines, &our_lines)?;
-    }
-    let body = merge_lines(kind, &base_lines, &head_lines, &our_lines)?;
+    let newline: &[u8] = if texts.iter().any(is_crlf) { b"\r\n" } else { b"\n" };
+    let [base, head, ours] = texts.map(|text| Framed::new(text, newline));
+    let body = merge([&base.body, &head.body, &ours.body])?;
 
     let mut body = body.as_slice();
     if changed_side(base.lacks_last_newline, head.lacks_last_newline, ours.lacks_last_newline) {
         body = body.strip_suffix(newline).unwrap_or(body);
     }
-    if kind == TextKind::Code && is_json(&head.body) && is_json(&ours.body) && !is_json(body) {
-        return None;
-    }
     let bom = if changed_side(base.has_bom, head.has_bom, ours.has_bom) { BOM } else { b"" };
     Some([bom, body].concat())
+}
+
+/// What stands if at most one side changed something, or both did alike.
+fn uncontested<T: PartialEq>([base, head, ours]: [T; 3]) -> Option<T> {
+    if head == base { Some(ours) } else { (ours == base || ours == head).then_some(head) }
+}
+
+pub(crate) fn digest(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 
 /// Merges a flag, which cannot conflict.

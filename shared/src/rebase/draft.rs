@@ -59,6 +59,23 @@ impl<'a> Draft<'a> {
         }))
     }
 
+    /// Whether a new file can have this path.
+    pub fn is_free(&mut self, path: &WsPath) -> Result<bool> {
+        Ok(self.file(path.as_str())?.is_none() && self.obstacle(path)?.is_none())
+    }
+
+    /// The head's files in a folder that no edit has changed.
+    pub fn untouched_in(&mut self, folder: &WsPath) -> Result<Vec<(WsPath, Version)>> {
+        let mut files = Vec::new();
+        if let Some(Node::Folder(tree)) = self.head.node(&self.objects, folder.as_str())? {
+            _ = walk_files(&self.objects, Some(folder), tree, &mut |path, version| {
+                files.extend((!self.edits.contains_key(&path)).then_some((path, version)));
+                Ok(ControlFlow::Continue(()))
+            })?;
+        }
+        Ok(files)
+    }
+
     pub fn set(&mut self, path: &WsPath, version: Option<Version>) {
         self.edits.insert(path.clone(), version);
     }

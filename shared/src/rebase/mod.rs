@@ -1,6 +1,7 @@
 //! Replaying edits on the head: the merge table. Every edit is applied, merged, copied or given back.
 
 mod draft;
+mod following;
 mod stale;
 mod text;
 
@@ -8,14 +9,15 @@ use std::io::{self, Read};
 
 use serde::{Deserialize, Serialize};
 
+use crate::conflict;
 use crate::content::TextKind;
 use crate::git::{Memory, Mode, ObjectId, Objects, Result, Version};
 use crate::lfs::pointer::Pointer;
-use crate::merge::{Repeats, changed_side, merge_with};
+use crate::merge::{Repeats, changed_side, file};
+use crate::moves::{Folders, Moved};
 use crate::path::WsPath;
 use crate::proto::{Note, Violation, note};
 use crate::settings::Settings;
-use crate::{conflict, moves};
 use draft::Draft;
 pub use stale::Landed;
 use text::Step;
@@ -64,7 +66,7 @@ impl Contents for NoContents {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
-    /// The path that took the edit: its own, or a conflict copy.
+    /// The path that took the edit: its own, the one that its file has moved to, or a conflict copy.
     Applied(WsPath),
     /// The head needs no change for it.
     Settled,
@@ -96,20 +98,38 @@ pub fn rebase(onto: &Onto, contents: &mut dyn Contents, edits: &[Edit]) -> Resul
 }
 
 pub fn rebase_with(repeats: Repeats, onto: &Onto, contents: &mut dyn Contents, edits: &[Edit]) -> Result<Rebased> {
-    let mut rebase = Rebase { draft: Draft::new(onto.objects, onto.tree)?, onto, contents, repeats, notes: Vec::new() };
+    let hints = Hints { repeats, moved: &Moved::default(), folders: &Folders::default() };
+    rebase_knowing(&hints, onto, contents, edits)
+}
+
+/// What neither the edits nor the head can tell.
+pub struct Hints<'a> {
+    pub repeats: Repeats,
+    pub moved: &'a Moved,
+    pub folders: &'a Folders,
+}
+
+pub fn rebase_knowing(hints: &Hints, onto: &Onto, contents: &mut dyn Contents, edits: &[Edit]) -> Result<Rebased> {
+    let (draft, repeats) = (Draft::new(onto.objects, onto.tree)?, hints.repeats);
+    let mut rebase = Rebase { draft, onto, contents, repeats, notes: Vec::new() };
     let mut edits = edits.iter().map(|edit| rebase.draft.without_block(edit)).collect::<Result<Vec<_>>>()?;
-    rebase.carry_head_through_moves(&mut edits)?;
+    let own_moves = rebase.follow_moves(hints, &mut edits)?;
     let mut outcomes = vec![Outcome::Settled; edits.len()];
     // Deletions go first, so that a file can take a folder's place and a folder a file's.
     let (deletions, writes): (Vec<_>, Vec<_>) = edits.iter().enumerate().partition(|(_, edit)| edit.to.is_none());
     for (position, edit) in deletions.into_iter().chain(writes) {
-        outcomes[position] = match rebase.replay(edit) {
+        let replayed = match edit.to {
+            Some(ours) => rebase.write(edit, ours, own_moves.carried.get(&position).copied()),
+            None => rebase.delete(edit),
+        };
+        outcomes[position] = match replayed {
             Ok(outcome) => outcome,
             Err(text::Stop::Waiting) => Outcome::Waiting,
             Err(text::Stop::Held(violation)) => Outcome::Held(violation),
             Err(text::Stop::Failed(error)) => return Err(error),
         };
     }
+    rebase.carry_new_files(&own_moves.folders, &edits)?;
     let (tree, objects) = rebase.draft.finish()?;
     Ok(Rebased { tree, objects, outcomes, notes: rebase.notes })
 }
@@ -123,31 +143,23 @@ struct Rebase<'a> {
 }
 
 impl Rebase<'_> {
-    /// Where we moved a file that someone else edited, moves their version instead.
-    fn carry_head_through_moves(&mut self, edits: &mut [Edit]) -> Result<()> {
-        for (source, target) in moves::find(edits.iter().map(|edit| (edit.from, edit.to))) {
-            let (Some(base), Some(ours)) = (edits[source].from, edits[target].to) else { continue };
-            let Some(head) = self.draft.file(edits[source].path.as_str())? else { continue };
-            if head != base && self.draft.file(edits[target].path.as_str())?.is_none() {
-                edits[source].from = Some(head);
-                edits[target].to = Some(with_merged_mode(head, Some(base), head, ours));
-            }
-            edits[source].landed = None;
+    fn delete(&mut self, edit: &Edit) -> Step<Outcome> {
+        let Some((head, base)) = self.draft.file(edit.path.as_str())?.zip(edit.from) else {
+            return Ok(Outcome::Settled);
+        };
+        if head.content() != base.content() {
+            self.notes.push(Note::about(note::KEPT, &edit.path, None));
+            return Ok(Outcome::Settled);
         }
-        Ok(())
+        self.notes.extend(stale::deletion_note(edit));
+        Ok(self.put(&edit.path, None))
     }
 
-    fn replay(&mut self, edit: &Edit) -> Step<Outcome> {
+    /// `carried` is the head's version of a file that we moved to the edit's path.
+    fn write(&mut self, edit: &Edit, ours: Version, carried: Option<Version>) -> Step<Outcome> {
         let path = &edit.path;
-        let head = self.draft.file(path.as_str())?;
-        let Some(ours) = edit.to else {
-            if head.is_none() || head.map(Version::content) != edit.from.map(Version::content) {
-                return Ok(Outcome::Settled);
-            }
-            self.notes.extend(stale::deletion_note(edit));
-            return Ok(self.put(path, None));
-        };
-        let is_new_pointer = edit.from.is_none() && self.contents.was_pointer(ours);
+        let there = self.draft.file(path.as_str())?;
+        let (head, is_new_pointer) = (there.or(carried), edit.from.is_none() && self.contents.was_pointer(ours));
         let ours = if is_new_pointer { self.new_file(edit, ours)? } else { ours };
         let (merged, notes) = match self.append_to_pointer(edit, head)? {
             Some(appended) => (Some(appended), Vec::new()),
@@ -156,31 +168,42 @@ impl Rebase<'_> {
                 (head.map_or(Ok(Some(ours)), |head| self.combine(path, base, head, ours))?, notes)
             }
         };
-        let obstacle = if head.is_none() { self.draft.obstacle(path)? } else { None };
+        let obstacle = if there.is_none() { self.draft.obstacle(path)? } else { None };
         let (Some(merged), None) = (merged, obstacle) else {
             // After a restore, every folder brings the same newer file.
             if edit.from.is_none() && self.draft.has_copy(path, ours)? {
                 return Ok(Outcome::Settled);
             }
+            match (carried.filter(|_| merged.is_none()), obstacle) {
+                (Some(theirs), None) => self.draft.set(path, Some(theirs)),
+                (Some(theirs), Some(obstacle)) => _ = self.copy(path, obstacle, theirs)?,
+                (None, _) => {}
+            }
             return self.copy(path, obstacle.unwrap_or(path.as_str()), merged.unwrap_or(ours));
         };
         self.notes.extend(notes);
-        Ok(if head == Some(merged) { Outcome::Settled } else { self.put(path, Some(merged)) })
+        self.notes.extend((head.is_none() && edit.from.is_some()).then(|| Note::about(note::RESTORED, path, None)));
+        Ok(if there == Some(merged) { Outcome::Settled } else { self.put(path, Some(merged)) })
     }
 
     /// Both sides' work in one version, or none if they conflict.
     fn combine(&mut self, path: &WsPath, base: Option<Version>, head: Version, ours: Version) -> Step<Option<Version>> {
         let kind = TextKind::of(path);
         let is_same = head.content() == ours.content();
+        let is_empty = |version: Version| version.content() == (false, ObjectId::EMPTY_BLOB);
         let content = match base {
             Some(base) if base.content() == head.content() => Some(ours),
             Some(base) if base.content() == ours.content() => Some(head),
             // Equal records from two writers are two events, so even equal files may need a merge.
             Some(base) if !is_same || kind == TextKind::Records => {
                 let texts = self.texts(path, [ours, base, head])?;
-                let merged = texts.and_then(|[ours, base, head]| merge_with(self.repeats, kind, &base, &head, &ours));
+                let merged =
+                    texts.and_then(|[ours, base, head]| file::merge(path, self.repeats, [&base, &head, &ours]));
                 merged.map(|text| self.store_text(path, text)).transpose()?.or(is_same.then_some(head))
             }
+            // Each made the file, and one has yet to write it.
+            None if is_empty(head) && !ours.is_link() => Some(ours),
+            None if is_empty(ours) && !head.is_link() => Some(head),
             _ => is_same.then_some(head),
         };
         Ok(content.map(|content| with_merged_mode(content, base, head, ours)))
@@ -198,13 +221,8 @@ impl Rebase<'_> {
                 let reason = "it conflicts with another change, and its path leaves no room for a conflict copy";
                 text::Stop::Held(Violation::new(path, "name", reason, error.hint()))
             })?;
-            if self.draft.file(copy.as_str())?.is_none() && self.draft.obstacle(&copy)?.is_none() {
-                self.notes.push(Note {
-                    kind: note::CONFLICT.into(),
-                    path: path.to_string(),
-                    copy: copy.to_string(),
-                    ..Note::default()
-                });
+            if self.draft.is_free(&copy)? {
+                self.notes.push(Note::about(note::CONFLICT, path, Some(&copy)));
                 return Ok(self.put(&copy, Some(ours)));
             }
             attempt += 1;

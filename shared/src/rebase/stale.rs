@@ -25,13 +25,7 @@ pub struct Landed {
 
 impl Landed {
     fn note(&self, kind: &str, path: &WsPath) -> Note {
-        Note {
-            kind: kind.into(),
-            path: path.to_string(),
-            other_change: self.change,
-            other_user: self.user.clone(),
-            copy: String::new(),
-        }
+        Note { other_change: self.change, other_user: self.user.clone(), ..Note::about(kind, path, None) }
     }
 }
 

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use ws_shared::problem::{Code, Problem};
+use ws_shared::proto::note;
 use ws_shared::text::{count, one_line};
 use ws_shared::time::millis;
 
@@ -13,10 +14,10 @@ use super::child::{self, ALL_SIGNALS, Signals};
 use super::connection::{Connection, resolve};
 use super::output::{self, Bar, Output};
 use super::preload::OnOpen;
-use super::{NOT_SAVED, Outcome, block_on, render};
+use super::{NOT_SAVED, OVERTAKEN, Outcome, block_on, render};
 use crate::runner::protocol::Command;
 use crate::sync::SyncRequest;
-use crate::sync::status::{FilesReport, PathStatus, Status, SyncReport};
+use crate::sync::status::{FilesReport, PathStatus, ROLLED_BACK, Status, SyncReport};
 use crate::texts::TextProgress;
 
 pub struct Context {
@@ -44,7 +45,7 @@ impl Context {
         Ok(ExitCode::SUCCESS)
     }
 
-    pub fn sync(&self, request: SyncRequest, timeout: Duration, awaits_text: bool) -> Outcome {
+    pub fn sync(&self, request: SyncRequest, timeout: Duration, awaits_text: bool, is_strict: bool) -> Outcome {
         let (mut sidecar, started) = (self.connect(None)?, Instant::now());
         let mut report = match save(&mut sidecar, request, timeout) {
             Ok(report) => report,
@@ -55,7 +56,16 @@ impl Context {
             let wait = Command::AwaitText { timeout_ms: millis(timeout.saturating_sub(started.elapsed())) };
             (has_text, report.status.text) = sidecar.ask(wait, Some(Bar::new("Reading documents")))?;
         }
-        let code = self.conclude(&report, Some(saved(&report)));
+        if is_strict && report.caused.is_none() {
+            return Err(Problem::invalid(
+                "this folder's sidecar does not know --strict",
+                "restart it with the same version as wsctl",
+            ));
+        }
+        let code = match self.conclude(&report, Some(saved(&report))) {
+            0 if is_strict && report.has_caused(note::CONFLICT) => OVERTAKEN,
+            code => code,
+        };
         if has_text {
             Ok(code.into())
         } else {
@@ -64,14 +74,39 @@ impl Context {
         }
     }
 
-    pub fn run(&self, message: Option<String>, timeout: Duration, on_open: &OnOpen, command: &[OsString]) -> Outcome {
+    pub fn run(
+        &self,
+        message: Option<String>,
+        timeout: Duration,
+        is_atomic: bool,
+        on_open: &OnOpen,
+        command: &[OsString],
+    ) -> Outcome {
         let mut sidecar = self.connect(None)?;
         let variables = on_open.for_command(&sidecar.root);
-        sidecar.ask::<()>(Command::Run { message: message.clone() }, None)?;
+        let start = match message.clone() {
+            message if is_atomic => Command::RunAtomically { message },
+            message => Command::Run { message },
+        };
+        match sidecar.ask::<()>(start, None) {
+            Err(problem) if is_atomic && problem.code == Code::Unavailable => {
+                output::warn(&problem.report());
+                return Ok(NOT_SAVED.into());
+            }
+            started => started?,
+        }
         let code = block_on(async { child::run(command, variables, &mut Signals::catch(&ALL_SIGNALS)?).await })?;
         // Standard output is the command's.
-        let saved = save(&mut sidecar, SyncRequest { message, ..SyncRequest::default() }, timeout)
-            .map_or_else(|code| code, |report| self.conclude(&report, self.output.is_json.then(|| saved(&report))));
+        let saved = match save(&mut sidecar, SyncRequest { message, ..SyncRequest::default() }, timeout) {
+            Ok(report) if is_atomic && report.has_caused(ROLLED_BACK) => {
+                let report = SyncReport { is_saved: false, ..report };
+                output::warn(&render::warnings(&report));
+                self.output.show(&report, |_| String::new());
+                OVERTAKEN
+            }
+            Ok(report) => self.conclude(&report, self.output.is_json.then(|| saved(&report))),
+            Err(code) => code,
+        };
         Ok(if code == 0 { saved } else { code }.into())
     }
 

@@ -27,6 +27,8 @@ use std::process::ExitCode;
 use ws_shared::problem::Problem;
 
 const NOT_SAVED: u8 = 3;
+/// Someone else got there first.
+const OVERTAKEN: u8 = 4;
 
 type Outcome = Result<ExitCode, Problem>;
 

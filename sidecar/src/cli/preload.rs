@@ -99,7 +99,7 @@ impl OnOpen {
 }
 
 fn quote(text: &OsStr) -> String {
-    format!("'{}'", text.to_string_lossy().replace('\'', r"'\''"))
+    ws_shared::text::shell_word(&text.to_string_lossy())
 }
 
 fn is_ours(entry: &OsStr) -> bool {

@@ -1,6 +1,7 @@
 //! A folder's state in words.
 
 use ws_shared::problem::Problem;
+use ws_shared::proto::note;
 use ws_shared::settings::rounded_size;
 use ws_shared::text::{count, one_line};
 
@@ -41,10 +42,11 @@ pub fn unsaved(status: &Status) -> String {
 }
 
 pub fn conflicts(status: &Status) -> String {
-    let lines = status
-        .conflicts
-        .iter()
-        .map(|conflict| format!("{}: the other version is {}", one_line(&conflict.path), one_line(&conflict.copy)));
+    let lines = status.conflicts.iter().map(|conflict| {
+        let author = status.origin_of(conflict).map(|origin| origin.author.describe(|name| one_line(name).into()));
+        let by = author.map(|author| format!(", by {author}")).unwrap_or_default();
+        format!("{}: the other version is {}{by}", one_line(&conflict.path), one_line(&conflict.copy))
+    });
     section("conflicts (merge the two, then delete the copy)", lines)
 }
 
@@ -54,7 +56,13 @@ pub fn reasons(title: &str, all: &[PathReason]) -> String {
 
 /// What a report tells even if all is saved.
 pub fn warnings(report: &SyncReport) -> String {
+    let caused = report.caused.iter().flatten().filter(|one| one.kind != note::STALE_WRITE);
+    let caused: Vec<_> = caused.map(|one| one.text.clone()).collect();
+    let unkept =
+        report.message_not_kept.as_ref().map(|cause| format!("warning: the message was not kept: {}", problem(cause)));
     reasons("warning: not saved as written", &report.stale_writes)
+        + &section("warning: this work met someone else's", caused.into_iter())
+        + &unkept.unwrap_or_default()
         + &reasons(
             &format!("warning: written in {}, but ignored and so not saved", one_line(&report.status.folder)),
             &report.ignored_writes,
@@ -90,6 +98,14 @@ fn text(progress: &TextProgress) -> String {
             .collect::<String>()
 }
 
+fn notices(status: &Status) -> String {
+    let ours = status.notices.iter().filter(|one| one.kind != note::CONFLICT && one.concerns(&status.user));
+    section(
+        "notices, newest first",
+        ours.map(|one| format!("change {}: {}", one.change, one.text)).collect::<Vec<_>>().into_iter(),
+    )
+}
+
 pub fn status(status: &Status) -> String {
     let joined = status.joined_anew.as_ref().map(|time| {
         format!("joined anew at {time}: the server did not know this folder's history, as after a restore\n")
@@ -103,6 +119,7 @@ pub fn status(status: &Status) -> String {
         unsaved(status),
         text(&status.text),
         conflicts(status),
+        notices(status),
         reasons("not up to date", &status.behind),
         reasons("ignored", &status.ignored),
         section("fallbacks", status.fallbacks.iter().cloned()),

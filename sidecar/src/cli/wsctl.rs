@@ -104,11 +104,17 @@ enum Command {
         /// Also wait until the text of every document is in _workspace/text
         #[arg(long)]
         text: bool,
+        /// Exit with 4 if the work since the last sync made a conflict copy
+        #[arg(long)]
+        strict: bool,
     },
     /// Run a command and save what it writes as one change. Nothing lands meanwhile
     Run {
         #[command(flatten)]
         saving: Saving,
+        /// Save all of its edits or none: if one cannot be, put the files back, keep the edits aside, and exit with 4
+        #[arg(long)]
+        atomic: bool,
         #[command(flatten)]
         on_open: OnOpen,
         #[arg(required = true, trailing_var_arg = true)]
@@ -213,12 +219,15 @@ fn run(Cli { folder, json, server, command }: Cli) -> Outcome {
         }
         Command::Detach { dir } => context.detach(dir),
         Command::Status { path } => context.status(path),
-        Command::Sync { saving, confirm_deletes, text } => context.sync(
+        Command::Sync { saving, confirm_deletes, text, strict } => context.sync(
             SyncRequest { message: saving.message, confirms_deletes: confirm_deletes, only_saves: false },
             saving.timeout,
             text,
+            strict,
         ),
-        Command::Run { saving, on_open, command } => context.run(saving.message, saving.timeout, &on_open, &command),
+        Command::Run { saving, atomic, on_open, command } => {
+            context.run(saving.message, saving.timeout, atomic, &on_open, &command)
+        }
         Command::Env(on_open) => {
             on_open.print(output, context.connect(None).ok().map(|sidecar| sidecar.root).as_deref())
         }

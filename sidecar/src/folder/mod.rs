@@ -4,6 +4,7 @@ pub mod cache;
 pub mod database;
 pub mod ignore;
 pub mod ignored_writes;
+mod keepsakes;
 mod linux;
 mod marker;
 mod reserved;

@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 
 use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::io::Errno;
-use ws_shared::path::WsPath;
+use ws_shared::path::{WsPath, is_within};
 
 use super::{FOLDER, FileKind, Folder, Place, Slot, Stat, linux, names_in, or_absent, stat_in};
 
@@ -134,6 +134,17 @@ impl Folder {
 
     pub fn displace(&self, path: &WsPath, slot: Slot) -> io::Result<()> {
         Ok(rustix::fs::renameat(self.walk(path.split().0, false)?, path.name(), &self.swap, slot.to_string())?)
+    }
+
+    /// It replaces nothing but an empty folder.
+    pub fn rename_folder(&self, from: &WsPath, to: &WsPath) -> io::Result<()> {
+        if self.stat(Place::Path(from))?.is_none_or(|stat| stat.kind != FileKind::Folder)
+            || is_within(to.as_str(), from.as_str())
+        {
+            return Err(Errno::INVAL.into());
+        }
+        let (old, new) = (self.walk(from.split().0, false)?, self.walk(to.split().0, true)?);
+        Ok(rustix::fs::renameat(old, from.name(), new, to.name())?)
     }
 
     /// Removes the folders that a deletion left empty.

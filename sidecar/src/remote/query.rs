@@ -8,7 +8,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use ws_shared::lfs::batch::Operation;
 use ws_shared::lfs::pointer::{ContentHasher, Pointer};
 use ws_shared::problem::{Code, Problem};
-use ws_shared::proto::{Change, DiffRequest, EventsRequest, LogRequest, PathChange, ReadRequest, UndoRequest, Undone};
+use ws_shared::proto::{
+    AddMessageRequest, Change, DiffRequest, EventsRequest, LogRequest, PathChange, ReadRequest, UndoRequest, Undone,
+};
 
 use super::Session;
 use crate::lfs::{api, wire};
@@ -79,6 +81,10 @@ impl Session {
         };
         let Some(filter) = filter else { return Ok(()) };
         self.drain(repository.log(ticket.on(filter)?).await, |change| emit(Item::Change(Box::new(change)))).await
+    }
+
+    pub async fn add_message(&self, request: AddMessageRequest) -> Result<(), Problem> {
+        self.checked(self.repository().add_message(self.ticket().await?.on(request)?).await).await.map(drop)
     }
 
     /// When following, it goes on from the last change through outages and new tickets.

@@ -54,7 +54,7 @@ impl Live {
         if is_over && !engine.is_in_trouble() {
             self.network.end_visit(runner.change, patience);
         }
-        let mut report = self.report(runner, save.id);
+        let mut report = self.report(runner, save.id, true);
         report.status.problem = report.status.problem.or((!is_over).then(|| silence(patience)));
         report.note_ignored_writes(ignored_writes::since(self.engine.folder(), self.engine.ignored(), runner.started));
         runner.last_callers =

@@ -80,8 +80,6 @@ pub struct Live {
     pub network: Network,
     pub waiters: Waiters,
     pub last_save: Option<LastSave>,
-    /// The change up to which reports have told of stale writes.
-    pub told_through: u64,
     pub texts: Texts,
     on_open: OnOpen,
     clock: Clock,
@@ -128,9 +126,9 @@ impl Live {
         network.start_visit(move || drop(inbox.send(Message::News)));
         let texts = Texts::start(&runner.runtime, network.session.clone(), engine.folder().clone(), config.text_budget);
         let events = EventFeed::new(watcher.context("no watcher was started")?);
+        runner.told.get_or_insert([engine.last_notice(); 2]);
         runner.state_files = Some(engine.state_files());
         Ok(Self {
-            told_through: engine.position().map_or(0, |position| position.change),
             last_save: None,
             engine,
             events,
@@ -265,7 +263,6 @@ impl Live {
             self.engine.folder(),
             &self.engine.status(),
             LargeFiles { on_open: self.on_open, whole_under: self.engine.default_hydrate_under() },
-            self.engine.notices(),
             self.network.session.visit.news.get(),
         ) {
             tracing::debug!("cannot write _workspace: {error}");

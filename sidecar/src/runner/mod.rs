@@ -85,6 +85,8 @@ struct Runner {
     root: File,
     lock: Option<FolderLock>,
     openers: Openers,
+    /// The last notice before the sidecar started, and the last that a report has told of.
+    told: Option<[u64; 2]>,
     /// Of the last engine.
     state_files: Option<Arc<StateFiles>>,
     was_state_removed: bool,
@@ -118,6 +120,7 @@ pub fn attach(mut config: Config) -> Result<Attachment, Problem> {
     let attachment = Attachment { inbox: inbox.0.clone(), ready: is_ready, ended: has_ended };
     let mut runner = Runner {
         openers: Openers::new(inbox.0.clone()),
+        told: None,
         config,
         runtime: Handle::current(),
         inbox,

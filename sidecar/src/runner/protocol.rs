@@ -35,6 +35,10 @@ pub enum Command {
     Run {
         message: Option<String>,
     },
+    /// The same, saved whole or not at all. An older sidecar must refuse it, so it is no field of `Run`.
+    RunAtomically {
+        message: Option<String>,
+    },
     Hydrate {
         patterns: Vec<String>,
     },

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use ws_shared::problem::{Code, Problem};
-use ws_shared::proto::note;
+use ws_shared::proto::{AddMessageRequest, note};
 
 use super::caller::Caller;
 use super::live::Live;
@@ -15,8 +15,8 @@ use crate::folder::ignored_writes;
 use crate::lfs::transfer::Progress;
 use crate::remote::query::Query;
 use crate::search::Corpus;
-use crate::state::{Form, Notice};
-use crate::sync::status::{PathReason, SyncReport};
+use crate::state::Form;
+use crate::sync::status::{PathReason, ShownNotice, SyncReport};
 use crate::sync::{BarrierId, FileCommand, Opening, SyncRequest};
 
 pub const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
@@ -48,6 +48,7 @@ pub struct Run {
     owner: Caller,
     pub message: Option<String>,
     started: Instant,
+    is_atomic: bool,
 }
 
 #[derive(Default)]
@@ -100,7 +101,9 @@ impl Live {
                 "the folder is still being attached",
                 "try again in a moment",
             )),
-            Command::Sync { .. } | Command::Run { .. } | Command::Detach if is_nested => {
+            Command::Sync { .. } | Command::Run { .. } | Command::RunAtomically { .. } | Command::Detach
+                if is_nested =>
+            {
                 caller.fail(Problem::failed(
                     "a `wsctl run` is under way in this folder",
                     "leave this out: what its command writes is saved when it ends",
@@ -138,6 +141,7 @@ impl Live {
     }
 
     fn begin(&mut self, runner: &Runner, caller: &Caller, command: Command) -> Result<Option<Awaited>> {
+        let is_atomic = matches!(command, Command::RunAtomically { .. });
         let files = match command {
             Command::Sync { request, timeout_ms } => {
                 let (id, timeout) =
@@ -148,9 +152,9 @@ impl Live {
                     run_started: self.waiters.end_run().map(|run| run.started),
                 }));
             }
-            Command::Run { message } => {
+            Command::Run { message } | Command::RunAtomically { message } => {
                 let id = self.engine.begin_sync(SyncRequest::default())?;
-                self.waiters.run = Some(Run { owner: caller.clone(), message, started: Instant::now() });
+                self.waiters.run = Some(Run { owner: caller.clone(), message, started: Instant::now(), is_atomic });
                 return Ok(Some(Awaited::BeforeRun(id, Instant::now() + BEFORE_RUN)));
             }
             Command::Hydrate { patterns } => self.engine.begin_conversion(&patterns, Form::Content)?,
@@ -189,8 +193,8 @@ impl Live {
 
     /// Goes on with a run that began under an earlier engine.
     pub fn resume_run(&mut self, run: Run) {
+        self.engine.pause(run.is_atomic);
         self.waiters.run = Some(run);
-        self.engine.pause();
     }
 
     pub fn take_hangup(&mut self, caller: &Caller) -> Result<()> {
@@ -227,7 +231,7 @@ impl Live {
     }
 
     /// Returns whether what it waits for is over.
-    fn answer(&mut self, runner: &Runner, waiter: &mut Waiter, now: Instant) -> Result<bool> {
+    fn answer(&mut self, runner: &mut Runner, waiter: &mut Waiter, now: Instant) -> Result<bool> {
         let caller = &waiter.caller;
         match &mut waiter.awaited {
             Awaited::Sync { id, timeout, run_started }
@@ -235,18 +239,32 @@ impl Live {
                     || timeout.is_some_and(|timeout| now >= timeout)
                         && (self.engine.is_captured(*id) || now >= waiter.since + CAPTURE_WAIT) =>
             {
-                match (self.report(runner, *id), run_started) {
-                    (report, Some(started)) => self.answer_run(caller.clone(), report, *started),
-                    (report, None) => caller.answer(Ok(report)),
+                match (self.engine.unused_message(*id), self.report(runner, *id, false), run_started) {
+                    (_, report, Some(started)) => self.answer_run(caller.clone(), report, *started),
+                    (Some(unused), report, None) if report.status.pending.is_empty() || report.is_saved => {
+                        self.answer_with_message(runner, caller.clone(), report, unused)
+                    }
+                    (_, report, None) => caller.answer(Ok(report)),
                 }
             }
             Awaited::BeforeRun(id, timeout)
                 if self.engine.is_sync_over(*id)
                     || self.engine.is_captured(*id) && (self.engine.fetch_problem().is_some() || now >= *timeout) =>
             {
-                self.engine.end_sync(*id);
-                self.engine.pause();
-                caller.answer(Ok(()));
+                let is_atomic = self.waiters.run.as_ref().is_some_and(|run| run.is_atomic);
+                // A rollback would take that work along.
+                if !self.engine.end_sync(*id).is_saved && is_atomic {
+                    self.waiters.end_run();
+                    let message = "the command was not run, as earlier work in this folder is not saved";
+                    caller.fail(Problem::new(
+                        Code::Unavailable,
+                        message,
+                        "see what with `wsctl sync`, and run it again",
+                    ));
+                } else {
+                    self.engine.pause(is_atomic);
+                    caller.answer(Ok(()));
+                }
             }
             Awaited::Files(files) => {
                 let Some(outcome) = self.engine.outcome(files)? else { return Ok(false) };
@@ -276,24 +294,42 @@ impl Live {
         Ok(false)
     }
 
-    pub fn report(&mut self, runner: &Runner, id: BarrierId) -> SyncReport {
+    /// Whoever started the sidecar has not seen what its commands were told, so the last report tells all again.
+    pub fn report(&mut self, runner: &mut Runner, id: BarrierId, is_last: bool) -> SyncReport {
         self.write_reserved();
-        let report = self.engine.end_sync(id);
-        let told = std::mem::replace(&mut self.told_through, report.status.change);
-        let is_ours = |notice: &&Notice| {
-            (&notice.author.user, &notice.author.agent) == (&report.status.user, &report.status.agent)
+        let (report, [at_start, told]) = (self.engine.end_sync(id), runner.told.unwrap_or_default());
+        runner.told = Some([at_start, self.engine.last_notice()]);
+        let stale = self.engine.caused_since(told).into_iter().filter(|notice| notice.kind == note::STALE_WRITE);
+        let describe = |ShownNotice { path, other, .. }| {
+            let other =
+                other.map(|other| format!("change {} by {}", other.change, other.author.describe(|name| name.into())));
+            let outcome = format!(
+                "so {} was kept in it; to undo that, read the file and write it again",
+                other.unwrap_or_default()
+            );
+            PathReason { path, reason: format!("it was written from an outdated copy, {outcome}") }
         };
-        let stale =
-            self.engine.notices().filter(|notice| notice.change > told && notice.note.kind == note::STALE_WRITE);
-        let describe = |Notice { note, .. }: &Notice| PathReason {
-            path: note.path.clone(),
-            reason: format!(
-                "it was written from an outdated copy, so change {} by {} was kept in it; to undo that, read the file and write it again",
-                note.other_change, note.other_user
-            ),
-        };
-        let stale_writes = stale.filter(is_ours).map(describe).collect();
-        SyncReport { status: self.describe(runner, report.status), stale_writes, ..report }
+        let (stale_writes, caused) =
+            (stale.map(describe).collect(), Some(self.engine.caused_since(if is_last { at_start } else { told })));
+        SyncReport { status: self.describe(runner, report.status), stale_writes, caused, ..report }
+    }
+
+    /// For a sync whose work was saved before it came: the last change of this folder gets its message.
+    fn answer_with_message(
+        &self,
+        runner: &Runner,
+        caller: Caller,
+        mut report: SyncReport,
+        (message, change): (String, Option<u64>),
+    ) {
+        let session = self.network.session.clone();
+        runner.runtime.spawn(async move {
+            report.message_not_kept = match change {
+                Some(change) => session.add_message(AddMessageRequest { change, message }).await.err(),
+                None => Some(Problem::failed("nothing has been saved from this folder", "edit a file first")),
+            };
+            caller.answer(Ok(report));
+        });
     }
 
     /// The search for ignored writes may walk large folders, so another thread does it.

@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use ws_shared::git::Version;
+use ws_shared::moves::Folders;
+use ws_shared::notice::Party;
 use ws_shared::path::WsPath;
-use ws_shared::proto::{Actor, Head, Note, Project};
+use ws_shared::proto::{Actor, Head, Note, Project, Violation};
 use ws_shared::rebase::{Edit, Landed};
 
 use crate::folder::{Identity, Place, Slot, Stamp};
@@ -33,6 +35,8 @@ pub struct Meta {
     pub put_back: Option<u64>,
     /// What was mounted inside the folder when the index's files were read. None until the first look.
     pub volumes: Option<BTreeMap<WsPath, Identity>>,
+    /// The newest change that this folder made, and the first line of its message.
+    pub last_saved: Option<(u64, String)>,
     pub bytes_after_collection: u64,
     pub bytes_since_collection: u64,
 }
@@ -81,7 +85,7 @@ impl Entry {
 }
 
 /// Edits that are saved together, as one change.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Unit {
     pub id: String,
     /// None is generated from what the change turns out to do.
@@ -93,6 +97,17 @@ pub struct Unit {
     /// When the first of its edits was noticed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since: Option<u64>,
+    #[serde(default, skip_serializing_if = "Folders::is_empty")]
+    pub folders: Folders,
+    /// Set if it is saved whole or not at all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub atomic: Option<Atomic>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Atomic {
+    /// Once there is one, the unit is rolled back.
+    pub objections: Vec<Violation>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -107,6 +122,9 @@ pub struct QueuedEdit {
     pub from_form: Form,
     #[serde(default, skip_serializing_if = "is_default")]
     pub to_form: Form,
+    /// For a deletion: where the head has moved the file meanwhile.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moved_to: Option<WsPath>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -205,6 +223,12 @@ pub struct Arrival {
 pub struct Notice {
     pub time: u64,
     pub change: u64,
-    pub author: Actor,
+    pub author: Party,
     pub note: Note,
+    /// It comes of work in this very folder.
+    #[serde(default)]
+    pub is_own: bool,
+    /// For a rollback: why.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub cause: String,
 }

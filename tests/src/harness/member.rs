@@ -138,6 +138,13 @@ impl Member {
         self.status()["held"].as_array().unwrap().iter().map(|held| held["path"].as_str().unwrap().to_owned()).collect()
     }
 
+    /// The kind and path of each, oldest first.
+    #[track_caller]
+    pub fn notices(&self) -> Vec<String> {
+        let describe = |one: &Value| format!("{} {}", one["kind"].as_str().unwrap(), one["path"].as_str().unwrap());
+        self.status()["notices"].as_array().unwrap().iter().rev().map(describe).collect()
+    }
+
     #[track_caller]
     pub fn wait_for_state(&self, state: &str) {
         wait_until(&format!("the folder is {state}"), || self.status()["state"] == state);

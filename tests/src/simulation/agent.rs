@@ -260,6 +260,24 @@ impl Agent {
             [path, target].into_iter().for_each(|path| self.touch_name(path));
         }
     }
+
+    /// Only to a name that nothing has.
+    pub fn rename_folder(&mut self, folder: &str, target: &str) {
+        if self.root.join(folder).is_dir() && !self.root.join(target).exists() && self.make_room(target) {
+            self.say(format!("moves the folder {folder} to {target}"));
+            for path in names(&self.root, &format!("{folder}/")) {
+                let new = format!("{target}{}", &path[folder.len()..]);
+                let mut ledger = self.shared.ledger.borrow_mut();
+                let marks = ledger.marks_in(&fs::read(self.root.join(&path)).unwrap());
+                ledger.written_again.extend(marks.iter().filter(|_| self.deleted.contains(&new)));
+                ledger.note_spread(marks);
+                self.deleted.insert(path.clone());
+                self.changed.extend([path, new]);
+            }
+            fs::rename(self.root.join(folder), self.root.join(target)).unwrap();
+            [folder, target].into_iter().for_each(|path| self.touch_name(path));
+        }
+    }
 }
 
 fn names(root: &Path, folder: &str) -> Vec<String> {

@@ -4,7 +4,22 @@ use super::agent::{Agent, FILE_SIZE, INLINE_SIZE, Rewrite};
 use super::ignoring::{KEPT, is_off_limits};
 
 /// `d` and `e` are files for some and folders for others.
-const NAMES: [&str; 10] = ["a.log", "a.log", "b.md", "c.rs", "big.log", "data.bin", "d", "d/x.md", "d/e", "d/e/y.log"];
+const NAMES: [&str; 13] = [
+    "a.log",
+    "a.log",
+    "b.md",
+    "c.rs",
+    "big.log",
+    "data.bin",
+    "d",
+    "d/x.md",
+    "d/e",
+    "d/e/y.log",
+    "f/a.log",
+    "f/b.md",
+    "f/s/c.rs",
+];
+const FOLDERS: [&str; 4] = ["d", "f", "g", "h/f"];
 
 impl Agent {
     pub fn act(&mut self) {
@@ -22,6 +37,11 @@ impl Agent {
                 }
             }
             2 | 3 if self.in_mind.is_some() => self.write_back_somehow(),
+            4 if self.shared.chance(60) => {
+                self.put_everything_down();
+                let [from, to] = [(); 2].map(|()| *self.shared.pick(&FOLDERS));
+                self.rename_folder(from, to);
+            }
             _ => self.act_on(&path),
         }
     }
@@ -33,7 +53,7 @@ impl Agent {
             return;
         }
         // Under another name, or once it was deleted, the rules would cover it.
-        let choice = self.shared.below(if path == KEPT { 17 } else { 20 });
+        let choice = self.shared.below(if path == KEPT { 17 } else { 21 });
         if matches!(choice, 10..=15 | 17..) {
             self.put_everything_down();
         }
@@ -48,6 +68,13 @@ impl Agent {
             14 | 15 => self.remember(path),
             16 => self.toggle_run_bit(path),
             17 => self.delete(path),
+            18 => {
+                let target = self.any_name();
+                self.rename(path, target);
+                if self.root.join(target).is_file() {
+                    self.append(target, 0);
+                }
+            }
             _ => self.rename(path, self.any_name()),
         }
     }

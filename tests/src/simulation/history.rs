@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use ws_shared::git::diff::Diff;
 use ws_shared::git::pack::{Encoding, PackReader};
 use ws_shared::git::{Kind, Memory, ObjectId, Objects};
+use ws_shared::path::is_within;
 use ws_shared::proto::{Change, Position, note, op, tree_id};
 
 use super::Simulation;
@@ -52,7 +53,7 @@ impl History {
         let mut names = BTreeSet::from([overwrite.path.as_str()]);
         self.changes.iter().enumerate().any(|(at, change)| {
             let moves = change.paths.iter().filter(|one| one.op == op::MOVE).map(|one| (&one.from, &one.path));
-            let copies = change.notes.iter().filter(|one| one.kind == note::CONFLICT).map(|one| (&one.path, &one.copy));
+            let copies = change.notes.iter().rev().filter(|one| !one.copy.is_empty()).map(|one| (&one.path, &one.copy));
             let new_names: Vec<_> = moves.chain(copies).filter(|(from, _)| names.contains(from.as_str())).collect();
             names.extend(new_names.into_iter().map(|(_, to)| to.as_str()));
             at >= overwrite.after
@@ -65,7 +66,7 @@ impl History {
     pub fn has_left(&self, path: &str) -> bool {
         self.changes.iter().any(|change| {
             change.paths.iter().any(|one| one.from == path)
-                || change.notes.iter().any(|one| one.kind == note::CONFLICT && one.path == path)
+                || change.notes.iter().any(|one| !one.copy.is_empty() && is_within(path, &one.path))
         })
     }
 

@@ -16,12 +16,12 @@ pub fn is_kept(path: &str) -> bool {
 }
 
 pub fn is_private(path: &str) -> bool {
-    [IGNORED_BY_DEFAULT, IGNORED_BY_RULE].contains(&path)
+    path.ends_with(IGNORED_BY_DEFAULT) || path == IGNORED_BY_RULE
 }
 
 /// For an agent's ordinary edits, which could move a line across the rules or change the rules themselves.
 pub fn is_off_limits(path: &str) -> bool {
-    path.starts_with('.') || path.ends_with(".tmp") && path != KEPT
+    path.starts_with('.') || is_private(path) || path.ends_with(".tmp") && path != KEPT
 }
 
 impl Simulation<'_> {
@@ -42,6 +42,9 @@ impl Simulation<'_> {
         }
         let has_rule = fs::read(agent.root.join(RULES)).is_ok_and(|rules| rules == RULE.as_bytes());
         let is_covered = who > 0 && has_rule || agent.root.join(IGNORED_BY_RULE).exists();
+        if agent.root.join("f").is_dir() && self.shared.chance(50) {
+            agent.append(&format!("f/{IGNORED_BY_DEFAULT}"), 0);
+        }
         agent.append(if is_covered && self.shared.chance(70) { IGNORED_BY_RULE } else { IGNORED_BY_DEFAULT }, 0);
     }
 }

@@ -240,7 +240,7 @@ impl Sandbox {
 
     /// Until the next sync.
     pub fn pause(&mut self) {
-        self.engine.as_mut().unwrap().pause();
+        self.engine.as_mut().unwrap().pause(false);
     }
 
     pub fn convert(&mut self, form: Form) {

@@ -4,7 +4,7 @@ use ws_shared::git::Mode;
 use ws_tests::harness::*;
 
 /// Both edit the same files without seeing the other's work, and Ana's is saved first.
-fn race(files: &[(&str, &[u8])], anas: &str, bens: &str) -> (World, Member) {
+pub fn race(files: &[(&str, &[u8])], anas: &str, bens: &str) -> (World, Member) {
     let world = World::start();
     let (ana, ben) = world.pair(files);
     ben.shell(bens);

@@ -52,7 +52,7 @@ fn a_pointer_opens_by_every_kind_of_name() {
         r#"sh -c 'read -r line < "$1"; echo "$line"' sh d/R*"#,
         "find d -type f -execdir head -n 1 {} +",
         "env -i head -n 1 d/R*",
-        "(unset LD_PRELOAD; exec head -n 1 d/R*)",
+        "bash -c 'unset LD_PRELOAD; head -n 1 d/R*'",
     ] {
         assert_eq!(ben.agent(script).run().ok(), format!("{name} 0\n"), "{script}");
         ben.ctl(&["dehydrate", "d"]).ok();

@@ -23,13 +23,16 @@ fn it_stays_ignored_however_the_rule_goes_and_after_a_restart() {
     ] {
         let world = World::start();
         let (ana, ben) = after_anas_change(&world, &format!("mkdir -p $(dirname {path}); echo SECRET > {path}"), anas);
+        let path = &if anas == "mv app service" { path.replace("app", "service") } else { path.into() };
         ben.kill();
         ben.shell(&format!("echo SECRET again > ../new; mv ../new {path}"));
         ben.start(&[]);
         [&ben, &ana].into_iter().for_each(Member::sync);
         assert!(!ana.has(path) && !world.stored_objects().contains("SECRET"), "{anas}");
         let told = ben.ctl(&["status", path]).ok();
-        assert!(told.contains(": ignored") && told.contains("a change from elsewhere"), "{told}");
+        // A renamed folder takes the file and its rule along.
+        let reason = if path.starts_with("service") { "service/.gitignore" } else { "a change from elsewhere" };
+        assert!(told.contains(": ignored") && told.contains(reason), "{told}");
     }
 }
 

@@ -11,10 +11,10 @@ use tracing::Instrument;
 use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::repository_server::{Repository, RepositoryServer, SERVICE_NAME};
 use ws_shared::proto::{
-    Change, CompactRequest, Compacted, DescribeRequest, Descriptions, DiffPart, DiffRequest, Empty, EventBatch,
-    EventsRequest, FetchRequest, FilePart, ForkRequest, GiveBackTurnRequest, LogRequest, ProjectState, PurgeRequest,
-    Purged, ReadRequest, Refused, Source, SubmitPart, SubmitReply, UndoRequest, Undone, Update, VisitRequest,
-    submit_reply,
+    AddMessageRequest, Change, CompactRequest, Compacted, DescribeRequest, Descriptions, DiffPart, DiffRequest, Empty,
+    EventBatch, EventsRequest, FetchRequest, FilePart, ForkRequest, GiveBackTurnRequest, LogRequest, ProjectState,
+    PurgeRequest, Purged, ReadRequest, Refused, Source, SubmitPart, SubmitReply, UndoRequest, Undone, Update,
+    VisitRequest, submit_reply,
 };
 use ws_shared::time;
 
@@ -113,6 +113,11 @@ impl Repository for Service {
     async fn visit(&self, request: Request<VisitRequest>) -> Result<Response<Empty>, Status> {
         let (replica, ticket, VisitRequest { change }) = self.open(request)?;
         visit(&replica, &ticket, change).await.map(|()| Response::new(Empty {})).map_err(failure::status)
+    }
+
+    async fn add_message(&self, request: Request<AddMessageRequest>) -> Result<Response<Empty>, Status> {
+        let (replica, ticket, request) = self.open(request)?;
+        replica.add_message(&ticket, request).await.map(|()| Response::new(Empty {})).map_err(failure::status)
     }
 
     async fn diff(&self, request: Request<DiffRequest>) -> Reply<DiffPart> {

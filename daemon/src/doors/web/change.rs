@@ -30,6 +30,7 @@ pub async fn page(request: PageRequest, Path((_, number)): Path<(String, u64)>) 
         ),
     };
     let details = change.message.split_once('\n').map_or("", |(_, rest)| rest.trim());
+    let notes = layout::notes(&change, |_| true);
     request.page(Tab::History, &format!("Change {number}"), html! {
   div .row {
    div .grows {
@@ -42,6 +43,7 @@ pub async fn page(request: PageRequest, Path((_, number)): Path<(String, u64)>) 
    } }
   }
   @if !details.is_empty() { p .message { (details) } }
+  (notes)
   (diffs)
  }).await
 }
@@ -54,7 +56,7 @@ async fn diffs(request: &PageRequest, change: &Change) -> anyhow::Result<Markup>
     );
     let (files, pages) = request
         .with_files(move |objects, large| {
-            let mut all = changed_files(&Diff::between(objects, trees[1], trees[0])?.files, "");
+            let mut all = changed_files(objects, &Diff::between(objects, trees[1], trees[0])?.files, "");
             all.sort_by_key(|file| file.change.path == ws_shared::attributes::FILE);
             let (shown, pages) = layout::paged(&all, FILES_PER_PAGE, page, &url);
             let mut compare = |file: &ChangedFile| {
@@ -66,7 +68,7 @@ async fn diffs(request: &PageRequest, change: &Change) -> anyhow::Result<Markup>
         })
         .await?;
     Ok(html! {
-     @if files.is_empty() { (layout::empty("No file changed", html! { "This change is about the project's history, or its files were purged." })) }
+     @if files.is_empty() { (layout::empty("No file changed", html! { "This change only tells of something, or is about the project's history, or its files were purged." })) }
      @for (file, compared) in files {
       @let path = &file.change.path;
       section .panel.changed {

@@ -35,6 +35,11 @@ pub async fn page(request: PageRequest) -> Result<Page, Failure> {
     for copy in shown {
         pairs.push([request.web.replica.original_beside(&request.ticket, copy).await?, copy.clone()]);
     }
+    let mut origins = Vec::new();
+    for copy in shown {
+        let change = request.web.replica.maker_of(&request.ticket, copy).await?.unwrap_or_default();
+        origins.push(layout::notes(&change, |one| one.copy == copy.as_str()));
+    }
     let all: Vec<_> = request
         .with_files(move |objects, large| {
             let mut preview = |path: &WsPath| {
@@ -57,7 +62,7 @@ pub async fn page(request: PageRequest) -> Result<Page, Failure> {
         .await?;
     request.page(Tab::Conflicts, "Conflicts", html! {
   @if all.is_empty() { (layout::empty("No open conflicts", html! { "When two edits cannot be merged, both are kept, and you choose here." })) }
-  @for sides in &all { (side_by_side(&request, sides)) }
+  @for (sides, origin) in all.iter().zip(origins) { (origin) (side_by_side(&request, sides)) }
   (pages)
  }).await
 }

@@ -3,7 +3,7 @@
 use axum::response::{Html, IntoResponse, Response};
 use maud::{DOCTYPE, Markup, html};
 use ws_shared::problem::Problem;
-use ws_shared::proto::Actor;
+use ws_shared::proto::{Actor, Change, Note};
 use ws_shared::text::{count, one_line};
 use ws_shared::time;
 
@@ -64,6 +64,13 @@ pub fn empty(title: &str, advice: Markup) -> Markup {
 
 pub fn author(actor: &Actor) -> Markup {
     html! { span .author { @if actor.agent.is_empty() { strong { (actor.user) } } @else { strong { (actor.agent) } " " span .tag.agent { "agent" } " for " (actor.user) } } }
+}
+
+/// What came of the change's edits, where that was not simply that they were saved.
+pub fn notes(change: &Change, is_shown: impl Fn(&Note) -> bool) -> Markup {
+    let told = change.notes.iter().filter(|one| is_shown(one));
+    let texts = told.filter_map(|one| one.describe(&change.party(), |name| format!("‘{}’", one_line(name))));
+    html! { @for text in texts { p .notice.warn { (text) } } }
 }
 
 pub fn when(moment: u64) -> Markup {

@@ -192,6 +192,7 @@ impl PageRequest {
         let copies: Vec<_> = change.notes.iter().filter(|one| one.kind == note::CONFLICT).collect();
         Ok(html! {
          p .notice.good role="status" { "Saved as " a href=(self.change_url(number)) { "change " (number) } "." }
+         (layout::notes(&change, |one| one.kind != note::CONFLICT))
          @for one in copies {
           p .notice.warn { "Your edit could not be merged into " code { (one_line(&one.path)) } ", so it is kept beside it. " a href=(self.url("conflicts", "")) { "Compare the two" } "." }
          }

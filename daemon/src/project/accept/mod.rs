@@ -2,6 +2,7 @@
 //! Only rewrites of history, which `history` makes, move the head by themselves.
 
 mod examine;
+mod notes;
 pub mod pack_limits;
 mod quarantine;
 pub(super) mod turns;
@@ -15,9 +16,9 @@ use anyhow::Result;
 use ws_shared::contract;
 use ws_shared::git;
 use ws_shared::path::is_within;
-use ws_shared::proto::{Accepted, Head, MAX_MESSAGE_BYTES, SubmitHeader, Violation};
+use ws_shared::proto::{Accepted, Head, MAX_MESSAGE_BYTES, MAX_NOTES, SubmitHeader, Violation};
 use ws_shared::text::truncate;
-use ws_shared::time;
+use ws_shared::{moves, time};
 
 use super::{OpenProject, Replica, history, record};
 use crate::access::ticket::Ticket;
@@ -143,6 +144,7 @@ impl Replica {
             };
             header.message = truncate(&tip.message(), MAX_MESSAGE_BYTES).to_owned() + &earlier;
         }
+        self.name_others(&project.id, base.head.change, &mut header.notes).await?;
         let head = Head {
             change: base.head.change + 1,
             commit: header.commit.to_lowercase(),
@@ -151,8 +153,14 @@ impl Replica {
         };
         let (owner, before, actor) = (project.clone(), base.head.value.clone(), ticket.actor.clone());
         let (added_bytes, change, head) = blocking(move || {
-            let added_bytes = quarantine.admit(&owner.repository, findings.borrowed)?;
-            Ok((added_bytes, record::change(&before, &head, &actor, &header, &findings.diff.files), head))
+            let files = &findings.diff.files;
+            // Only a sidecar names edits. It knows better, from its disk.
+            if header.unit_edits.is_empty() {
+                let moved = notes::of_folder_moves(&quarantine, [before.tree_id()?, tip.tree], files)?;
+                header.notes = moved.into_iter().chain(header.notes).take(MAX_NOTES).collect();
+            }
+            let change = record::change(&before, &head, &actor, &header, moves::list(&quarantine, files));
+            Ok((quarantine.admit(&owner.repository, findings.borrowed)?, change, head))
         })
         .await?;
         let visits = submission.header.visits;

@@ -5,10 +5,11 @@ use std::collections::{BTreeSet, HashSet};
 use anyhow::Result;
 use ws_shared::git::diff::Diff;
 use ws_shared::git::tree::Snapshot;
-use ws_shared::git::{ObjectId, Overlay};
+use ws_shared::git::{ObjectId, Objects, Overlay};
 use ws_shared::merge::Repeats;
-use ws_shared::proto::{Head, Note, Violation};
-use ws_shared::rebase::{Contents, Edit, Onto, Outcome, rebase_with};
+use ws_shared::moves::{Folders, Moved};
+use ws_shared::proto::{Head, Note, Violation, note};
+use ws_shared::rebase::{Contents, Edit, Hints, Onto, Outcome, rebase_knowing};
 use ws_shared::settings::Settings;
 use ws_shared::{attributes, moves};
 
@@ -51,7 +52,13 @@ impl<'a> Draft<'a> {
         Ok(Diff::between(&self.objects, self.head.tree_id()?, self.tree)?)
     }
 
-    pub fn replay(&mut self, large: &mut dyn Contents, mut edits: Vec<Edit>, instruction: &Instruction) -> Result<()> {
+    pub fn replay(
+        &mut self,
+        large: &mut dyn Contents,
+        mut edits: Vec<Edit>,
+        moved: &Moved,
+        instruction: &Instruction,
+    ) -> Result<()> {
         let mut files = Snapshot::new(self.tree);
         let repeats = if let Instruction::Write { repeats, .. } = instruction { *repeats } else { Repeats::Drop };
         if let Instruction::Revert(_) = instruction {
@@ -63,7 +70,7 @@ impl<'a> Draft<'a> {
                 needless.extend((is_gone || now == edit.to).then_some(at));
                 self.gone.extend((is_gone && edit.path.as_str() != attributes::FILE).then(|| edit.path.to_string()));
             }
-            remove_with_other_halves(&mut edits, needless);
+            remove_with_other_halves(&self.objects, &mut edits, needless);
         }
         loop {
             let onto = Onto {
@@ -73,7 +80,10 @@ impl<'a> Draft<'a> {
                 change: self.head.change,
                 user: self.user,
             };
-            let (rebased, mut failed) = (rebase_with(repeats, &onto, large, &edits)?, HashSet::new());
+            let hints = Hints { repeats, moved, folders: &Folders::default() };
+            let (rebased, mut failed) = (rebase_knowing(&hints, &onto, large, &edits)?, HashSet::new());
+            let copies: HashSet<_> =
+                rebased.notes.iter().filter(|one| one.kind == note::CONFLICT).map(|one| one.copy.clone()).collect();
             for (at, (edit, outcome)) in edits.iter().zip(rebased.outcomes).enumerate() {
                 let hint = match instruction {
                     Instruction::Restore(_) => "move it away first, or restore the folder around it with --exact",
@@ -90,8 +100,13 @@ impl<'a> Draft<'a> {
                     {
                         conflict("it was moved or deleted since")
                     }
-                    Outcome::Applied(path) if path != edit.path && self.on_conflict != OnConflict::KeepBoth => {
-                        conflict(if edit.from.is_some() {
+                    Outcome::Applied(path)
+                        if copies.contains(path.as_str()) && self.on_conflict != OnConflict::KeepBoth =>
+                    {
+                        // With nothing in its way, a new file is one that was moved here and merged.
+                        let is_blocked = files.node(&self.objects, edit.path.as_str())?.is_some()
+                            || path.parent() != edit.path.parent();
+                        conflict(if edit.from.is_some() || !is_blocked {
                             "later work changed the same part of it"
                         } else {
                             "something else is in its place now"
@@ -110,14 +125,14 @@ impl<'a> Draft<'a> {
                 self.notes.extend(rebased.notes);
                 return Ok(());
             }
-            remove_with_other_halves(&mut edits, failed);
+            remove_with_other_halves(&self.objects, &mut edits, failed);
         }
     }
 }
 
 /// Half of a move would lose the file, or double it.
-fn remove_with_other_halves(edits: &mut Vec<Edit>, mut positions: HashSet<usize>) {
-    for (from, to) in moves::find_named(edits.iter().map(|edit| (&edit.path, edit.from, edit.to))) {
+fn remove_with_other_halves(objects: &dyn Objects, edits: &mut Vec<Edit>, mut positions: HashSet<usize>) {
+    for (from, to) in moves::between(objects, &edits.iter().map(Edit::difference).collect::<Vec<_>>()) {
         if positions.contains(&from) || positions.contains(&to) {
             positions.extend([from, to]);
         }

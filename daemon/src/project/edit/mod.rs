@@ -16,6 +16,7 @@ use ws_shared::contract::CONTENT_MISSING;
 use ws_shared::git::commit::NewCommit;
 use ws_shared::git::{Kind, Memory, Objects, Overlay};
 use ws_shared::merge::Repeats;
+use ws_shared::moves::Moved;
 use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::{MAX_MESSAGE_BYTES, MAX_NOTES, SubmitHeader, Undone, Violation};
 use ws_shared::rebase::Edit;
@@ -31,7 +32,6 @@ use crate::access::ticket::Ticket;
 use crate::storage::database::ProjectRecord;
 use draft::Draft;
 pub use files::Put;
-use renames::Renames;
 
 const MAX_LISTED: usize = 1000;
 const MAX_PATCH_BYTES: usize = 1 << 20;
@@ -72,6 +72,13 @@ pub struct Editing {
     /// If it is empty, one is made from what changed.
     pub message: String,
     pub session: String,
+}
+
+struct Rounds {
+    /// The sets of edits to replay on the head, one after another.
+    edits: Vec<Vec<Edit>>,
+    /// Since the change whose files they are of.
+    moved: Moved,
 }
 
 struct Attempt {
@@ -116,25 +123,14 @@ impl Replica {
         Err(Problem::new(Code::Unavailable, obstacle, "nothing was changed; try again").into())
     }
 
-    /// The sets of edits to replay on the head, one after another.
-    async fn rounds(&self, record: &ProjectRecord, instruction: &Instruction) -> Result<Vec<Vec<Edit>>> {
-        match instruction {
-            Instruction::Write { at, edits, .. } => Ok(vec![self.through_moves(record, *at, edits.clone()).await?]),
-            Instruction::Put(put) => {
-                let (edits, at) = self.putting(record, put.clone()).await?;
-                Ok(vec![self.through_moves(record, at, edits).await?])
-            }
-            Instruction::Revert(changes) => self.reverting(record, changes).await,
-            Instruction::Restore(restore) => Ok(vec![self.restoring(record, restore.clone()).await?]),
-        }
-    }
-
-    /// An edit of a file that was moved since change `at` goes where the file is now.
-    async fn through_moves(&self, record: &ProjectRecord, at: u64, edits: Vec<Edit>) -> Result<Vec<Edit>> {
-        let mut renames = Renames::default();
-        self.moves_since(record, at).await?.values().rev().for_each(|paths| renames.step_back(paths));
-        let follow = |edit: Edit| if edit.from.is_some() && edit.to.is_some() { renames.follow(edit) } else { edit };
-        Ok(edits.into_iter().map(follow).collect())
+    async fn rounds(&self, record: &ProjectRecord, instruction: &Instruction) -> Result<Rounds> {
+        let (edits, at) = match instruction {
+            Instruction::Write { at, edits, .. } => (vec![edits.clone()], *at),
+            Instruction::Put(put) => self.putting(record, put.clone()).await.map(|(edits, at)| (vec![edits], at))?,
+            Instruction::Revert(changes) => (self.reverting(record, changes).await?, record.head.change),
+            Instruction::Restore(restore) => (vec![self.restoring(record, restore.clone()).await?], record.head.change),
+        };
+        Ok(Rounds { edits, moved: self.moved_since(record, at).await? })
     }
 
     /// What the edits come to, and what to submit, if anything.
@@ -143,7 +139,7 @@ impl Replica {
         ticket: &Ticket,
         record: ProjectRecord,
         editing: Arc<Editing>,
-        rounds: Vec<Vec<Edit>>,
+        Rounds { edits: rounds, moved }: Rounds,
     ) -> Result<(Undone, Option<Attempt>)> {
         let (actor, scratch) = (ticket.actor.clone(), self.storage.scratch.clone());
         self.with_files(&ticket.project_id, move |stored, large| {
@@ -151,10 +147,10 @@ impl Replica {
                 (Settings::of(&record.project), Overlay { new: Memory(editing.brought.blobs.0.clone()), stored });
             large.unstored.clone_from(&editing.brought.large);
             let mut draft = Draft::on(&record.head, objects, &settings, &actor.user, editing.on_conflict)?;
-            rounds.into_iter().try_for_each(|edits| draft.replay(large, edits, &editing.instruction))?;
+            rounds.into_iter().try_for_each(|edits| draft.replay(large, edits, &moved, &editing.instruction))?;
             let diff = draft.diff()?;
             let (mut paths, Draft { mut objects, tree, mut conflicts, mut notes, gone, .. }) =
-                (moves::describe(&diff.files), draft);
+                (moves::list(&draft.objects, &diff.files), draft);
             let message = if editing.message.is_empty() { summary::summarize(&paths) } else { editing.message.clone() };
             let path_count = paths.len() as u64;
             paths.truncate(MAX_LISTED);
@@ -168,7 +164,7 @@ impl Replica {
                 patch: String::new(),
                 gone: gone.into_iter().take(MAX_LISTED).collect(),
             };
-            for file in changed_files(&diff.files, "").iter().filter(|_| editing.is_dry_run) {
+            for file in changed_files(&objects, &diff.files, "").iter().filter(|_| editing.is_dry_run) {
                 if outcome.patch.len() < MAX_PATCH_BYTES {
                     outcome.patch += &String::from_utf8_lossy(&file.patch(&objects, large)?);
                 }

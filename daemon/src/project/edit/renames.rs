@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
 use ws_shared::git::diff::Diff;
-use ws_shared::moves;
+use ws_shared::moves::{self, Moved};
 use ws_shared::path::WsPath;
-use ws_shared::proto::{PathChange, op};
+use ws_shared::proto::{Change, Note, PathChange, op};
 use ws_shared::rebase::Edit;
 
 use crate::project::Replica;
@@ -37,12 +37,17 @@ impl Renames {
 }
 
 impl Replica {
-    /// The additions and moves of each change after `since` that has some.
-    pub(super) async fn moves_since(
-        &self,
-        record: &ProjectRecord,
-        since: u64,
-    ) -> Result<BTreeMap<u64, Vec<PathChange>>> {
+    /// Where the files and folders of change `at` have gone since.
+    pub(super) async fn moved_since(&self, record: &ProjectRecord, at: u64) -> Result<Moved> {
+        let (later, mut renames) = (self.moves_since(record, at).await?, Renames::default());
+        later.values().rev().for_each(|change| renames.step_back(&change.paths));
+        let parse = |(then, now): (String, String)| WsPath::new(&then).ok().zip(WsPath::new(&now).ok());
+        let folders = later.values().flat_map(|change| &change.notes).filter_map(Note::folder_move).collect();
+        Ok(Moved { files: renames.0.into_iter().filter_map(parse).collect(), folders })
+    }
+
+    /// Each change after `since` that added or moved files, with only those paths.
+    pub(super) async fn moves_since(&self, record: &ProjectRecord, since: u64) -> Result<BTreeMap<u64, Change>> {
         let (id, mut found) = (&record.project.id, BTreeMap::new());
         let mut outbox = self.records.outbox(id, since, record.head.change);
         while !outbox.is_done() {
@@ -52,12 +57,13 @@ impl Replica {
                 {
                     change.paths = self
                         .with_files(id, move |objects, _| {
-                            Ok(moves::describe(&Diff::between(objects, trees[0], trees[1])?.files))
+                            Ok(moves::list(objects, &Diff::between(objects, trees[0], trees[1])?.files))
                         })
                         .await?;
                 }
                 change.paths.retain(|one| one.op == op::ADD || one.op == op::MOVE);
-                found.extend((!change.paths.is_empty()).then_some((change.number, change.paths)));
+                let Change { number, paths, notes, .. } = change;
+                found.extend((!paths.is_empty()).then(|| (number, Change { paths, notes, ..Change::default() })));
             }
         }
         Ok(found)

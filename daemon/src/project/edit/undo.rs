@@ -8,7 +8,7 @@ use ws_shared::git::diff::{Diff, Difference};
 use ws_shared::moves;
 use ws_shared::path::is_within;
 use ws_shared::problem::{Code, Problem};
-use ws_shared::proto::{LogRequest, Restore, UndoRequest, Undone, op};
+use ws_shared::proto::{LogRequest, PathChange, Restore, UndoRequest, Undone, op};
 use ws_shared::rebase::Edit;
 use ws_shared::text::{count, one_line};
 
@@ -104,16 +104,20 @@ impl Replica {
             let (mut rounds, mut renames) = (Vec::new(), Renames::default());
             for number in later.keys().chain(&changes).collect::<BTreeSet<_>>().into_iter().rev() {
                 let Some(span) = spans.get(number) else {
-                    renames.step_back(&later[number]);
+                    renames.step_back(&later[number].paths);
                     continue;
                 };
                 let mut inverse = Diff::between(objects, span[0], span[1])?.files;
-                // A file that someone moved on stays where they put it.
-                let mut overtaken = moves::describe(&inverse);
-                overtaken.retain(|back| back.op == op::MOVE && renames.has_moved(&back.from));
-                let untouched: BTreeSet<_> =
-                    overtaken.iter().flat_map(|back| [back.path.clone(), back.from.clone()]).collect();
-                inverse.retain(|file| !untouched.contains(file.path.as_str()));
+                // A file that someone moved on stays where they put it, and only loses its edit.
+                let mut overtaken = Vec::new();
+                for (from, to) in moves::between(objects, &inverse) {
+                    let (path, earlier) = (inverse[from].path.to_string(), inverse[to].path.to_string());
+                    if renames.has_moved(&path) {
+                        inverse[from].after = inverse[to].after.take();
+                        overtaken.push(PathChange { path, op: op::MOVE.into(), from: earlier });
+                    }
+                }
+                inverse.retain(|file| file.before != file.after);
                 rounds.push(
                     inverse
                         .into_iter()
@@ -121,7 +125,6 @@ impl Replica {
                         .map(|edit| if edit.from.is_some() { renames.follow(edit) } else { edit })
                         .collect(),
                 );
-                overtaken.iter_mut().for_each(|back| std::mem::swap(&mut back.path, &mut back.from));
                 renames.step_back(&overtaken);
             }
             Ok(rounds)

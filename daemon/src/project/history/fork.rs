@@ -78,7 +78,13 @@ impl Replica {
         self.records
             .add_changes(
                 fork_id,
-                &[record::change(&Head { tree: last.tree_after, ..Head::default() }, &head, actor, &header, &[])],
+                &[record::change(
+                    &Head { tree: last.tree_after, ..Head::default() },
+                    &head,
+                    actor,
+                    &header,
+                    Vec::new(),
+                )],
             )
             .await?;
         let history = History {

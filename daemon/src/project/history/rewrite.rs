@@ -5,6 +5,7 @@ use ws_shared::contract;
 use ws_shared::git::Kind;
 use ws_shared::git::commit::{Commit, NewCommit};
 use ws_shared::git::diff::Diff;
+use ws_shared::moves;
 use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::{Actor, Change, Head, SubmitHeader};
 use ws_shared::settings::Settings;
@@ -119,6 +120,6 @@ fn conclude(replay: &mut Replay, base: &ProjectRecord, rewrite: &Rewrite) -> Res
     let head =
         Head { change: base.head.change + 1, commit: commit.to_string(), tree: tree.to_string(), usage: Some(usage) };
     let header = SubmitHeader { message: rewrite.message.clone(), ..SubmitHeader::default() };
-    let change = record::change(&base.head, &head, &rewrite.actor, &header, &diff.files);
+    let change = record::change(&base.head, &head, &rewrite.actor, &header, moves::describe(&diff.files));
     Ok((head, change))
 }

@@ -22,9 +22,9 @@ pub struct ChangedFile {
 }
 
 /// Those at or inside `path`, before or after.
-pub fn changed_files(files: &[Difference], path: &str) -> Vec<ChangedFile> {
+pub fn changed_files(objects: &dyn Objects, files: &[Difference], path: &str) -> Vec<ChangedFile> {
     let by_path: HashMap<_, _> = files.iter().map(|file| (file.path.as_str(), file)).collect();
-    let wanted = moves::describe(files)
+    let wanted = moves::list(objects, files)
         .into_iter()
         .filter(|change| is_within(&change.path, path) || is_within(&change.from, path));
     wanted
@@ -107,7 +107,8 @@ impl ChangedFile {
         let rename = if old == new {
             String::new()
         } else {
-            format!("similarity index 100%\nrename from {}\nrename to {}\n", quoted("", old), quoted("", new))
+            let similarity = if self.has_new_content() { "" } else { "similarity index 100%\n" };
+            format!("{similarity}rename from {}\nrename to {}\n", quoted("", old), quoted("", new))
         };
         format!("diff --git {} {}\n{modes}{rename}", quoted("a/", old), quoted("b/", new))
     }

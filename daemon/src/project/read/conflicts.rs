@@ -10,7 +10,7 @@ use ws_shared::git::diff::Diff;
 use ws_shared::git::{self, ObjectId};
 use ws_shared::path::{MAX_NAME_BYTES, MAX_PATH_BYTES, WsPath};
 use ws_shared::problem::Problem;
-use ws_shared::proto::LogRequest;
+use ws_shared::proto::{Change, LogRequest, Note, note};
 
 use super::files::parse_path;
 use crate::access::ticket::Ticket;
@@ -30,19 +30,30 @@ fn original_of(copy: &WsPath) -> Result<WsPath, Problem> {
     })?)
 }
 
+fn conflict_of<'a>(change: &'a Change, copy: &WsPath) -> Option<&'a Note> {
+    change.notes.iter().find(|one| one.kind == note::CONFLICT && one.copy == copy.as_str())
+}
+
 impl Replica {
+    /// The change whose conflict made this copy.
+    pub async fn maker_of(&self, ticket: &Ticket, copy: &WsPath) -> Result<Option<Change>> {
+        let filter = LogRequest { path: copy.to_string(), ..LogRequest::default() };
+        let mut log = self.log(&ticket.project_id, &ticket.actor, filter).await?;
+        while let page @ [_, ..] = log.next_page().await?.as_slice() {
+            if let Some(maker) = page.iter().find(|change| conflict_of(change, copy).is_some()) {
+                return Ok(Some(maker.clone()));
+            }
+        }
+        Ok(None)
+    }
+
     /// A long name was shortened for its copy, and only the change that made the copy has all of it.
     pub async fn original_beside(&self, ticket: &Ticket, copy: &WsPath) -> Result<WsPath> {
         // Cutting a name at a character leaves up to three bytes unused.
-        if copy.name().len() + 3 >= MAX_NAME_BYTES || copy.as_str().len() + 3 >= MAX_PATH_BYTES {
-            let filter = LogRequest { path: copy.to_string(), ..LogRequest::default() };
-            let mut log = self.log(&ticket.project_id, &ticket.actor, filter).await?;
-            while let page @ [_, ..] = log.next_page().await?.as_slice() {
-                if let Some(note) = page.iter().flat_map(|change| &change.notes).find(|note| note.copy == copy.as_str())
-                {
-                    return Ok(parse_path(&note.path)?);
-                }
-            }
+        if (copy.name().len() + 3 >= MAX_NAME_BYTES || copy.as_str().len() + 3 >= MAX_PATH_BYTES)
+            && let Some(one) = self.maker_of(ticket, copy).await?.as_ref().and_then(|maker| conflict_of(maker, copy))
+        {
+            return Ok(parse_path(&one.path)?);
         }
         Ok(original_of(copy)?)
     }

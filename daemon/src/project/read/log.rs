@@ -166,7 +166,7 @@ fn follow(path: &mut String, changed: &[PathChange]) -> bool {
 fn follow_in_trees(objects: &dyn Objects, path: &mut String, before: ObjectId, after: ObjectId) -> git::Result<bool> {
     let (old, new) = (Snapshot::new(before).node(objects, path)?, Snapshot::new(after).node(objects, path)?);
     if old.is_none() && new.is_some_and(|node| node.file().is_some()) && before != ObjectId::EMPTY_TREE {
-        follow(path, &moves::describe(&Diff::between(objects, before, after)?.files));
+        follow(path, &moves::list(objects, &Diff::between(objects, before, after)?.files));
     }
     Ok(old != new)
 }

@@ -67,7 +67,7 @@ impl Replica {
             if files::find(objects, trees[1], &request.path, request.from).is_err() {
                 files::find(objects, trees[0], &request.path, request.to.unwrap_or(record.head.change))?;
             }
-            for changed in changed_files(&Diff::between(objects, trees[1], trees[0])?.files, &request.path) {
+            for changed in changed_files(objects, &Diff::between(objects, trees[1], trees[0])?.files, &request.path) {
                 let (patch, mut file) = (changed.patch(objects, large)?, Some(changed.change));
                 for piece in patch.chunks(PACK_PIECE) {
                     runtime.block_on(replies.send(DiffPart { file: file.take(), patch: piece.to_vec().into() }))?;

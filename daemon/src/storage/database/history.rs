@@ -111,6 +111,16 @@ impl Records {
         Ok(self.get(&partition(project_id), &key(number)).await?.map(|change| change.value))
     }
 
+    pub async fn amend_change(&self, project_id: &str, number: u64, amend: impl Fn(Change) -> Change) -> Result<()> {
+        let (partition, key) = (partition(project_id), key(number));
+        while let Some(old) = self.get::<Change>(&partition, &key).await? {
+            if self.0.transact(vec![Write::put(&partition, &key, &amend(old.value.clone()))?.if_still(&old)]).await? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     /// One page of the changes in `after + 1..=through`, oldest first.
     pub async fn changes_after(&self, project_id: &str, after: u64, through: u64) -> Result<Vec<Change>> {
         let wanted = usize::try_from(through.saturating_sub(after)).unwrap_or(PAGE);

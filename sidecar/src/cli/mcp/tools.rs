@@ -39,7 +39,11 @@ pub const TOOLS: &[Tool] = &[
         description: "Save everything written so far as one change, and bring in others' work. Saving also happens by itself.",
         only_reads: false,
         required: &[],
-        parameters: &[MESSAGE, Parameter("text", Some("--text"), Kind::Switch, "Also wait for the text of documents")],
+        parameters: &[
+            MESSAGE,
+            Parameter("text", Some("--text"), Kind::Switch, "Also wait for the text of documents"),
+            Parameter("strict", Some("--strict"), Kind::Switch, "Fail if this work made a conflict copy"),
+        ],
     },
     Tool {
         name: "hydrate",

@@ -34,6 +34,8 @@ pub struct Barrier {
     moves_followed: u8,
     /// Once its work is saved and the head is known, the paths that are behind then must land.
     pub lands_through: Option<Wave>,
+    /// Whether a new unit has taken its message.
+    pub is_message_used: bool,
 }
 
 impl Barrier {
@@ -72,6 +74,7 @@ struct Run {
     unit: Option<u64>,
     /// The barrier that followed its command. None while that runs.
     ended_by: Option<BarrierId>,
+    is_atomic: bool,
 }
 
 #[derive(Default)]
@@ -102,7 +105,14 @@ impl Barriers {
         self.demand(Urgency::Now, request.message.clone(), request.confirms_deletes);
         self.epoch += 1;
         self.run.iter_mut().for_each(|run| _ = run.ended_by.get_or_insert(self.epoch));
-        let barrier = Barrier { request, through: None, owed: BTreeSet::new(), moves_followed: 0, lands_through: None };
+        let barrier = Barrier {
+            request,
+            through: None,
+            owed: BTreeSet::new(),
+            moves_followed: 0,
+            lands_through: None,
+            is_message_used: false,
+        };
         self.waiting.insert(self.epoch, barrier);
         self.epoch
     }
@@ -210,6 +220,11 @@ impl Barriers {
         self.waiting.values().rev().find_map(|barrier| barrier.request.message.clone())
     }
 
+    pub fn note_message_used(&mut self, message: &str) {
+        let givers = self.waiting.values_mut().filter(|barrier| barrier.request.message.as_deref() == Some(message));
+        givers.for_each(|barrier| barrier.is_message_used = true);
+    }
+
     /// The newest barrier that needs to know the head.
     pub fn head_wanted_since(&self) -> Option<u64> {
         self.waiting.iter().rfind(|(_, barrier)| !barrier.request.only_saves).map(|(id, _)| *id)
@@ -228,8 +243,12 @@ impl Barriers {
     }
 
     /// Until the next barrier, nothing lands and no unit closes.
-    pub fn pause(&mut self) {
-        self.run.get_or_insert(Run { unit: None, ended_by: None }).ended_by = None;
+    pub fn pause(&mut self, is_atomic: bool) {
+        self.run = Some(Run { unit: self.unit_of_run(), ended_by: None, is_atomic });
+    }
+
+    pub fn is_run_atomic(&self) -> bool {
+        self.run.as_ref().is_some_and(|run| run.is_atomic)
     }
 
     pub fn is_paused(&self) -> bool {
@@ -254,10 +273,10 @@ impl Barriers {
     }
 
     /// Call it when no capture of the run is left. Its unit may be sent once the command has ended, and nothing is owed.
-    pub fn close_run(&mut self) {
-        if !self.is_paused() && !self.has_demand() && self.owed_to_run().next().is_none() {
-            self.run = None;
-        }
+    /// Returns that unit then.
+    pub fn close_run(&mut self) -> Option<u64> {
+        let is_over = !self.is_paused() && !self.has_demand() && self.owed_to_run().next().is_none();
+        self.run.take_if(|_| is_over)?.unit
     }
 
     pub fn deadline(&self) -> Option<u64> {

@@ -3,6 +3,7 @@
 pub mod barriers;
 pub mod discard;
 pub mod hydrate;
+pub mod rollbacks;
 pub mod status;
 
 use std::collections::{BTreeMap, BTreeSet};

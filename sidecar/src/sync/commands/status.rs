@@ -8,6 +8,7 @@ use ws_shared::git::Objects;
 use ws_shared::lfs::pointer::{MAX_POINTER_BYTES, Pointer};
 use ws_shared::path::{WsPath, inside, is_within};
 use ws_shared::problem::{Code, Problem};
+use ws_shared::proto::note;
 
 use crate::folder::ignore::Reason;
 use crate::folder::{FileKind, Stamp, Stat};
@@ -18,9 +19,10 @@ use crate::sync::detect::marks::Mark;
 use crate::sync::incoming::batch::Batch;
 use crate::sync::incoming::inventory::Inventory;
 use crate::sync::incoming::landing::{Blocker, Landing, Wave};
+use crate::sync::incoming::notices::Notices;
 use crate::sync::link::Link;
 use crate::sync::path_state::Paths;
-use crate::sync::status::{Condition, Conflict, PathProblem, PathReason, PathStatus, Status};
+use crate::sync::status::{Condition, Conflict, PathProblem, PathReason, PathStatus, ShownNotice, Status};
 use crate::sync::transfers::Transfers;
 
 const MAX_IGNORED: usize = 1000;
@@ -33,6 +35,7 @@ pub struct View<'a> {
     pub landing: &'a Landing,
     pub batch: &'a Batch,
     pub inventory: &'a Inventory,
+    pub notices: &'a Notices,
     pub has_scanned: bool,
 }
 
@@ -60,6 +63,7 @@ impl View<'_> {
             pending,
             held,
             conflicts: self.conflicts(),
+            notices: self.notices.all().values().rev().filter_map(ShownNotice::of).collect(),
             problem,
             behind: behind
                 .filter_map(|(path, why)| {
@@ -138,7 +142,11 @@ impl View<'_> {
         };
         let describe = |copy: &WsPath| {
             // A long name was shortened, and only the notice has all of it.
-            let noted = self.inventory.notices().values().find(|notice| notice.note.copy == copy.as_str());
+            let noted = self
+                .notices
+                .all()
+                .values()
+                .find(|notice| notice.note.kind == note::CONFLICT && notice.note.copy == copy.as_str());
             let path = noted.map(|notice| notice.note.path.clone()).or_else(|| conflict::original_of(copy.as_str()))?;
             Some(Conflict { path, copy: copy.to_string() })
         };

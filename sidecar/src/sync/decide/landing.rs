@@ -10,7 +10,7 @@ use crate::state::{Entry, Form};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Situation {
     pub state: PathState,
-    /// By `wsctl run`.
+    /// By `wsctl run`, or while the move of its folder waits for work in there.
     pub is_paused: bool,
 }
 

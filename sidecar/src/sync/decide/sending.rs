@@ -48,10 +48,11 @@ pub fn next<'a>(
         }
         let free: Vec<_> = unit.edits.iter().filter(|edit| !blocked.contains(&edit.source)).collect();
         match standing {
-            _ if free.is_empty() => {}
+            _ if free.is_empty() || unit.atomic.is_some() && free.len() < unit.edits.len() => {}
             Standing::Unstarted => return Next::Prepare(key, numbers(&free)),
             Standing::Busy { until } | Standing::Stalled { until, .. } if now < until => break,
             Standing::Busy { .. } => {}
+            Standing::Stalled { .. } if unit.atomic.is_some() => {}
             Standing::Stalled { edits, .. } => {
                 let later = queue.range(key + 1..).rev().flat_map(|(_, unit)| &unit.edits);
                 let next_version: HashMap<_, _> = later.map(|edit| (&edit.source, edit.edit.to)).collect();
@@ -85,7 +86,14 @@ mod tests {
         let edit = |(word, number): (&str, u32)| {
             let (file, to) = word.strip_prefix('-').map_or((path(word), V2), |name| (path(name), None));
             let (source, edit) = (Source::Path(file.clone()), Edit { path: file, from: V1, to, landed: None });
-            QueuedEdit { number, edit, source, from_form: Default::default(), to_form: Default::default() }
+            QueuedEdit {
+                number,
+                edit,
+                source,
+                from_form: Default::default(),
+                to_form: Default::default(),
+                moved_to: None,
+            }
         };
         let unit = |text: &&str| Unit {
             id: String::new(),
@@ -93,7 +101,7 @@ mod tests {
             author: Some(Default::default()),
             session: String::new(),
             edits: text.split(' ').zip(0..).map(edit).collect(),
-            since: None,
+            ..Unit::default()
         };
         (1..).zip(units.iter().map(unit)).collect()
     }

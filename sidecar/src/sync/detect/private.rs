@@ -6,6 +6,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
+use ws_shared::moves::in_moved_folder;
 use ws_shared::path::{WsPath, is_within};
 
 use super::Detector;
@@ -98,6 +99,17 @@ impl Detector {
             }
         }
         self.private.all.len() > count
+    }
+
+    /// Call it before a landing renames a folder. Returns whether that must be stored first.
+    pub fn keep_private_through_rename(&mut self, cx: &Context, from: &WsPath, to: &WsPath) -> bool {
+        self.keep_private(cx, &[from.to_string()].into());
+        let renamed = |path: &WsPath| if path == from { Some(to.clone()) } else { in_moved_folder(path, from, to) };
+        let moved: Vec<_> =
+            self.private.all.iter().filter_map(|(path, one)| Some((renamed(path)?, one.clone()))).collect();
+        moved.iter().for_each(|(path, one)| self.private.all.insert(path.clone(), one.clone()));
+        self.private.by_inode.extend(moved.iter().map(|(path, one)| (one.identity.inode, path.clone())));
+        !moved.is_empty()
     }
 
     /// Call it after the rules of these folders have changed.

@@ -10,6 +10,7 @@ use ws_shared::path::{WsPath, inside};
 use super::examine::shown;
 use super::holds::unreadable;
 use super::{Detector, volumes};
+use crate::folder::ignore::affects_rules;
 use crate::folder::{Listing, Stamp};
 use crate::sync::context::Context;
 
@@ -49,6 +50,12 @@ impl Detector {
                 match listing {
                     Ok(entries) => {
                         self.holds.remove(name);
+                        // RACE: its rules were read before it was watched, so one that came in between raised no event.
+                        if folder.is_some()
+                            && entries.iter().any(|(name, _)| str::from_utf8(name).is_ok_and(affects_rules))
+                        {
+                            self.rules.forget(name);
+                        }
                         self.take_listing(cx, folder.as_ref(), entries, &mut seen)?;
                     }
                     Err(error) if folder.is_none() => return Err(error.into()),

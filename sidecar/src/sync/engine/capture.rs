@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use ws_shared::path::WsPath;
+use ws_shared::proto::Violation;
 
 use super::Engine;
 use crate::folder::Place;
@@ -35,7 +36,14 @@ impl Engine {
         self.finish_captures()?;
         if self.barriers.has_run() && !self.captures.has_one_of_run() {
             self.review_debts();
-            self.barriers.close_run();
+            if let Some(unit) = self.barriers.close_run() {
+                let held = self
+                    .detector
+                    .holds()
+                    .iter()
+                    .map(|(path, hold)| Violation::new(path, "held", hold.problem().message, ""));
+                self.queue.object_to(unit, held);
+            }
         }
         self.compare_suspects()
     }

@@ -8,18 +8,19 @@ use anyhow::Result;
 use ws_shared::lfs::pointer::Pointer;
 use ws_shared::path::WsPath;
 use ws_shared::problem::Problem;
+use ws_shared::proto::{Note, note};
 
 use super::{Engine, Phase};
 use crate::folder::ignore::Reason;
 use crate::folder::sample::Urgency;
 use crate::folder::{FileKind, Stamp};
-use crate::state::{Entry, Form, Notice, QueuedEdit, Source};
+use crate::state::{Entry, Form, QueuedEdit, Source};
 use crate::sync::commands::barriers::{Barrier, BarrierId, SyncRequest};
 use crate::sync::commands::discard::EditId;
 use crate::sync::commands::status::{self, View};
 use crate::sync::commands::{FileCommand, discard, hydrate};
 use crate::sync::incoming::landing::{Blocker, Wave, Wish};
-use crate::sync::status::{FilesReport, PathProblem, PathStatus, Status, SyncReport};
+use crate::sync::status::{FilesReport, PathProblem, PathStatus, ShownNotice, Status, SyncReport};
 
 impl Engine {
     /// It ends a pause.
@@ -88,10 +89,10 @@ impl Engine {
     }
 
     /// Until the next sync, nothing lands and no unit closes.
-    pub fn pause(&mut self) {
+    pub fn pause(&mut self, is_atomic: bool) {
         // A worker that has yet to read a file would find the command's writes in it.
         self.abandon_all_readings();
-        self.barriers.pause();
+        self.barriers.pause(is_atomic);
     }
 
     /// `hydrate` or `dehydrate`.
@@ -238,8 +239,18 @@ impl Engine {
     }
 
     fn view(&self) -> View<'_> {
-        let Self { cx, link, transfers, landing, batch, inventory, .. } = self;
-        View { cx, paths: self.paths(), link, transfers, landing, batch, inventory, has_scanned: self.has_scanned() }
+        let Self { cx, link, transfers, landing, batch, inventory, notices, .. } = self;
+        View {
+            cx,
+            paths: self.paths(),
+            link,
+            transfers,
+            landing,
+            batch,
+            inventory,
+            notices,
+            has_scanned: self.has_scanned(),
+        }
     }
 
     pub fn status(&self) -> Status {
@@ -268,8 +279,25 @@ impl Engine {
         self.inventory.take_large_files()
     }
 
-    pub fn notices(&self) -> impl DoubleEndedIterator<Item = &Notice> {
-        self.inventory.notices().values()
+    /// It rises with each notice.
+    pub fn last_notice(&self) -> u64 {
+        self.notices.all().keys().next_back().copied().unwrap_or(0)
+    }
+
+    /// What this folder's own work has led to since that notice, but for the conflicts that are resolved.
+    pub fn caused_since(&self, notice: u64) -> Vec<ShownNotice> {
+        let is_open = |one: &Note| one.kind != note::CONFLICT || self.inventory.copies().contains(one.copy.as_str());
+        let own =
+            self.notices.all().range(notice + 1..).map(|(_, one)| one).filter(|one| one.is_own && is_open(&one.note));
+        own.filter_map(ShownNotice::of).collect()
+    }
+
+    /// The message of a sync that had no new work to put it on, unless the last change that was saved here has it.
+    /// With the number of that change, if there is one.
+    pub fn unused_message(&self, id: BarrierId) -> Option<(String, Option<u64>)> {
+        let message = self.barriers.get(id).filter(|barrier| !barrier.is_message_used)?.request.message.clone()?;
+        let last = self.cx.state.meta.last_saved.as_ref();
+        last.is_none_or(|(_, subject)| *subject != message).then(|| (message, last.map(|(number, _)| *number)))
     }
 
     /// It changes when anything that the files of `_workspace` tell does.
@@ -277,8 +305,7 @@ impl Engine {
         let mut digest = DefaultHasher::new();
         (self.detector.holds().revision(), self.queue.sources_of_others(self.cx.user())).hash(&mut digest);
         self.default_hydrate_under().hash(&mut digest);
-        (self.inventory.copies(), self.inventory.notices().keys().next_back(), self.cx.state.meta.joined_anew)
-            .hash(&mut digest);
+        (self.inventory.copies(), self.last_notice(), self.cx.state.meta.joined_anew).hash(&mut digest);
         self.cx
             .is_read_only()
             .then(|| self.queue.edits().map(|edit| edit.shown_path()).collect::<Vec<_>>())

@@ -1,27 +1,40 @@
 //! From what the workers of a capture found to a unit in the queue.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use ws_shared::git::{Kind, Objects, Version};
 
-use ws_shared::path::{WsPath, is_within};
+use ws_shared::moves::Folders;
+use ws_shared::path::{WsPath, inside, is_within};
 use ws_shared::proto::Violation;
 use ws_shared::rebase::Edit;
 
 use super::{Engine, Phase};
-use crate::folder::Slot;
 use crate::folder::ignore::{AddedExceptions, holds_rules};
 use crate::folder::sample::Urgency;
+use crate::folder::{FileKind, Place, Slot};
 use crate::state::{Deletions, Entry, Form, QueuedEdit, Source};
 
 use crate::sync::decide::capture::{Facts, Meaning, meaning};
 use crate::sync::decide::deletions;
 use crate::sync::detect::volumes;
 use crate::sync::outgoing::captures::{Capture, Item};
-use crate::sync::outgoing::queue::NewUnit;
+use crate::sync::outgoing::queue::{NewUnit, as_move};
 use crate::sync::outgoing::read::Reading;
 
 /// A file, its edit, and its new entry in the index.
 type Captured = (WsPath, QueuedEdit, Option<Entry>);
+
+/// A file that was moved here just as in the head makes no edit under its new name. So the deletion of the old name
+/// must not pass for a deletion of what the head has moved. `read` are all the paths of the capture.
+fn forget_own_moves<'a>(found: &mut [Captured], read: impl Iterator<Item = &'a WsPath>) {
+    if found.iter().any(|(_, queued, _)| queued.moved_to.is_some()) {
+        let mut unedited: HashSet<_> = read.collect();
+        found.iter().for_each(|(path, ..)| _ = unedited.remove(path));
+        found.iter_mut().for_each(|(_, queued, _)| _ = queued.moved_to.take_if(|target| unedited.contains(&*target)));
+    }
+}
 
 impl Engine {
     pub(super) fn finish_captures(&mut self) -> Result<()> {
@@ -50,6 +63,7 @@ impl Engine {
                 }
             }
         }
+        forget_own_moves(&mut found, seen.iter().map(|(path, ..)| path));
         if !purpose.confirms_deletes {
             self.guard_volumes(&mut found, &changed_volumes);
         }
@@ -59,16 +73,29 @@ impl Engine {
             .filter(|(path, ..)| holds_rules(path.name()))
             .map(|(path, queued, _)| (path.clone(), queued.edit.clone()))
             .collect();
+        let folders = self.folders_changed_by(&found);
         for (path, edit, entry) in found {
             self.arrivals.forget(&self.cx, &path);
             self.cx.set_entry(&path, entry);
             if entry.is_none() {
                 self.queue.undivert(&path);
+            } else if edit.edit.path != path {
+                self.queue.divert_file(&path, &edit.edit.path);
             }
             edits.push(edit);
         }
         let open = self.barriers.unit_of_run().filter(|_| purpose.is_of_run);
-        let unit = self.queue.add(&self.cx, NewUnit { key, edits, message: purpose.message, since }, open)?;
+        let (message, is_atomic) = (purpose.message, purpose.is_of_run && self.barriers.is_run_atomic());
+        let unit = self.queue.add(
+            &self.cx,
+            NewUnit { key, edits, message: message.clone(), since, folders, is_atomic },
+            open,
+        )?;
+        match (message, unit) {
+            (Some(message), Some(_)) => self.barriers.note_message_used(&message),
+            (Some(message), None) if !purpose.is_of_run => self.queue.add_message(message),
+            _ => {}
+        }
         unit.into_iter().for_each(|unit| self.barriers.follow(key, unit));
         self.barriers.set_unit_of_run(unit.filter(|_| purpose.is_of_run));
 
@@ -90,6 +117,19 @@ impl Engine {
         }
         // It went before its event came. If it was moved, a barrier must wait for it under its new name.
         if has_lost_one && self.barriers.any_follows_moves() { self.scan_all() } else { Ok(()) }
+    }
+
+    /// Call it before the index knows of the edits.
+    fn folders_changed_by(&self, found: &[Captured]) -> Folders {
+        let came_or_went = found.iter().filter(|(_, queued, _)| queued.edit.from.is_some() != queued.edit.to.is_some());
+        let is_there =
+            |folder: &str| self.cx.folder().stat(Place::Path(&WsPath::new(folder)?)).map_err(anyhow::Error::from);
+        Folders::of(
+            came_or_went.map(|(path, _, entry)| (path, entry.is_none())),
+            |folder| is_there(folder).map(|stat| stat.is_some_and(|stat| stat.kind == FileKind::Folder)),
+            |folder| Ok(inside(&self.cx.state.index, folder).next().is_some()),
+        )
+        .unwrap_or_default()
     }
 
     /// Rules that were edited in this folder may share what was kept private, or make that needless. `gone` are the
@@ -178,14 +218,17 @@ impl Engine {
         let (cx, known) = (&self.cx, self.cx.entry(&path));
         let from = known.map(|known| known.version);
         // A deletion is of what the user sees here, never of what the file became elsewhere.
-        let target = self.queue.diverted().get(&path).filter(|_| known.is_some() && entry.is_some()).unwrap_or(&path);
+        let diverted = self.queue.diverted().get(&path).filter(|_| known.is_some());
+        let target = entry.map_or(&path, |_| diverted.unwrap_or(&path));
+        let target = entry.and_then(|_| self.folder_moves.target(cx, target)).unwrap_or_else(|| target.clone());
         let landed = self.arrivals.landed(&path, cx.folder().is_unread(&path), cx.now());
         let edit = QueuedEdit {
             number: 0,
-            edit: Edit { path: target.clone(), from, to: entry.map(|entry| entry.version), landed },
+            edit: Edit { path: target, from, to: entry.map(|entry| entry.version), landed },
             source: Source::Path(path.clone()),
             from_form: known.or(entry).map_or(Form::Content, |entry| entry.form),
             to_form: entry.map_or(Form::Content, |entry| entry.form),
+            moved_to: diverted.filter(|_| entry.is_none()).and_then(as_move),
         };
         (path, edit, entry)
     }

@@ -67,9 +67,15 @@ impl Engine {
             self.landing.fall_behind(released);
         }
         self.advance_batch();
+        self.review_folder_moves();
         let (paths, is_paused) = (Paths { detector: &self.detector, queue: &self.queue }, self.barriers.is_paused());
-        let (situation, is_batch_open) =
-            (|path: &_| Situation { state: paths.state(path), is_paused }, self.batch.is_open());
+        let (situation, is_batch_open) = (
+            |path: &_| Situation {
+                state: paths.state(path),
+                is_paused: is_paused || self.folder_moves.holds_back(path),
+            },
+            self.batch.is_open(),
+        );
         let due = self.landing.due(started, is_batch_open, situation, |pointer| self.transfers.is_awaited(pointer));
         if !due.is_empty() {
             let mut swaps = Vec::new();
@@ -98,7 +104,10 @@ impl Engine {
     }
 
     fn situation(&self, path: &WsPath) -> Situation {
-        Situation { state: self.paths().state(path), is_paused: self.barriers.is_paused() }
+        Situation {
+            state: self.paths().state(path),
+            is_paused: self.barriers.is_paused() || self.folder_moves.holds_back(path),
+        }
     }
 
     pub(super) fn basis(&self, path: &WsPath) -> Result<Basis> {

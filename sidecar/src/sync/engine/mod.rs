@@ -6,6 +6,7 @@
 mod capture;
 mod commands;
 mod enqueue;
+mod folders;
 mod jobs;
 mod land;
 mod open;
@@ -24,6 +25,7 @@ use ws_shared::time::millis;
 
 use super::commands::barriers::Barriers;
 use super::commands::discard::Recalls;
+use super::commands::rollbacks::Rollbacks;
 use super::context::{Context, Disk};
 use super::detect::Detector;
 use super::detect::holds::{LOCKED, UNREADABLE};
@@ -33,8 +35,10 @@ use super::incoming::arrivals::{Arrivals, versions_of};
 use super::incoming::batch::Batch;
 use super::incoming::compare;
 use super::incoming::displaced::DisplacedFiles;
+use super::incoming::folder_moves::FolderMoves;
 use super::incoming::inventory::Inventory;
-use super::incoming::landing::{Landing, Wave};
+use super::incoming::landing::{Landing, Wave, Wish};
+use super::incoming::notices::Notices;
 use super::incoming::strays::Strays;
 use super::incoming::swaps::Swaps;
 use super::link::Link;
@@ -82,6 +86,8 @@ pub struct Engine {
     transfers: Transfers,
 
     inventory: Inventory,
+    notices: Notices,
+    folder_moves: FolderMoves,
     landing: Landing,
     batch: Batch,
     swaps: Swaps,
@@ -92,6 +98,7 @@ pub struct Engine {
 
     barriers: Barriers,
     recalls: Recalls,
+    rollbacks: Rollbacks,
     tidy: Tidy,
     hold_retry: Timer,
 
@@ -116,6 +123,8 @@ impl Engine {
             link: Link::default(),
             transfers: Transfers::default(),
             inventory: Inventory::load(&cx.state)?,
+            notices: Notices::load(&cx.state)?,
+            folder_moves: FolderMoves::load(&cx.state)?,
             landing: Landing::default(),
             batch: Batch::default(),
             swaps: Swaps::load(&cx.state)?,
@@ -125,6 +134,7 @@ impl Engine {
             strays: Strays::default(),
             barriers: Barriers::default(),
             recalls: Recalls::default(),
+            rollbacks: Rollbacks::load(&cx.state)?,
             tidy: Tidy::default(),
             hold_retry: Timer::default(),
             jobs: Vec::new(),
@@ -144,6 +154,7 @@ impl Engine {
         engine
             .landing
             .fall_behind(differences.into_iter().map(|file| file.path).chain(engine.queue.diverted().keys().cloned()));
+        engine.rollbacks.all().for_each(|(path, stamp)| engine.landing.wish(path, Wish::Discard(stamp)));
         engine.wish_by_rules()?;
         engine.commit()?;
         Ok(engine)
@@ -180,7 +191,12 @@ impl Engine {
                 self.sender.deadline(self.stepped_at),
             ];
             let landing = self.batch.deadline().or_else(|| self.landing.deadline());
-            patience.into_iter().chain([landing, self.arrivals.deadline(), self.hold_retry.deadline()])
+            patience.into_iter().chain([
+                landing,
+                self.folder_moves.deadline().filter(|_| !self.barriers.is_paused()),
+                self.arrivals.deadline(),
+                self.hold_retry.deadline(),
+            ])
         });
         let is_capturing = self.has_scanned() && !self.barriers.is_paused() && !self.barriers.has_demand();
         let captures = is_capturing
@@ -329,10 +345,14 @@ impl Engine {
 
     fn commit(&mut self) -> Result<()> {
         self.cx.host.reached(Point::BeforeCommit)?;
-        let ([units, diverted], [large, notices]) = (self.queue.tables(), self.inventory.tables());
+        self.rollbacks.keep_only(|path| self.landing.is_discarding(path));
+        let ([units, diverted], [notices, fresh]) = (self.queue.tables(), self.notices.tables());
+        let (large, folders, rollbacks) = (self.inventory.table(), self.folder_moves.table(), self.rollbacks.table());
         let (swaps, arrivals, displaced) = (self.swaps.table(), self.arrivals.table(), self.displaced.table());
         let (private, allowance) = (self.detector.table(), self.allowance.table());
-        self.cx.state.commit(&mut [units, diverted, large, notices, swaps, arrivals, displaced, private, allowance])?;
+        self.cx.state.commit(&mut [
+            units, diverted, large, notices, fresh, folders, rollbacks, swaps, arrivals, displaced, private, allowance,
+        ])?;
         Ok(self.cx.host.reached(Point::AfterCommit)?)
     }
 }

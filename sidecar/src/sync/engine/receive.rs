@@ -87,7 +87,10 @@ impl Engine {
             (Answer::Accepted(accepted), Some(attempt)) => {
                 let (change, head) = accepted.change.zip(accepted.head).context("the server's answer is incomplete")?;
                 self.sender.note_accepted();
-                self.move_head(head, [Ok(Change { notes: attempt.notes, ..change })].into_iter())?;
+                // The server has named the others in as many notes as it keeps.
+                let notes =
+                    change.notes.iter().cloned().chain(attempt.notes.into_iter().skip(change.notes.len())).collect();
+                self.move_head(head, [Ok(Change { notes, ..change })].into_iter())?;
             }
             (Answer::Refused(violations), Some(attempt)) => {
                 // A restored server may have reached our head's number and tree anew, and lack our commit's parent.
@@ -146,9 +149,11 @@ impl Engine {
         self.transfers.forget_gone(None);
         self.inventory.forget_head();
         self.allowance.forget_all();
+        self.folder_moves.forget_all();
         self.landing.fall_behind(self.landing.paths().cloned().collect::<Vec<_>>());
         let state = &mut self.cx.state;
         state.index.retain(|_, _| false);
+        state.meta.last_saved = None;
         (state.meta.deletions, state.meta.joined_anew) = (Default::default(), Some(self.cx.host.now()));
         if self.phase != Phase::Filling {
             self.phase = Phase::AwaitingHead;
@@ -198,16 +203,24 @@ impl Engine {
             // The answer to a stale submit starts from that submit's base, which the head may have left since.
             let Some(change) = Some(change?).filter(|change| change.number > known) else { continue };
             self.recalls.note(&change);
-            match self.queue.acknowledge(&self.cx, &change) {
-                Some(rerouted) => self.reroute(rerouted),
-                None => self.landing.note_author(&change),
+            let own = self.queue.acknowledge(&self.cx, &change);
+            self.notices.take_change(&mut self.cx, &change, own.is_some());
+            if let Some(rerouted) = own {
+                self.cx.state.meta.last_saved = Some((change.number, change.subject().to_owned()));
+                self.reroute(rerouted);
+            } else {
+                self.landing.note_author(&change);
+                self.folder_moves.take_change(&self.cx, &change);
             }
             self.follow_moves(&change.paths);
-            self.inventory.add_notices(&mut self.cx.state, &change);
             lacks_paths |= change.path_count > change.paths.len() as u64;
         }
         if lacks_paths {
-            self.follow_moves(&moves::describe(&diff.files));
+            self.follow_moves(&moves::list(&self.cx.state.objects, &diff.files));
+        }
+        if !self.folder_moves.is_empty() {
+            let rerouted = self.queue.follow_folders(&self.cx, |path| self.folder_moves.target(&self.cx, path));
+            self.reroute(rerouted);
         }
         self.retry_holds_on_totals(old.and_then(|old| old.usage).unwrap_or_default(), usage)
     }

@@ -7,10 +7,12 @@ use ws_shared::lfs::pointer::Pointer;
 use ws_shared::proto::Violation;
 
 use super::{Engine, Job};
-use crate::folder::Stamp;
+use crate::folder::{Folder, Stamp};
 use crate::state::{Entry, QueuedEdit, Source, Unit};
 use crate::sync::decide::sending::{Next, Standing, next};
+use crate::sync::incoming::landing::Wish;
 use crate::sync::outgoing::prepare::{Attempt, Preparation, Prepared, Submit, Withdrawals};
+use crate::sync::outgoing::rollback::Rollback;
 use crate::sync::transfers::Transfer;
 
 impl Engine {
@@ -57,12 +59,14 @@ impl Engine {
             return;
         };
         let (serial, most) = self.sender.begin_work(key, unit, now);
-        let edits =
+        let edits: Vec<_> =
             unit.edits.iter().filter(|edit| numbers.binary_search(&edit.number).is_ok()).take(most).cloned().collect();
+        // A part of a folder's move is none.
+        let folders = if edits.len() == unit.edits.len() { unit.folders.clone() } else { Default::default() };
         let (id, message, session) = (unit.id.clone(), unit.message.clone(), unit.session.clone());
         let preparation = Preparation {
             key,
-            unit: Unit { id, message, session, edits, author: None, since: None },
+            unit: Unit { id, message, session, edits, folders, atomic: unit.atomic.clone(), ..Unit::default() },
             actor: access.actor.clone(),
             project_id: meta.project.id.clone(),
             head: head.clone(),
@@ -97,6 +101,7 @@ impl Engine {
                 self.withdraw(attempt.key, withdrawals)?;
             }
             Prepared::Refused(violations) => self.take_refusal(&attempt, violations)?,
+            Prepared::RolledBack(rollback) => self.roll_back(attempt.key, rollback)?,
         }
         Ok(())
     }
@@ -106,6 +111,14 @@ impl Engine {
     }
 
     pub(super) fn take_refusal(&mut self, attempt: &Attempt, violations: Vec<Violation>) -> Result<()> {
+        let without_path = |one: &Violation| Violation {
+            path: String::new(),
+            reason: format!("{}: {}", one.path, one.reason),
+            ..one.clone()
+        };
+        if self.queue.object_to(attempt.key, violations.iter().take(1).map(without_path)) {
+            return Ok(());
+        }
         let named: BTreeSet<_> =
             violations.iter().filter_map(|violation| attempt.uploads.get(&violation.path)).collect();
         let blamed =
@@ -114,8 +127,31 @@ impl Engine {
         self.withdraw(attempt.key, blamed)
     }
 
+    /// Its files are kept by now, and go back to the head's versions as in a discard.
+    fn roll_back(&mut self, key: u64, Rollback { objection, files }: Rollback) -> Result<()> {
+        let sources: BTreeSet<_> = files.iter().map(|(path, _)| Source::Path(path.clone())).collect();
+        self.queue.end_atomic(key);
+        // Newest first, so that the index ends where each chain began.
+        self.queue
+            .remove_before(u64::MAX, |edit| sources.contains(&edit.source))
+            .iter()
+            .for_each(|edit| _ = self.rewind(edit));
+        for (path, stamp) in files {
+            self.abandon_reading(&Source::Path(path.clone()));
+            self.detector.look_again(&self.cx, &path)?;
+            self.landing.wish(&path, Wish::Discard(stamp));
+            self.rollbacks.add(path, stamp);
+        }
+        self.notices.add_rollback(&mut self.cx, objection.path, objection.reason, Folder::keepsakes_of(key));
+        Ok(())
+    }
+
     /// Undoes the capture of edits.
     fn withdraw(&mut self, key: u64, mut reasons: Withdrawals) -> Result<()> {
+        let reason = "a large file changed again before it was uploaded, or the server had no room for it";
+        if self.queue.object_to(key, [Violation::new("", "upload", reason, "")].into_iter()) {
+            return Ok(());
+        }
         let (loose, last_heir) = self.queue.withdraw(key, |number| reasons.contains_key(&number));
         last_heir.into_iter().for_each(|heir| self.barriers.follow(key, heir));
         self.sender.follow(self.queue.units());

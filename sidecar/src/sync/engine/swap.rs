@@ -7,6 +7,7 @@ use std::io;
 
 use anyhow::Result;
 use ws_shared::git::{Kind, Mode, Objects};
+use ws_shared::moves::in_moved_folder;
 use ws_shared::path::WsPath;
 use ws_shared::problem::Problem;
 
@@ -23,6 +24,15 @@ use crate::sync::incoming::swaps::{Fate, Swaps};
 
 /// The engine answers others between so many swaps.
 const SWAPS_AT_ONCE: usize = 1000;
+
+/// What has been done so far with the swaps that were staged together.
+#[derive(Default)]
+struct Made {
+    /// Each with whether its path is at the head.
+    swaps: Vec<(Slot, WsPath, bool)>,
+    deleted: Vec<WsPath>,
+    renamed: Vec<(WsPath, WsPath)>,
+}
 
 fn blocker_for(error: &io::Error) -> Blocker {
     match error.kind() {
@@ -50,17 +60,12 @@ impl Engine {
             self.offload(
                 "flush records",
                 |disk| Ok(disk.log.flush()?),
-                |engine, ()| engine.swap_all(swaps.into_iter(), Vec::new()),
+                |engine, ()| engine.swap_all(swaps.into_iter(), Made::default()),
             );
         }
     }
 
-    /// `made` are those so far, each with whether its path is at the head.
-    fn swap_all(
-        &mut self,
-        mut swaps: std::vec::IntoIter<(Slot, Swap)>,
-        mut made: Vec<(Slot, WsPath, bool)>,
-    ) -> Result<()> {
+    fn swap_all(&mut self, mut swaps: std::vec::IntoIter<(Slot, Swap)>, mut made: Made) -> Result<()> {
         let some: Vec<_> = swaps.by_ref().take(SWAPS_AT_ONCE).collect();
         let ruled = self.folders_ruled_by(some.iter().map(|(_, swap)| swap))?;
         let has_kept_private = self.detector.keep_private(&self.cx, &ruled);
@@ -70,16 +75,17 @@ impl Engine {
             self.cx.disk.log.flush()?;
         }
         self.cx.check_in_place()?;
-        let mut deleted = Vec::new();
         for (slot, swap) in &some {
+            if swap.new.is_some() && !swap.discards() {
+                made.renamed.extend(self.rename_folders_for(&swap.path)?);
+            }
             if self.swap(*slot, swap)? {
-                deleted.extend(swap.new.is_none().then_some(&swap.path));
-                made.push((*slot, swap.path.clone(), swap.is_final()));
+                made.deleted.extend(swap.new.is_none().then(|| swap.path.clone()));
+                made.swaps.push((*slot, swap.path.clone(), swap.is_final()));
             }
         }
-        deleted.iter().for_each(|path| self.cx.folder().prune(path));
-        if !deleted.is_empty() {
-            self.landing.retry_now();
+        if swaps.len() == 0 {
+            self.clear_up_after(&made)?;
         }
         self.detector.drop_needless_private(&self.cx, &ruled);
         if some.iter().any(|(_, swap)| swap.discards()) {
@@ -90,7 +96,8 @@ impl Engine {
         self.commit()?;
         if swaps.len() > 0 {
             self.offload("yield", |_| Ok(()), |engine, ()| engine.swap_all(swaps, made));
-        } else if !made.is_empty() {
+        } else if !made.swaps.is_empty() {
+            let made = made.swaps;
             let flush =
                 |disk: &Disk| Ok(disk.folder.flush_names(made.iter().map(|(_, path, _)| path)).map(|()| made)?);
             self.offload("flush swaps", flush, |engine, made| {
@@ -102,6 +109,18 @@ impl Engine {
             });
         }
         Ok(())
+    }
+
+    /// Only now are emptied folders removed, as one may have been about to be renamed.
+    fn clear_up_after(&mut self, Made { deleted, renamed, .. }: &Made) -> Result<()> {
+        for path in deleted {
+            let now = renamed.iter().find_map(|(from, to)| in_moved_folder(path, from, to));
+            self.cx.folder().prune(now.as_ref().unwrap_or(path));
+        }
+        if !deleted.is_empty() {
+            self.landing.retry_now();
+        }
+        self.look_at_renamed(renamed)
     }
 
     /// Where these swaps may change what is ignored. A database's log is ignored only while the database is there.

@@ -154,7 +154,7 @@ impl DisplacedFiles {
         file.since = now;
         let (from, to, landed) = (Some(before.version), Some(found.version), file.landed.take());
         let (edit, source) = (Edit { path: file.target.clone(), from, to, landed }, Source::Displaced(slot));
-        Some(QueuedEdit { number: 0, edit, source, from_form: before.form, to_form: found.form })
+        Some(QueuedEdit { number: 0, edit, source, from_form: before.form, to_form: found.form, moved_to: None })
     }
 
     /// Its edit was withdrawn, so it descends from `before` again.

@@ -1,4 +1,4 @@
-//! What a folder tells of its head: the large files, the conflict copies, and the notices that changes carried.
+//! What a folder tells of its head: the large files and the conflict copies.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,33 +7,24 @@ use ws_shared::conflict;
 use ws_shared::git::diff::Difference;
 use ws_shared::lfs::pointer::Pointer;
 use ws_shared::path::WsPath;
-use ws_shared::proto::Change;
 
-use crate::state::{Notice, State, Stored, Table};
+use crate::state::{State, Stored, Table};
 use crate::sync::context::Context;
-
-const MAX_NOTICES: usize = 100;
 
 pub struct Inventory {
     large: Table<WsPath, Pointer>,
     /// Whether `take_large_files` has news.
     is_large_new: bool,
     copies: BTreeSet<WsPath>,
-    notices: Table<u64, Notice>,
 }
 
 impl Inventory {
     pub fn load(state: &State) -> Result<Self> {
-        Ok(Self {
-            large: state.table("large")?,
-            is_large_new: true,
-            copies: BTreeSet::new(),
-            notices: state.table("notices")?,
-        })
+        Ok(Self { large: state.table("large")?, is_large_new: true, copies: BTreeSet::new() })
     }
 
-    pub fn tables(&mut self) -> [&mut dyn Stored; 2] {
-        [&mut self.large, &mut self.notices]
+    pub fn table(&mut self) -> &mut dyn Stored {
+        &mut self.large
     }
 
     pub fn large(&self) -> &BTreeMap<WsPath, Pointer> {
@@ -42,10 +33,6 @@ impl Inventory {
 
     pub fn copies(&self) -> &BTreeSet<WsPath> {
         &self.copies
-    }
-
-    pub fn notices(&self) -> &BTreeMap<u64, Notice> {
-        &self.notices
     }
 
     /// The head's, if they changed since the last call.
@@ -73,17 +60,6 @@ impl Inventory {
             self.is_large_new = true;
         }
         Ok(())
-    }
-
-    pub fn add_notices(&mut self, state: &mut State, change: &Change) {
-        for note in &change.notes[change.notes.len().saturating_sub(MAX_NOTICES)..] {
-            let notice =
-                Notice { time: change.time, change: change.number, author: change.actor(), note: note.clone() };
-            self.notices.insert(state.next_number(), notice);
-        }
-        if let Some(&oldest_kept) = self.notices.keys().nth_back(MAX_NOTICES - 1).filter(|_| !change.notes.is_empty()) {
-            self.notices.retain(|key, _| *key >= oldest_kept);
-        }
     }
 
     pub fn forget_head(&mut self) {

@@ -148,7 +148,7 @@ impl Landing {
         })
     }
 
-    /// Whether such a path is kept back by a `wsctl run`.
+    /// Whether such a path is kept back by a `wsctl run`, or with its folder's move.
     pub fn awaits_run(&self, wave: Wave) -> bool {
         self.behind
             .values()
@@ -238,8 +238,8 @@ impl Landing {
 
     pub fn note_author(&mut self, change: &Change) {
         self.last_author = (change.number, change.user.as_str().into());
-        for one in &change.paths {
-            if let Some(behind) = self.behind.get_mut(one.path.as_str()) {
+        for path in change.paths.iter().flat_map(|one| [&one.path, &one.from]) {
+            if let Some(behind) = self.behind.get_mut(path.as_str()) {
                 behind.author = Some(self.last_author.clone());
             }
         }

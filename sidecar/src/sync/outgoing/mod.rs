@@ -4,4 +4,5 @@ pub mod captures;
 pub mod prepare;
 pub mod queue;
 pub mod read;
+pub mod rollback;
 pub mod sender;

@@ -10,17 +10,20 @@ use tempfile::SpooledTempFile;
 use ws_shared::git::commit::NewCommit;
 use ws_shared::git::diff::Diff;
 use ws_shared::git::pack::PackWriter;
-use ws_shared::git::{self, Kind, Memory, ObjectId, Objects, Overlay, Version};
+use ws_shared::git::{self, Kind, ObjectId, Objects, Overlay, Version};
 use ws_shared::lfs::pointer::Pointer;
+use ws_shared::merge::Repeats;
+use ws_shared::moves::Moved;
 use ws_shared::proto::{
     Actor, EditRange, Head, MAX_EDIT_RANGES, MAX_MESSAGE_BYTES, MAX_NOTES, Note, SubmitHeader, Violation, note,
 };
-use ws_shared::rebase::{Content, Contents, Onto, Outcome, rebase};
+use ws_shared::rebase::{Content, Contents, Hints, Onto, Outcome, rebase_knowing};
 use ws_shared::settings::Settings;
 use ws_shared::threads::both;
-use ws_shared::{contract, moves, summary, text};
+use ws_shared::{conflict, contract, moves, summary, text};
 
-use crate::state::{Form, Source, Unit};
+use super::rollback::{Rollback, keep_files, objection_in};
+use crate::state::{Form, QueuedEdit, Source, Unit};
 use crate::sync::context::Disk;
 use crate::sync::transfers::{Outcomes, Transfer};
 
@@ -70,6 +73,8 @@ pub enum Prepared {
     Unfit(Withdrawals),
     /// The server would refuse it.
     Refused(Vec<Violation>),
+    /// It is atomic, and cannot be saved whole.
+    RolledBack(Rollback),
 }
 
 impl Preparation {
@@ -96,7 +101,17 @@ impl Preparation {
         let mut stock =
             Stock { disk, gone: &self.transfers.gone, sources, pointers, wanted: Vec::new(), made: HashSet::new() };
         let onto = Onto { objects: &disk.objects, settings, tree, change: self.head.change, user: &self.actor.user };
-        let rebased = rebase(&onto, &mut stock, &edits.iter().map(|queued| queued.edit.clone()).collect::<Vec<_>>())?;
+        let files =
+            edits.iter().filter_map(|queued| Some((queued.edit.path.clone(), queued.moved_to.clone()?))).collect();
+        let hints =
+            Hints { repeats: Repeats::Keep, moved: &Moved { files, folders: Vec::new() }, folders: &self.unit.folders };
+        let mut rebased = rebase_knowing(
+            &hints,
+            &onto,
+            &mut stock,
+            &edits.iter().map(|queued| queued.edit.clone()).collect::<Vec<_>>(),
+        )?;
+        rebased.notes.extend(edits.iter().filter_map(note_of_diversion));
 
         let (mut unfit, mut waiting, mut causes) = (HashMap::new(), HashSet::new(), HashMap::<_, Vec<_>>::new());
         for (edit, outcome) in edits.iter().zip(rebased.outcomes) {
@@ -119,16 +134,22 @@ impl Preparation {
             uploads: ours.map(|(path, pointer)| (path.to_string(), *pointer)).collect(),
             notes: rebased.notes,
         };
-        let prepared = if !unfit.is_empty() {
+        let objections = self.unit.atomic.iter().flat_map(|atomic| {
+            let refusals = unfit.values().flatten().chain(&verdict.violations).cloned();
+            atomic.objections.iter().cloned().chain(attempt.notes.iter().filter_map(objection_in)).chain(refusals)
+        });
+        let prepared = if let Some(rollback) = keep_files(disk, self.key, &self.unit, objections.collect())? {
+            Prepared::RolledBack(rollback)
+        } else if !unfit.is_empty() {
             Prepared::Unfit(unfit)
         } else if !verdict.violations.is_empty() {
             Prepared::Refused(verdict.violations)
         } else if let Some(unready) = self.lack_of_content(&attempt, stock, waiting) {
             unready
-        } else if diff.files.is_empty() && stale_write(&attempt.notes).is_none() {
+        } else if diff.files.is_empty() && attempt.notes.iter().find_map(message_of).is_none() {
             Prepared::Empty
         } else {
-            Prepared::Ready(self.pack(disk, &objects.new, (rebased.tree, &diff), &attempt.notes, ranges)?)
+            Prepared::Ready(self.pack(disk, &objects, (rebased.tree, &diff), &attempt.notes, ranges)?)
         };
         Ok((attempt, prepared))
     }
@@ -162,24 +183,21 @@ impl Preparation {
     fn pack(
         &self,
         disk: &Disk,
-        made: &Memory,
+        objects: &Overlay,
         (tree, diff): (ObjectId, &Diff),
         notes: &[Note],
         unit_edits: Vec<EditRange>,
     ) -> Result<Submit> {
         let (unit, actor, notes) = (&self.unit, &self.actor, &notes[..notes.len().min(MAX_NOTES)]);
-        let message = unit.message.clone().unwrap_or_else(|| match stale_write(notes) {
-            Some(note) if diff.files.is_empty() => {
-                format!("Keep {}, which was written back from an outdated copy", text::one_line(&note.path))
-            }
-            _ => summary::summarize(&moves::describe(&diff.files)),
-        });
+        let message = (unit.message.clone())
+            .or_else(|| notes.iter().find_map(message_of).filter(|_| diff.files.is_empty()))
+            .unwrap_or_else(|| summary::summarize(&moves::list(objects, &diff.files)));
         let (message, parent) = (text::truncate(&message, MAX_MESSAGE_BYTES), self.head.commit_id()?);
         let commit =
             NewCommit { tree, parent, actor, session: &unit.session, time: self.time, message, notes }.encode();
 
         // If the commit is accepted, these are the head's.
-        made.0.values().try_for_each(|(kind, data)| disk.objects.write(*kind, data).map(drop))?;
+        objects.new.0.values().try_for_each(|(kind, data)| disk.objects.write(*kind, data).map(drop))?;
         let ids = diff.new_objects();
         let mut pack = PackWriter::new(BufWriter::with_capacity(1 << 16, disk.cache.spool()), ids.len() + 1)?;
         pack.add(Kind::Commit, &commit)?;
@@ -203,9 +221,22 @@ impl Preparation {
     }
 }
 
-/// Only a change can tell the other writer of it, so it makes one even if no file differs in the end.
-fn stale_write(notes: &[Note]) -> Option<&Note> {
-    notes.iter().find(|one| one.kind == note::STALE_WRITE)
+/// Only a change can tell the other writer of such a note, so there is one even if no file differs in the end.
+fn message_of(one: &Note) -> Option<String> {
+    let (path, copy) = (text::one_line(&one.path), text::one_line(&one.copy));
+    match one.kind.as_str() {
+        note::STALE_WRITE => Some(format!("Keep {path}, which was written back from an outdated copy")),
+        note::KEPT => Some(format!("Keep {path}, which was changed before it was deleted")),
+        note::MOVED_FIRST => Some(format!("Keep {copy}, which was moved there before it was moved to {path}")),
+        _ => None,
+    }
+}
+
+/// Of an edit that the queue has sent after a moved file or folder.
+fn note_of_diversion(QueuedEdit { source, edit, .. }: &QueuedEdit) -> Option<Note> {
+    let written =
+        source.path().filter(|path| **path != edit.path && conflict::original_of(edit.path.as_str()).is_none())?;
+    Some(Note::about(note::FOLLOWED, written, Some(&edit.path)))
 }
 
 /// As many as a change may name.

@@ -5,10 +5,12 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
+use ws_shared::conflict;
+use ws_shared::moves::Folders;
 use ws_shared::path::WsPath;
-use ws_shared::proto::{Actor, Change, note};
+use ws_shared::proto::{Actor, Change, Violation, note};
 
-use crate::state::{QueuedEdit, Source, State, Stored, Table, Unit};
+use crate::state::{Atomic, QueuedEdit, Source, State, Stored, Table, Unit};
 use crate::sync::context::Context;
 
 /// Beyond these, new work joins the last unit, so that a long outage does not fill the disk.
@@ -30,6 +32,8 @@ pub struct NewUnit {
     pub message: Option<String>,
     /// When the first of its edits was noticed.
     pub since: u64,
+    pub folders: Folders,
+    pub is_atomic: bool,
 }
 
 /// Files whose edits go to a new path from now on.
@@ -72,6 +76,10 @@ impl Queue {
         &self.diverted
     }
 
+    pub fn divert_file(&mut self, path: &WsPath, target: &WsPath) {
+        self.diverted.insert(path.clone(), target.clone());
+    }
+
     pub fn undivert(&mut self, path: &WsPath) {
         self.diverted.remove(path);
     }
@@ -101,23 +109,52 @@ impl Queue {
         let author = access.map(|access| access.actor.clone());
         // A joined unit gets a new id, so one that the server may know must stay as it is.
         let overflow = self.units.last_key_value().filter(|(key, last)| {
-            self.units.len() > SEPARATE_UNITS && last.author == author && **key > cx.state.meta.last_offered
+            let is_ordinary = last.atomic.is_none() && !new.is_atomic;
+            self.units.len() > SEPARATE_UNITS
+                && is_ordinary
+                && last.author == author
+                && **key > cx.state.meta.last_offered
         });
         let open = open.or(overflow.map(|(key, _)| *key)).filter(|_| !new.edits.is_empty() || new.message.is_some());
         if let Some((key, earlier)) = open.and_then(|key| Some((key, self.units_mut().remove(&key)?))) {
             self.released.extend(earlier.edits.iter().map(|edit| edit.shown_path().clone()));
             let since = earlier.since.unwrap_or(new.since).min(new.since);
-            new =
-                NewUnit { key, edits: join(earlier.edits, new.edits), message: new.message.or(earlier.message), since };
+            new.folders.gone.extend(earlier.folders.gone);
+            new.folders.new.extend(earlier.folders.new);
+            let (edits, message) = (join(earlier.edits, new.edits), new.message.or(earlier.message));
+            new = NewUnit { key, edits, message, since, ..new };
         }
-        let NewUnit { key, mut edits, message, since } = new;
+        let NewUnit { key, mut edits, message, since, folders, is_atomic } = new;
         if edits.is_empty() {
             return Ok(None);
         }
         edits.iter_mut().zip(0..).for_each(|(edit, number)| edit.number = number);
         let (id, session) = (cx.host.unit_id()?, cx.options.session.clone());
-        self.units_mut().insert(key, Unit { id, message, author, session, edits, since: Some(since) });
+        let atomic = is_atomic.then(Atomic::default);
+        self.units_mut().insert(key, Unit { id, message, author, session, edits, since: Some(since), folders, atomic });
         Ok(Some(key))
+    }
+
+    /// For a message that came with no work of its own: the last unit gets it, if that has none.
+    pub fn add_message(&mut self, message: String) {
+        if let Some(last) = self.units.keys().next_back().copied().and_then(|key| self.units.get_mut(&key)) {
+            last.message.get_or_insert(message);
+        }
+    }
+
+    /// If the unit is atomic, it will be rolled back. Returns whether it is.
+    pub fn object_to(&mut self, key: u64, objections: impl Iterator<Item = Violation>) -> bool {
+        let atomic = self
+            .units
+            .get(&key)
+            .is_some_and(|unit| unit.atomic.is_some())
+            .then(|| self.units.get_mut(&key)?.atomic.as_mut());
+        atomic.flatten().map(|atomic| atomic.objections.extend(objections)).is_some()
+    }
+
+    /// What is left of it is saved like any other work.
+    pub fn end_atomic(&mut self, key: u64) {
+        self.units.get_mut(&key).into_iter().for_each(|unit| (unit.atomic, unit.message) = (None, None));
     }
 
     /// For units that were made before the server said whose the token is.
@@ -170,12 +207,18 @@ impl Queue {
         // A copy of this sandbox may have folded earlier edits of the same files into these.
         let sources: HashSet<_> = covered.iter().map(|edit| &edit.source).collect();
         self.remove_before(key, |edit| sources.contains(&edit.source));
-        let conflicts = change.notes.iter().filter(|one| one.kind == note::CONFLICT);
-        let copies: HashMap<_, _> =
-            conflicts.filter_map(|one| Some((one.path.as_str(), WsPath::new(&one.copy).ok()?))).collect();
-        let copied = covered.iter().filter_map(|edit| {
-            Some((edit.source.clone(), (edit.edit.path.clone(), copies.get(edit.edit.path.as_str())?.clone())))
-        });
+        let targets = |kinds: &[&str]| -> HashMap<_, _> {
+            let notes = change.notes.iter().filter(|one| kinds.contains(&one.kind.as_str()));
+            notes.filter_map(|one| Some((one.path.as_str(), WsPath::new(&one.copy).ok()?))).collect()
+        };
+        let (moved, copies) = (targets(&[note::MOVED_FIRST, note::FOLLOWED]), targets(&[note::CONFLICT]));
+        let copied = covered.iter().filter(|queued| queued.edit.to.is_some()).filter_map(
+            |QueuedEdit { source, edit, .. }| {
+                let moved = moved.get(edit.path.as_str());
+                let went = copies.get(moved.unwrap_or(&edit.path).as_str()).or(moved)?;
+                Some((source.clone(), (edit.path.clone(), went.clone())))
+            },
+        );
         Some(self.divert(cx, copied.collect()))
     }
 
@@ -190,6 +233,10 @@ impl Queue {
         if moves.is_empty() {
             return Vec::new();
         }
+        self.units.edit_all(|_, unit| {
+            let deletions = unit.edits.iter_mut().filter_map(|edit| edit.moved_to.as_mut());
+            deletions.filter_map(|target| moves.get(target).map(|further| *target = further.clone())).count() > 0
+        });
         let route = |source, target: &WsPath| Some((source, (target.clone(), moves.get(target)?.clone())));
         let here = moves.keys().filter(|path| cx.state.index.contains_key(*path) && !self.diverted.contains_key(*path));
         let files = self.diverted.iter().chain(here.map(|path| (path, path)));
@@ -199,6 +246,21 @@ impl Queue {
         self.divert(cx, routes.collect())
     }
 
+    /// Sends the edits of files that the head lacks after their folders. `target` tells where, for those that follow one.
+    pub fn follow_folders(&mut self, cx: &Context, target: impl Fn(&WsPath) -> Option<WsPath>) -> Rerouted {
+        let mut rerouted = BTreeMap::new();
+        self.units.edit_all(|_, unit| {
+            let follow = |queued: &mut QueuedEdit| {
+                queued.edit.path = target(&queued.edit.path).filter(|_| queued.edit.to.is_some())?;
+                Some((queued.source.clone(), queued.edit.path.clone()))
+            };
+            let followed: Vec<_> = unit.edits.iter_mut().filter_map(follow).collect();
+            rerouted.extend(followed.iter().cloned());
+            !followed.is_empty()
+        });
+        self.keep_diverting(cx, rerouted.into_iter())
+    }
+
     /// For each source, edits that went to the first path go to the second, for as long as it is the same file.
     fn divert(&mut self, cx: &Context, mut routes: BTreeMap<Source, (WsPath, WsPath)>) -> Rerouted {
         if routes.is_empty() {
@@ -206,10 +268,14 @@ impl Queue {
         }
         self.units.edit_all(|_, unit| {
             let mut is_changed = false;
-            for QueuedEdit { edit, source, .. } in &mut unit.edits {
+            for QueuedEdit { edit, source, moved_to, .. } in &mut unit.edits {
                 match routes.get(source) {
                     Some((old, new)) if edit.path == *old && edit.from.is_some() && edit.to.is_some() => {
                         (edit.path, is_changed) = (new.clone(), true)
+                    }
+                    Some((old, new)) if edit.to.is_none() && moved_to.as_ref().unwrap_or(&edit.path) == old => {
+                        (*moved_to, is_changed) = (as_move(new), true);
+                        routes.remove(source);
                     }
                     Some(_) => drop(routes.remove(source)),
                     None => {}
@@ -217,11 +283,15 @@ impl Queue {
             }
             is_changed
         });
-        routes.retain(|source, _| source.path().is_none_or(|path| cx.state.index.contains_key(path)));
-        for (source, (_, new)) in &routes {
-            source.path().into_iter().for_each(|path| self.diverted.insert(path.clone(), new.clone()));
-        }
-        routes.into_iter().map(|(source, (_, new))| (source, new)).collect()
+        self.keep_diverting(cx, routes.into_iter().map(|(source, (_, new))| (source, new)))
+    }
+
+    /// For the edits that are yet to be captured.
+    fn keep_diverting(&mut self, cx: &Context, routes: impl Iterator<Item = (Source, WsPath)>) -> Rerouted {
+        let routes: Rerouted =
+            routes.filter(|(source, _)| source.path().is_none_or(|path| cx.state.index.contains_key(path))).collect();
+        routes.iter().for_each(|(source, new)| source.path().into_iter().for_each(|path| self.divert_file(path, new)));
+        routes
     }
 
     /// Keeps only what cannot be found in the folder again.
@@ -229,6 +299,11 @@ impl Queue {
         self.remove_before(u64::MAX, |edit| edit.source.path().is_some());
         self.diverted.retain(|_, _| false);
     }
+}
+
+/// Where a file's edits are diverted to, unless that is a conflict copy.
+pub fn as_move(target: &WsPath) -> Option<WsPath> {
+    conflict::original_of(target.as_str()).is_none().then(|| target.clone())
 }
 
 /// Whether a change saved the edit of this number in its unit.

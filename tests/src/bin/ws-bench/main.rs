@@ -6,6 +6,7 @@ mod filings;
 mod folders;
 mod gauges;
 mod growth;
+mod merges;
 mod plan;
 mod raw;
 mod report;
@@ -51,6 +52,8 @@ enum Alone {
     },
     /// Parsing and search on the filings and questions of FinanceBench; with WS_MODEL_URL and WS_MODEL, also explore
     Filings(filings::Options),
+    /// Replay each merge of a Git repository in which both sides changed one file, beside `git merge`
+    Merges(merges::Options),
 }
 
 fn parse_programs(text: &str) -> Result<PathBuf, &'static str> {
@@ -68,6 +71,7 @@ fn main() -> ExitCode {
         None => return rows::run(&cli.plan),
         Some(Alone::Edit { files }) => files.into_iter().for_each(growth::edit),
         Some(Alone::History { changes, files }) => growth::history(changes, files),
+        Some(Alone::Merges(options)) => merges::run(&options),
         Some(Alone::Filings(options)) => filings::run(options),
     }
     ExitCode::SUCCESS

@@ -3,6 +3,11 @@
 use serde::{Deserialize, Serialize};
 use ws_shared::path::WsPath;
 use ws_shared::problem::Problem;
+use ws_shared::proto::note;
+
+mod notice;
+
+pub use notice::{DELETED, ROLLED_BACK, ShownNotice, code};
 
 use crate::folder::ignore::Reason;
 use crate::texts::TextProgress;
@@ -28,6 +33,8 @@ pub struct Status {
     pub oldest_unsaved_seconds: Option<f64>,
     pub held: Vec<PathProblem>,
     pub conflicts: Vec<Conflict>,
+    /// Newest first.
+    pub notices: Vec<ShownNotice>,
     /// Why it is offline or halted, or why pending work is not moving.
     pub problem: Option<Problem>,
     /// Paths with a newer version that has not landed.
@@ -48,6 +55,13 @@ pub struct Status {
     pub folder: String,
     pub server: String,
     pub pid: u32,
+}
+
+impl Status {
+    /// The notice of the change that made the copy, while the folder has it.
+    pub fn origin_of(&self, conflict: &Conflict) -> Option<&ShownNotice> {
+        self.notices.iter().find(|one| one.kind == note::CONFLICT && one.copy.as_ref() == Some(&conflict.copy))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -83,6 +97,12 @@ pub struct SyncReport {
     /// Files that were written from an outdated copy since the last report, and so were merged.
     #[serde(default)]
     pub stale_writes: Vec<PathReason>,
+    /// The notices that this folder's work has led to since the last report. None from a sidecar that does not tell.
+    #[serde(default)]
+    pub caused: Option<Vec<ShownNotice>>,
+    /// Why the message is on no change.
+    #[serde(default)]
+    pub message_not_kept: Option<Problem>,
     /// At the end of a command or of the sidecar: the files that were written since its start, and that a rule ignores.
     #[serde(default)]
     pub ignored_writes: Vec<PathReason>,
@@ -91,6 +111,10 @@ pub struct SyncReport {
 }
 
 impl SyncReport {
+    pub fn has_caused(&self, kind: &str) -> bool {
+        self.caused.iter().flatten().any(|notice| notice.kind == kind)
+    }
+
     pub fn note_ignored_writes(&mut self, found: Vec<(WsPath, Reason)>) {
         let describe =
             |(path, reason): (WsPath, Reason)| PathReason { path: path.to_string(), reason: reason.to_string() };

@@ -1,11 +1,47 @@
-//! Telling a move from a deletion and an addition: a file has moved if its content turns up at a new path.
+//! Telling a move from a deletion and an addition. `between` is the definition.
+
+mod alike;
+mod folders;
 
 use std::collections::{HashMap, HashSet};
 
 use crate::git::diff::Difference;
-use crate::git::{ObjectId, Version};
+use crate::git::{ObjectId, Objects, Version};
 use crate::path::WsPath;
 use crate::proto::{PathChange, op};
+pub use folders::{Folders, Moved, in_moved_folder};
+
+/// A deleted file has moved to an added one that has its content; or else that is most like it; or else that has its
+/// name, in the folder that its neighbours went to. Returns their positions.
+pub fn between(objects: &dyn Objects, files: &[Difference]) -> Vec<(usize, usize)> {
+    let mut moves = find_named(files.iter().map(|file| (&file.path, file.before, file.after)));
+    let left = |moves: &[(usize, usize)]| {
+        let paired: HashSet<_> = moves.iter().flat_map(|(from, to)| [*from, *to]).collect();
+        let came_or_went = |at: &usize| files[*at].before.is_some() != files[*at].after.is_some();
+        let all = (0..files.len()).filter(|at| came_or_went(at) && !paired.contains(at));
+        all.partition::<Vec<_>, _>(|at| files[*at].after.is_none())
+    };
+    if files.iter().filter(|file| file.after.is_none()).count() > moves.len() {
+        let (deleted, added) = left(&moves);
+        moves.extend(alike::pair(objects, files, &deleted, &added));
+        let (deleted, added) = left(&moves);
+        moves.extend(with_neighbours(files, &moves, &deleted, &added));
+    }
+    moves
+}
+
+fn with_neighbours(
+    files: &[Difference],
+    moves: &[(usize, usize)],
+    deleted: &[usize],
+    added: &[usize],
+) -> Vec<(usize, usize)> {
+    let place = |at: usize| files[at].path.split();
+    let kept_name = moves.iter().map(|(from, to)| (place(*from), place(*to))).filter(|(from, to)| from.1 == to.1);
+    let targets: HashMap<_, _> = kept_name.map(|(from, to)| (from.0, to.0)).collect();
+    let mut added: HashMap<_, _> = added.iter().map(|at| (place(*at), *at)).collect();
+    deleted.iter().filter_map(|at| Some((*at, added.remove(&(*targets.get(place(*at).0)?, place(*at).1))?))).collect()
+}
 
 /// How sure it is that a deleted file became this added one, and not another of the same content. Surest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,12 +89,12 @@ pub fn pair<'a>(
     moves
 }
 
-/// The moves that are sure enough to carry someone else's version along.
+/// The moves of content that no other file has.
 pub fn find(edits: impl Iterator<Item = (Option<Version>, Option<Version>)>) -> Vec<(usize, usize)> {
     pair(edits.map(|(before, after)| ("", before, after)), Evidence::UniqueContent)
 }
 
-/// The moves that a change's record lists.
+/// The moves that changed no content.
 pub fn find_named<'a>(
     edits: impl Iterator<Item = (&'a WsPath, Option<Version>, Option<Version>)> + Clone,
 ) -> Vec<(usize, usize)> {
@@ -66,7 +102,16 @@ pub fn find_named<'a>(
 }
 
 /// A diff as a change's record lists it.
+pub fn list(objects: &dyn Objects, files: &[Difference]) -> Vec<PathChange> {
+    with_moves(files, between(objects, files))
+}
+
+/// The same without reading any file, so a move that was edited is a deletion and an addition.
 pub fn describe(files: &[Difference]) -> Vec<PathChange> {
+    with_moves(files, find_named(files.iter().map(|file| (&file.path, file.before, file.after))))
+}
+
+fn with_moves(files: &[Difference], moves: Vec<(usize, usize)>) -> Vec<PathChange> {
     let mut described: Vec<_> = files
         .iter()
         .map(|file| {
@@ -78,7 +123,7 @@ pub fn describe(files: &[Difference]) -> Vec<PathChange> {
             Some(PathChange { path: file.path.to_string(), op: op.into(), from: String::new() })
         })
         .collect();
-    for (from, to) in find_named(files.iter().map(|file| (&file.path, file.before, file.after))) {
+    for (from, to) in moves {
         described[from] = None;
         described[to] = Some(PathChange {
             path: files[to].path.to_string(),
