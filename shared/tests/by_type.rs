@@ -242,6 +242,23 @@ fn a_paragraph_merges_by_sentence() {
 }
 
 #[test]
+fn edits_that_touch_only_by_a_diffs_choice_merge_as_in_git() {
+    // The new function may be taken to start with the old one's last line.
+    check("a.rb", &[["a\nb\nend\nend\n", "x\ny\nend\nend\n", "a\nb\nend\nc\nend\nend\n", "x\ny\nend\nc\nend\nend\n"]]);
+}
+
+#[test]
+fn an_alphabetical_list_stays_in_order() {
+    check(
+        "a.md",
+        &[
+            ["- a\n- b\n- z\n", "- a\n- b\n- Y\n- z\n", "- a\n- b\n- x\n- z\n", "- a\n- b\n- x\n- Y\n- z\n"],
+            ["- b\n- a\n- z\n", "- b\n- a\n- Y\n- z\n", "- b\n- a\n- x\n- z\n", "- b\n- a\n- Y\n- x\n- z\n"],
+        ],
+    );
+}
+
+#[test]
 fn a_side_that_only_changed_the_line_ends_changed_no_line() {
     assert_eq!(merge("a.py", ["a\nb\n", "a\r\nb\r\n", "a\nc\n"]).unwrap(), "a\r\nc\r\n");
 }

@@ -18,11 +18,14 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use hunks::{Hunk, hunks, lines};
 
-use crate::content::TextKind;
+use crate::content::{TextKind, is_binary};
 use crate::lfs::pointer::BOM;
 
 /// The largest text that is merged.
 pub const MAX_MERGE_BYTES: u64 = 16 << 20;
+
+/// Of all three versions together.
+const SECOND_TRY_LINES: usize = 30_000;
 
 /// What becomes of lines that both sides insert at one place.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,7 +46,10 @@ pub fn merge_with(repeats: Repeats, kind: TextKind, base: &[u8], head: &[u8], ou
         if repeats == Repeats::Drop {
             our_lines = without_repeats(&base_lines, &head_lines, &our_lines)?;
         }
-        let body = merge_lines(kind, &base_lines, &head_lines, &our_lines)?;
+        let is_short = base_lines.len() + head_lines.len() + our_lines.len() <= SECOND_TRY_LINES;
+        let as_git_would = || merge_as_git([base, head, &our_lines.concat()]).filter(|_| kind != TextKind::Records);
+        let body =
+            merge_lines(kind, &base_lines, &head_lines, &our_lines).or_else(|| is_short.then(as_git_would)?)?;
         let breaks_json = kind == TextKind::Code && is_json(head) && is_json(ours) && !is_json(&body);
         (!breaks_json).then_some(body)
     })
@@ -126,10 +132,42 @@ fn without_repeats<'a>(base: &[&'a [u8]], head: &[&'a [u8]], ours: &[&'a [u8]]) 
     Some(kept)
 }
 
+/// Among repeated lines a diff has a choice. Edits that touch in ours may be apart in Git's.
+fn merge_as_git(texts: Versions) -> Option<Vec<u8>> {
+    // For those libgit2 may report success with a null result, which git2 would read.
+    if texts.iter().any(|text| text.is_empty() || is_binary(text)) {
+        return None;
+    }
+    let [base, head, ours] = texts.map(|text| {
+        let mut input = git2::MergeFileInput::new();
+        input.content(text);
+        input
+    });
+    let merged = git2::merge_file(&base, &head, &ours, Some(git2::MergeFileOptions::new().patience(true))).ok()?;
+    merged.is_automergeable().then(|| merged.content().to_vec())
+}
+
+/// Whether both insert at one place of a list that is kept in alphabetical order, and `ours` belongs first.
+fn is_earlier_in_alphabet(base: &[&[u8]], ours: &Hunk, theirs: &Hunk) -> bool {
+    let at = ours.old.start;
+    let fits = |(before, after): (usize, usize)| {
+        let (before, after) = (base.get(at.checked_sub(before)?..at)?, base.get(at..at + after)?);
+        let all = [before, ours.new, theirs.new, after].concat();
+        let is_list = all.iter().all(|line| !line.trim_ascii().is_empty());
+        Some(is_list && all.iter().map(|line| line.to_ascii_lowercase()).is_sorted())
+    };
+    ours.old.is_empty() && ours.old == theirs.old && [(2, 1), (1, 2)].into_iter().filter_map(fits).any(|fits| fits)
+}
+
 fn merge_lines(kind: TextKind, base: &[&[u8]], head: &[&[u8]], ours: &[&[u8]]) -> Option<Vec<u8>> {
     let mut edits: Vec<Hunk> = hunks(base, head)?.into_iter().chain(hunks(base, ours)?).collect();
     // The sort is stable, so the head's insertion comes before ours at the same place.
     edits.sort_by_key(|hunk| (hunk.old.start, hunk.old.end));
+    for second in (1..edits.len()).filter(|_| kind == TextKind::Prose) {
+        if is_earlier_in_alphabet(base, &edits[second], &edits[second - 1]) {
+            edits.swap(second - 1, second);
+        }
+    }
     let mut merged = Vec::<&[u8]>::new();
     let mut previous: Option<&Hunk> = None;
     for hunk in &edits {

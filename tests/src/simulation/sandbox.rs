@@ -239,8 +239,8 @@ impl Sandbox {
     }
 
     /// Until the next sync.
-    pub fn pause(&mut self) {
-        self.engine.as_mut().unwrap().pause(false);
+    pub fn pause(&mut self, is_atomic: bool) {
+        self.engine.as_mut().unwrap().pause(is_atomic);
     }
 
     pub fn convert(&mut self, form: Form) {

@@ -87,7 +87,7 @@ impl Script<'_, '_> {
         let id = self.0.sandboxes[who].begin_sync(false).unwrap();
         self.0.work(who);
         self.0.sandboxes[who].end_sync(id);
-        self.0.sandboxes[who].pause();
+        self.0.sandboxes[who].pause(false);
     }
 
     /// What its command wrote is read only after all that is on its way has arrived.

@@ -9,7 +9,7 @@ use super::ignoring::is_private;
 use super::ledger::Mark;
 use super::sandbox::SyncId;
 use super::verdict::clash;
-use crate::harness::Tree;
+use crate::harness::{Tree, tree};
 
 /// How long a caller waits, in milliseconds. One that gives up gets a report too, which must be as true.
 const TIMEOUTS: [u64; 5] = [0, 3000, 10_000, u64::MAX, u64::MAX];
@@ -96,7 +96,18 @@ impl Simulation<'_> {
         });
     }
 
+    /// The unsaved lines that a rollback has kept aside are the agent's to bring back.
+    fn give_up_rolled_back(&self, who: usize) {
+        let kept = self.sandboxes[who].root.join(".ws/rolled-back");
+        if kept.exists() {
+            let (mut ledger, history) = (self.shared.ledger.borrow_mut(), self.shared.history.borrow());
+            let marks = ledger.marks_in_all(&tree(&kept));
+            ledger.removed.extend(marks.into_iter().filter(|mark| !history.saved_by.contains_key(mark)));
+        }
+    }
+
     pub(super) fn answer_syncs(&mut self, who: usize) {
+        self.give_up_rolled_back(who);
         // The ledger learns what a discard gave up only at its end.
         if self.sandboxes[who].plan.borrow().is_agent_waiting {
             return;
@@ -164,9 +175,10 @@ impl Simulation<'_> {
     }
 
     fn start_command(&mut self, who: usize, began_saved: bool) {
-        self.shared.say(format!("{who}: the command starts"));
+        let is_atomic = began_saved && self.shared.chance(40);
+        self.shared.say(format!("{who}: the command starts, atomic {is_atomic}"));
         let sandbox = &mut self.sandboxes[who];
-        sandbox.pause();
+        sandbox.pause(is_atomic);
         let agent = sandbox.agent.borrow();
         sandbox.callers.run = Some(Run {
             files: agent.files(),

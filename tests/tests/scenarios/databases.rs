@@ -47,6 +47,8 @@ fn a_log_that_a_crash_left_is_named_as_what_stops_a_landing() {
     crashing.execute("INSERT INTO t VALUES (2)", []).unwrap();
     drop(crashing);
     [&ben, &ana].into_iter().for_each(Member::sync);
+    // A process that another test forks may hold the file open for a moment, which delays the landing.
+    wait_until("Ana has Ben's row", || rows(&Connection::open(ana.path("a.db")).unwrap()) == 2);
     Connection::open(ana.path("a.db")).unwrap().execute("INSERT INTO t VALUES (3)", []).unwrap();
     ana.sync();
     let warning = ben.ctl(&["sync"]).err;

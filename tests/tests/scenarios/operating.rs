@@ -97,6 +97,7 @@ fn a_full_disk_is_freed_by_gc_and_by_deleting_a_project() {
         world.set("compact-keep=0");
         compact(&world);
         let before = stored(&world)[round];
+        wait_until("there is a reserve", || world.data().join("reserve").exists());
         if round == 1 {
             world.kill_server();
         }

@@ -14,8 +14,8 @@ use crate::merge::{changed_side, digest, merge, uncontested};
 
 /// The items of a list are known by one of these keys, if each has another value for it.
 const NAMING_KEYS: [&str; 2] = ["id", "name"];
-/// Fewer keys may be in order by chance.
-const SORTED_KEYS: usize = 3;
+/// So many neighbours show whether keys are kept in order. Fewer may be by chance.
+const NEIGHBOURS: usize = 3;
 
 /// What a value is to its document. All but the first are parts of a notebook.
 #[derive(Clone, Copy, PartialEq)]
@@ -165,11 +165,23 @@ fn order(policy: Policy, all: [&Container; 3]) -> Option<Vec<Origin>> {
     let identity = |side: usize, at: usize| digest(names[side][at]);
     let mut order = sequence::merge(Nature::Named, names[BASE].len(), pairs.each_ref(), identity, is_unchanged)?;
     let place = |origin: &Origin| [HEAD, OURS].into_iter().find_map(|side| Some((side, origin[side]?)));
-    if names[BASE].len() >= SORTED_KEYS && names.iter().all(|names| names.is_sorted()) {
-        order.sort_by_key(|origin| place(origin).map(|(side, at)| names[side][at]));
-    }
+    keep_sorted(&mut order, |origin| place(origin).map(|(side, at)| names[side][at].to_lowercase()));
     order.sort_by_key(|origin| place(origin).map(|(side, at)| entries[side][at].is_section));
     Some(order)
+}
+
+/// Sorts what both sides added at one place, if each side put its own where an alphabetical order has them.
+fn keep_sorted(order: &mut [Origin], name: impl Fn(&Origin) -> Option<String>) {
+    let mut start = 0;
+    while start < order.len() {
+        let end = start + order[start..].iter().take_while(|origin| origin[BASE].is_none()).count();
+        let around = &order[start.saturating_sub(NEIGHBOURS)..order.len().min(end + NEIGHBOURS)];
+        let is_sorted = |side: usize| around.iter().filter(|origin| origin[side].is_some()).map(&name).is_sorted();
+        if end > start + 1 && around.len() >= end - start + NEIGHBOURS && is_sorted(HEAD) && is_sorted(OURS) {
+            order[start..end].sort_by_cached_key(&name);
+        }
+        start = end + 1;
+    }
 }
 
 /// What each entry is known by, if they have names.

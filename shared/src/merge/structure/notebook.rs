@@ -76,16 +76,12 @@ pub fn is_incidental(policy: Policy, key: &str) -> bool {
     }
 }
 
-/// Results belong to the source that made them.
+/// If both ran it, the results are those of the source that stands.
 fn side_with_results(cells: [&Node; 3]) -> usize {
     let [base, head, ours] = cells.map(source);
     let results = |side: usize| RESULTS.map(|key| cells[side].get(key).map(|node| node.value));
-    match (head == base, ours == base) {
-        (true, false) => OURS,
-        (false, true) => HEAD,
-        _ if results(HEAD) == results(BASE) => OURS,
-        _ => HEAD,
-    }
+    let is_ours = results(HEAD) == results(BASE) || results(OURS) != results(BASE) && head == base && ours != base;
+    if is_ours { OURS } else { HEAD }
 }
 
 pub fn order_cells(entries: [&[Entry]; 3]) -> Option<Vec<Origin>> {

@@ -22,7 +22,7 @@ impl Engine {
         self.folder_moves.set_vacated(self.vacated_folders());
         // During a run nothing lands anyway, and before the first scan the unsaved work is not known.
         if self.folder_moves.is_empty() || self.barriers.is_paused() || !self.has_scanned() {
-            return;
+            return self.folder_moves.stop_waiting();
         }
         let paths = Paths { detector: &self.detector, queue: &self.queue };
         let unsaved = paths.unsaved();

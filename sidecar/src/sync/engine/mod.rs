@@ -193,7 +193,7 @@ impl Engine {
             let landing = self.batch.deadline().or_else(|| self.landing.deadline());
             patience.into_iter().chain([
                 landing,
-                self.folder_moves.deadline().filter(|_| !self.barriers.is_paused()),
+                self.folder_moves.deadline(),
                 self.arrivals.deadline(),
                 self.hold_retry.deadline(),
             ])

@@ -81,6 +81,11 @@ impl FolderMoves {
         }
     }
 
+    pub fn stop_waiting(&mut self) {
+        self.waiting.clear();
+        self.waiting_since.clear();
+    }
+
     /// Whether nothing may land at this path yet.
     pub fn holds_back(&self, path: &WsPath) -> bool {
         self.waiting.iter().any(|folder| is_within(path.as_str(), folder.as_str()))
@@ -102,6 +107,7 @@ impl FolderMoves {
 
     pub fn forget_all(&mut self) {
         self.all.retain(|_, _| false);
+        self.stop_waiting();
     }
 
     pub fn deadline(&self) -> Option<u64> {

@@ -68,7 +68,7 @@ pub fn run(options: &Options) {
         let Ok(&[base]) = repository.merge_bases(first, second).as_deref() else { continue };
         let tree = |id| ObjectId::from_slice(repository.find_commit(id).unwrap().tree_id().as_bytes()).unwrap();
         let (authors, mut objects) = (tree(commit.id()), Overlay::on(&store));
-        let (ours, gits) = match replay(&mut objects, [base, first, second].map(tree)) {
+        let (ours, gits) = match replay(&mut objects, [base, first, second, commit.id()].map(tree)) {
             Ok(None) => continue,
             Ok(Some(ours)) if let Some(gits) = merge_with_git(&repository, first, second) => (ours, gits),
             _ => {
@@ -95,7 +95,7 @@ pub fn run(options: &Options) {
 }
 
 /// The first parent is the head, and the second is one unit of work. None if no file was changed by both.
-fn replay(objects: &mut Overlay, [base, head, ours]: [ObjectId; 3]) -> git::Result<Option<Merged>> {
+fn replay(objects: &mut Overlay, [base, head, ours, authors]: [ObjectId; 4]) -> git::Result<Option<Merged>> {
     let (theirs, own) = (Diff::between(objects, base, head)?, Diff::between(objects, base, ours)?);
     let at_head: HashMap<_, _> = theirs.files.iter().map(|file| (&file.path, file.after)).collect();
     if !own.files.iter().any(|file| at_head.get(&file.path).is_some_and(|version| *version != file.after)) {
@@ -120,7 +120,9 @@ fn replay(objects: &mut Overlay, [base, head, ours]: [ObjectId; 3]) -> git::Resu
     let is_flagged = rebased.notes.iter().any(|one| note::CLASHES.contains(&one.kind.as_str()))
         || rebased.outcomes.iter().any(|outcome| matches!(outcome, Outcome::Held(_)));
     objects.new = rebased.objects;
-    Ok(Some((!is_flagged).then_some(rebased.tree)))
+    // A project has no submodules, so one that the second parent removed is still in our tree.
+    let is_same = Diff::between(objects, rebased.tree, authors)?.files.is_empty();
+    Ok(Some((!is_flagged).then_some(if is_same { authors } else { rebased.tree })))
 }
 
 /// None if Git fails. What it writes goes to a scratch folder, so the repository stays as it is.
