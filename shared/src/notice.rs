@@ -48,12 +48,16 @@ impl Note {
         let (path, copy, other) = (quote(&self.path), quote(&self.copy), self.other_work(quote));
         let what = match (self.kind.as_str(), self.copy.is_empty()) {
             (note::CONFLICT, _) => {
-                format!("wrote {path}, which could not be merged with {other}. That version is in {copy}")
+                format!(
+                    "wrote {path}, and that edit is in {copy}. It could not be merged with {other}, whose version keeps the name"
+                )
             }
             (note::STALE_WRITE, _) => format!(
                 "wrote {path} from an outdated copy, without having read {other}. Both edits were kept. To undo theirs, read the file and write it again"
             ),
-            (note::OVERWROTE, _) => format!("wrote {path} and overwrote work from {other}. Check that this was meant"),
+            (note::OVERWROTE, _) => {
+                format!("changed {path} and overwrote work from {other}. Check that this was meant")
+            }
             (note::KEPT, true) => {
                 format!("deleted {path}, but {other} had edited it. It stays: delete it again if it should go")
             }
@@ -64,7 +68,7 @@ impl Note {
                 format!("moved a file to {path}, but {other} had moved it to {copy} first. It stays there")
             }
             (note::FOLLOWED, _) => {
-                format!("wrote {path} when that file or its folder had been moved, so the write went to {copy}")
+                format!("wrote {path} when {other} had moved it or its folder, so the write went to {copy}")
             }
             (note::CARRIED, _) => {
                 format!("moved a folder to which {other} had added {path}, so that file is now {copy}")

@@ -83,7 +83,13 @@ fn a_key_that_both_add_is_there_once_or_is_a_conflict() {
     };
     let yaml = |keys: &str| keys.split(' ').map(|key| format!("{}: {}\n", &key[..1], &key[1..])).collect::<String>();
     let toml = |keys: &str| yaml(keys).replace(':', " =");
-    for (name, write) in [("a.json", &json as &dyn Fn(&str) -> String), ("a.yml", &yaml), ("a.toml", &toml)] {
+    let front_matter = |keys: &str| format!("---\n{}---\nText.\n", yaml(keys));
+    let items =
+        |keys: &str| keys.split(' ').map(|key| format!("- name: {}\n  is: {}\n", &key[..1], &key[1..])).collect();
+    type Writer<'a> = &'a dyn Fn(&str) -> String;
+    let writers: [(_, Writer); 5] =
+        [("a.json", &json), ("a.yml", &yaml), ("a.toml", &toml), ("a.md", &front_matter), ("a.yml", &items)];
+    for (name, write) in writers {
         let [base, head, same, other] =
             ["d0 c0 b0 a0", "x1 d0 c0 b0 a0", "d0 c0 b0 x1 a0", "d0 c0 b0 x2 a0"].map(write);
         check(name, &[[&base, &head, &same, &head], [&base, &head, &other, CONFLICT]]);
@@ -206,6 +212,25 @@ fn tables_merge_by_cell() {
         ["k,a,b\n1,x,y\n", "k,a,b\n", "k,a,b\n1,X,y\n", CONFLICT],
         ["k,a,b\n1,x,y\n", "k,a,b\n2,p,y\n", "k,a,b\n1,x,Y\n", CONFLICT],
         ["k,a,b\n1,x,y\n", "k,a\n1,x\n", "k,a,b\n1,x,Y\n", CONFLICT],
+        // One column went and another came, so the width stayed.
+        ["k,a,b\n1,n,n\n2,y,n\n", "k,b,c\n1,n,n\n2,n,n\n", "k,a,b\n1,n,y\n2,y,n\n", "k,b,c\n1,y,n\n2,n,n\n"],
+        ["k,a,b\n1,x,y\n", "k,b,c\n1,y,z\n", "k,a,b\n1,x,y\n2,u,v\n", CONFLICT],
+        // With numbers in it, the first row may or may not be a header.
+        ["k,23,24\nx,1,2\n", "k,24,23\nx,2,1\n", "k,23,24\nx,1,2\ny,3,4\n", CONFLICT],
+        ["k,1,2\nx,3,4\n", "k,2,1\nx,3,4\n", "k,1,2\nx,3,4\ny,5,6\n", "k,2,1\nx,3,4\ny,5,6\n"],
+        ["a,b\nb,c\n", "b,a\na,b\nb,c\n", "a,b\nb,c\nc,d\n", "b,a\na,b\nb,c\nc,d\n"],
+        // Another record took the row's place.
+        ["k,a,b,c\n1,p,x,n\n2,q,x,n\n", "k,a,b,c\n1,p,x,n\n3,r,x,n\n", "k,a,b,c\n1,p,x,n\n2,q,x,y\n", CONFLICT],
+        ["k,a\n1,n\n2,n\n", "k,a\n1,n\n3,n\n", "k,a\n1,n\n2,y\n", CONFLICT],
+        // Values may pass from row to row.
+        [
+            "k,a,b,c\n1,p,u,n\n2,q,v,n\n",
+            "k,a,b,c\n1,p,v,n\n2,q,w,n\n",
+            "k,a,b,c\n1,p,u,y\n2,q,v,n\n",
+            "k,a,b,c\n1,p,v,y\n2,q,w,n\n",
+        ],
+        // Renumbered, with a column calculated anew.
+        [",a,b,c,d\n0,p,x,n,1\n1,q,x,n,2\n", ",a,b,c,d\n0,q,x,n,20\n", ",a,b,c,d\n0,p,x,y,1\n1,q,x,n,2\n", CONFLICT],
         // The first row went, and the other was renumbered.
         ["k,a,b\n1,no,p\n2,no,q\n", "k,a,b\n1,no,q\n", "k,a,b\n1,yes,p\n2,no,q\n", CONFLICT],
     ];
@@ -231,6 +256,12 @@ fn a_paragraph_merges_by_sentence() {
                 "# T\n\nUno. Dos! Three.\n",
             ],
             ["One. Two.  \n", "One. Two. Three.  \n", "Uno. Two.  \nNew.\n", "Uno. Two. Three.  \nNew.\n"],
+            [
+                "---\na: 1\n---\nOne. Two.",
+                "---\na: 2\n---\nUno. Two.",
+                "---\na: 1\nb: 1\n---\nOne. Dos.",
+                "---\na: 2\nb: 1\n---\nUno. Dos.",
+            ],
             ["One.", "One. Two.", "One. Three.", "One. Two. Three."],
             ["一。二。\n", "壱。二。\n", "一。弐。\n", "壱。弐。\n"],
             ["We ship on Friday. Yes.\n", "They ship on Friday. Yes.\n", "We ship on Monday. Yes.\n", CONFLICT],

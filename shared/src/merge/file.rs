@@ -5,6 +5,8 @@ use super::{Repeats, Versions, changed_side, merge_with, sentences, table, withi
 use crate::content::TextKind;
 use crate::path::WsPath;
 
+const FENCE: &[u8] = b"---\n";
+
 /// None if the two sides conflict.
 pub fn merge(path: &WsPath, repeats: Repeats, texts @ [base, head, ours]: [&[u8]; 3]) -> Option<Vec<u8>> {
     if base == head || base == ours {
@@ -18,11 +20,30 @@ pub fn merge(path: &WsPath, repeats: Repeats, texts @ [base, head, ours]: [&[u8]
                 Some(format) => structure::merge(format, texts, by_lines),
                 None if path.has_extension_among(&["csv"]) => table::merge(b",;\t|", repeats, texts, by_lines),
                 None if path.has_extension_among(&["tsv"]) => table::merge(b"\t", repeats, texts, by_lines),
-                None if kind == TextKind::Prose => by_lines.or_else(|| sentences::merge(texts)),
+                None if kind == TextKind::Prose => match texts.map(front_matter_and_body) {
+                    [Some(base), Some(head), Some(ours)] => with_front_matter(repeats, [base, head, ours]),
+                    _ => by_lines.or_else(|| sentences::merge(texts)),
+                },
                 None => by_lines,
             }
         })
     })
+}
+
+/// The YAML between two fences at the top of a text, and what follows them.
+fn front_matter_and_body(text: &[u8]) -> Option<[&[u8]; 2]> {
+    let rest = text.strip_prefix(FENCE)?;
+    let lines = rest.split_inclusive(|byte| *byte == b'\n');
+    let (front, rest) = rest.split_at(lines.take_while(|line| *line != FENCE).map(<[u8]>::len).sum());
+    Some([front, rest.strip_prefix(FENCE)?])
+}
+
+fn with_front_matter(repeats: Repeats, texts: [[&[u8]; 2]; 3]) -> Option<Vec<u8>> {
+    let by_lines = |[base, head, ours]: Versions| merge_with(repeats, TextKind::Prose, base, head, ours);
+    let [fronts, bodies] = [0, 1].map(|part| texts.map(|text| text[part]));
+    let front = structure::merge(Format::Yaml, fronts, by_lines(fronts))?;
+    let body = by_lines(bodies).or_else(|| sentences::merge(bodies))?;
+    Some([FENCE, &front, FENCE, &body].concat())
 }
 
 /// So that a side that only changed the line ends has changed no line. Mixed ones are left as they are.

@@ -25,7 +25,8 @@ impl Pairs {
         (self.bases[side], self.is_taken[base]) = (Some(base), true);
     }
 
-    fn left(&self) -> [Vec<usize>; 2] {
+    /// The positions that have no pair yet, in the base and in the side.
+    pub fn left(&self) -> [Vec<usize>; 2] {
         let base = (0..self.is_taken.len()).filter(|at| !self.is_taken[*at]);
         [base.collect(), (0..self.bases.len()).filter(|at| self.bases[*at].is_none()).collect()]
     }

@@ -92,21 +92,26 @@ pub fn merge(
         key(HEAD, item).into_iter().for_each(|key| of_head.entry(key).or_default().push(index));
     }
     let twins: Vec<_> = ours.iter().map(|item| of_head.get_mut(&key(OURS, item)?)?.pop()).collect();
+    let with_twins: Vec<_> = (0..twins.len()).filter(|index| twins[*index].is_some()).collect();
 
     // Sorted by gap, place in the gap, and place among the head's.
     let mut placed: Vec<_> =
         head.iter().map(|item| ((item.gap, item.between, item.at, 1), [None, Some(item.at), None])).collect();
-    let (mut own, mut next_twin) = (Vec::new(), None);
-    for (item, twin) in ours.iter().zip(twins).rev() {
-        if let Some(twin) = twin {
-            (placed[twin].1[OURS], next_twin) = (Some(item.at), Some(&head[twin]));
-        } else {
-            let place = next_twin.filter(|twin| twin.gap == item.gap).map(|twin| (twin.between, twin.at));
-            let (between, at) = place.unwrap_or((item.between, usize::MAX));
-            own.push(((item.gap, between, at, 0), [None, None, Some(item.at)]));
+    // Each of ours stays between the items around it that the head added too.
+    let mut last_twin = None;
+    for (index, (item, twin)) in ours.iter().zip(&twins).enumerate() {
+        if let Some(twin) = *twin {
+            (placed[twin].1[OURS], last_twin) = (Some(item.at), Some(&head[twin]));
+            continue;
         }
+        let beside = |twin: Option<&Added>, side| {
+            twin.filter(|twin| twin.gap == item.gap).map(|twin| (item.gap, twin.between, twin.at, side))
+        };
+        let next_twin = with_twins.get(with_twins.partition_point(|other| *other < index));
+        let place = beside(next_twin.and_then(|next| head.get(twins[*next]?)), 0);
+        let place = place.unwrap_or((item.gap, item.between, usize::MAX, 0));
+        placed.push((beside(last_twin, 2).map_or(place, |floor| floor.max(place)), [None, None, Some(item.at)]));
     }
-    placed.extend(own.into_iter().rev());
     for ((gap, ..), origin) in &placed {
         match origin {
             [_, Some(_), Some(_)] => doings[*gap].has_common_addition = true,
@@ -159,6 +164,7 @@ mod tests {
             (Parts, ["ab", "aY", "Xb"], Some("XY")),
             (Parts, ["ab", "aY", "aXb"], Some("aXY")),
             (Parts, ["a", "aT", "aXTY"], Some("aXTY")),
+            (Parts, ["ab", "aT", "aTXb"], Some("aTX")),
             (Parts, ["abc", "cab", "abcX"], Some("cabX")),
             (Parts, ["abc", "cab", "bac"], None),
             (Parts, ["ab", "aX", "aY"], None),

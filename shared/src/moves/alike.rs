@@ -1,4 +1,5 @@
-//! Moves that were edited: as in Git, at least half of the larger text must be in the other too.
+//! Moves that were edited: as in Git, at least half of the larger text must be in the other too. A file that
+//! keeps its name and all its lines may grow by any amount.
 
 use std::collections::HashMap;
 
@@ -32,11 +33,14 @@ pub fn pair(objects: &dyn Objects, files: &[Difference], deleted: &[usize], adde
     };
     let [deleted, added] = [deleted, added].map(|some| some.iter().filter_map(read).collect::<Vec<_>>());
     let scores = deleted.iter().flat_map(|old| added.iter().map(move |new| (old, new))).filter_map(|(old, new)| {
-        let larger = Some(old.1.max(new.1)).filter(|larger| (1..=2 * old.1.min(new.1)).contains(larger))?;
+        let (larger, has_same_name) = (old.1.max(new.1), files[old.0].path.name() == files[new.0].path.name());
+        if old.1 == 0 || !has_same_name && larger > 2 * old.1.min(new.1) {
+            return None;
+        }
         let shared: usize =
             old.2.iter().filter_map(|(line, bytes)| new.2.get(line).map(|other| bytes.min(other))).sum();
-        let has_same_name = files[old.0].path.name() == files[new.0].path.name();
-        (2 * shared >= larger).then(|| (2 * (1000 * shared / larger) + usize::from(has_same_name), old.0, new.0))
+        let is_alike = 2 * shared >= larger || has_same_name && shared == old.1;
+        is_alike.then(|| (2 * (1000 * shared).div_ceil(larger) + usize::from(has_same_name), old.0, new.0))
     });
     best_of_both(scores)
 }

@@ -30,6 +30,11 @@ pub fn between(objects: &dyn Objects, files: &[Difference]) -> Vec<(usize, usize
     moves
 }
 
+/// Two empty files of one name, such as `__init__.py`, may be unrelated. So content follows one only with its folder.
+pub fn proves_nothing(moved: &Version) -> bool {
+    moved.id == ObjectId::EMPTY_BLOB
+}
+
 fn with_neighbours(
     files: &[Difference],
     moves: &[(usize, usize)],

@@ -6,7 +6,7 @@ use super::{Edit, Hints, Rebase};
 use crate::git::diff::Difference;
 use crate::git::{Result, Version};
 use crate::moves::{self, Moved, in_moved_folder};
-use crate::path::WsPath;
+use crate::path::{WsPath, is_within};
 use crate::proto::{Note, note};
 
 #[derive(Default)]
@@ -52,7 +52,11 @@ impl Rebase<'_> {
             self.follow(edit, hints.moved, &lost)?;
         }
         for (source, target) in pairs.into_iter().filter(|(_, target)| !done.contains(target)) {
-            own.carried.extend(self.carry(edits, source, target)?.map(|head| (target, head)));
+            let went_with_folder =
+                own.folders.iter().any(|(from, _)| is_within(edits[source].path.as_str(), from.as_str()));
+            if went_with_folder || !edits[source].from.as_ref().is_some_and(moves::proves_nothing) {
+                own.carried.extend(self.carry(edits, source, target)?.map(|head| (target, head)));
+            }
         }
         Ok(own)
     }
@@ -96,7 +100,8 @@ impl Rebase<'_> {
             edit.from.take_if(|_| now.is_some());
             return Ok(());
         }
-        let of_file = edit.from.and_then(|_| moved.files.get(&edit.path)).cloned();
+        let of_file =
+            edit.from.filter(|base| !moves::proves_nothing(base)).and_then(|_| moved.files.get(&edit.path)).cloned();
         let mut of_folder = lost.with_its_folder(&edit.path).or_else(|| moved.with_its_folder(&edit.path));
         // A folder of the old name has been made again.
         if of_folder.is_some() && self.draft.file(edit.path.as_str())?.is_some() {

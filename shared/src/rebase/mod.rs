@@ -130,6 +130,8 @@ pub fn rebase_knowing(hints: &Hints, onto: &Onto, contents: &mut dyn Contents, e
         };
     }
     rebase.carry_new_files(&own_moves.folders, &edits)?;
+    // A change carries only the first notes, and `--strict` must hear of a conflict.
+    rebase.notes.sort_by_key(|one| (one.kind != note::CONFLICT, one.kind != note::FOLDER_MOVED));
     let (tree, objects) = rebase.draft.finish()?;
     Ok(Rebased { tree, objects, outcomes, notes: rebase.notes })
 }

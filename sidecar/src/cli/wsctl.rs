@@ -28,7 +28,7 @@ pub const ENVIRONMENT: &str = "\
 The server is WS_SERVER, else that of `wsctl login`, else http://127.0.0.1:7420.
 The token is WS_TOKEN, else in WS_TOKEN_FILE, else that of `wsctl login`, else a local server's admin.token.
 WS_CA_FILE names a private CA. HTTPS_PROXY, HTTP_PROXY and NO_PROXY apply.
-Exit codes: 0 done, 1 failed, 2 wrong usage, 3 work is not saved.";
+Exit codes: 0 done, 1 failed, 2 wrong usage, 3 work is not saved, 4 a conflict under --strict or --atomic.";
 
 /// Shared folders for people and agents. Inside an attached folder it needs no token.
 #[derive(Parser)]

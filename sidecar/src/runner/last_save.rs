@@ -7,6 +7,7 @@ use ws_shared::problem::{Code, Problem};
 
 use super::Runner;
 use super::live::Live;
+use super::told::Occasion;
 use crate::folder::ignored_writes;
 use crate::sync::status::SyncReport;
 use crate::sync::{BarrierId, SyncRequest};
@@ -54,7 +55,7 @@ impl Live {
         if is_over && !engine.is_in_trouble() {
             self.network.end_visit(runner.change, patience);
         }
-        let mut report = self.report(runner, save.id, true);
+        let mut report = self.report(runner, save.id, Occasion::End);
         report.status.problem = report.status.problem.or((!is_over).then(|| silence(patience)));
         report.note_ignored_writes(ignored_writes::since(self.engine.folder(), self.engine.ignored(), runner.started));
         runner.last_callers =

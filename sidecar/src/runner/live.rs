@@ -10,6 +10,7 @@ use ws_shared::{random, time};
 use super::event_feed::EventFeed;
 use super::last_save::LastSave;
 use super::requests::{PROGRESS_INTERVAL, Waiters};
+use super::told::Told;
 use super::{Message, Runner, explain, survive};
 use crate::folder::Lost;
 use crate::folder::watch::Watcher;
@@ -126,7 +127,7 @@ impl Live {
         network.start_visit(move || drop(inbox.send(Message::News)));
         let texts = Texts::start(&runner.runtime, network.session.clone(), engine.folder().clone(), config.text_budget);
         let events = EventFeed::new(watcher.context("no watcher was started")?);
-        runner.told.get_or_insert([engine.last_notice(); 2]);
+        runner.told.get_or_insert(Told::new(engine.last_notice()));
         runner.state_files = Some(engine.state_files());
         Ok(Self {
             last_save: None,

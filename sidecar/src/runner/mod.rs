@@ -9,6 +9,7 @@ pub mod protocol;
 mod pulse;
 mod requests;
 mod socket;
+mod told;
 
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
@@ -85,8 +86,7 @@ struct Runner {
     root: File,
     lock: Option<FolderLock>,
     openers: Openers,
-    /// The last notice before the sidecar started, and the last that a report has told of.
-    told: Option<[u64; 2]>,
+    told: Option<told::Told>,
     /// Of the last engine.
     state_files: Option<Arc<StateFiles>>,
     was_state_removed: bool,

@@ -10,6 +10,7 @@ use super::caller::Caller;
 use super::live::Live;
 use super::openers::Stall;
 use super::protocol::{Command, Reply, Request};
+use super::told::Occasion;
 use super::{Message, Runner};
 use crate::folder::ignored_writes;
 use crate::lfs::transfer::Progress;
@@ -239,7 +240,8 @@ impl Live {
                     || timeout.is_some_and(|timeout| now >= timeout)
                         && (self.engine.is_captured(*id) || now >= waiter.since + CAPTURE_WAIT) =>
             {
-                match (self.engine.unused_message(*id), self.report(runner, *id, false), run_started) {
+                let occasion = if run_started.is_some() { Occasion::Run } else { Occasion::Sync };
+                match (self.engine.unused_message(*id), self.report(runner, *id, occasion), run_started) {
                     (_, report, Some(started)) => self.answer_run(caller.clone(), report, *started),
                     (Some(unused), report, None) if report.status.pending.is_empty() || report.is_saved => {
                         self.answer_with_message(runner, caller.clone(), report, unused)
@@ -294,12 +296,12 @@ impl Live {
         Ok(false)
     }
 
-    /// Whoever started the sidecar has not seen what its commands were told, so the last report tells all again.
-    pub fn report(&mut self, runner: &mut Runner, id: BarrierId, is_last: bool) -> SyncReport {
+    pub fn report(&mut self, runner: &mut Runner, id: BarrierId, occasion: Occasion) -> SyncReport {
         self.write_reserved();
-        let (report, [at_start, told]) = (self.engine.end_sync(id), runner.told.unwrap_or_default());
-        runner.told = Some([at_start, self.engine.last_notice()]);
-        let stale = self.engine.caused_since(told).into_iter().filter(|notice| notice.kind == note::STALE_WRITE);
+        let (report, last) = (self.engine.end_sync(id), self.engine.last_notice());
+        let told = runner.told.get_or_insert_default();
+        let stale = self.engine.caused_since(told.by_any).into_iter().filter(|notice| notice.kind == note::STALE_WRITE);
+        let caused = told.take(occasion, last, |notice| self.engine.caused_since(notice));
         let describe = |ShownNotice { path, other, .. }| {
             let other =
                 other.map(|other| format!("change {} by {}", other.change, other.author.describe(|name| name.into())));
@@ -309,8 +311,7 @@ impl Live {
             );
             PathReason { path, reason: format!("it was written from an outdated copy, {outcome}") }
         };
-        let (stale_writes, caused) =
-            (stale.map(describe).collect(), Some(self.engine.caused_since(if is_last { at_start } else { told })));
+        let (stale_writes, caused) = (stale.map(describe).collect(), Some(caused));
         SyncReport { status: self.describe(runner, report.status), stale_writes, caused, ..report }
     }
 

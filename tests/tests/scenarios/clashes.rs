@@ -51,6 +51,32 @@ fn a_conflict_is_told_once_to_the_folder_that_made_it_and_strict_exits_4() {
 }
 
 #[test]
+fn strict_answers_for_a_conflict_that_a_run_made_and_that_many_notices_followed() {
+    let world = World::start();
+    let (writer, editor) = two_agents(&world);
+    let script = format!("echo editor > a.md; echo writer > $1/a.md; {} -C $1 sync", program("wsctl").display());
+    let other = writer.root.to_str().unwrap();
+    editor.ctl(&["run", "--", "sh", "-c", &script, "sh", other]).fails(0, &["that edit is in `a.conflict-lead-2.md`"]);
+    editor.ctl(&["run", "--", "sh", "-c", "mkdir w; for n in $(seq 110); do echo $n > w/$n; done"]).ok();
+    writer.sync();
+    writer.shell("rm -r w");
+    writer.ctl(&["sync", "--confirm-deletes"]).ok();
+    editor.ctl(&["sync", "--strict"]).fails(4, &["`a.conflict-lead-2.md`"]);
+    assert_eq!(editor.notices().len(), 101);
+    editor.ctl(&["sync", "--strict"]).ok();
+}
+
+#[test]
+fn a_conflict_is_told_even_if_its_change_has_more_notices_than_it_can_carry() {
+    let world = World::start();
+    let (ana, ben) = world.pair(&[("d/a.md", b"text\n"), ("z.md", b"old\n")]);
+    ben.shell("for n in $(seq 60); do echo $n > d/$n; done; echo ben > z.md");
+    ana.shell("mv d e; echo ana > z.md");
+    ana.sync();
+    ben.ctl(&["sync", "--strict"]).fails(4, &["`z.conflict-ben-2.md`"]);
+}
+
+#[test]
 fn a_run_and_a_wrapped_command_tell_of_their_conflicts_and_overwrites() {
     let world = World::start();
     let (writer, editor) = two_agents(&world);
@@ -62,7 +88,7 @@ fn a_run_and_a_wrapped_command_tell_of_their_conflicts_and_overwrites() {
     assert!(
         writer
             .read("_workspace/notices.md")
-            .contains(&format!("{EDITOR} wrote `a.md` and overwrote work from change 2 by {WRITER}"))
+            .contains(&format!("{EDITOR} changed `a.md` and overwrote work from change 2 by {WRITER}"))
     );
 
     editor.terminate();

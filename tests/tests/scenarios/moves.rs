@@ -80,6 +80,7 @@ fn a_new_file_follows_its_folder_and_its_writer_is_told() {
         assert!(!writer.has("draft") && !mover.has("draft"), "{first} first");
         assert_eq!(writer.notices(), [format!("{kind} draft/sub/c.md")]);
         assert!(writer.read("_workspace/notices.md").contains("`final/sub/c.md`"));
+        assert_eq!(mover.notices(), writer.notices());
 
         writer.save("draft/later.md", "on purpose\n");
         converge(&order);
@@ -169,4 +170,32 @@ fn the_api_and_a_push_follow_and_make_moves_too() {
     converge(&[&ben, &ana]);
     assert_eq!(ana.names(), ["final/a.md", "final/bens.md", "final/dans.md", "final/sub/b.md", "new.py"]);
     assert_eq!(ana.read("new.py"), code().replace("statement 0\n", "") + "last\n");
+}
+
+#[test]
+fn a_short_file_that_keeps_its_name_and_lines_has_moved_however_much_it_grows() {
+    let takes = |me: &str| format!("mkdir {me}; mv todo/t1 {me}");
+    let (_world, ben) =
+        race(&[("todo/t1", b"task\n")], &takes("ana"), &(takes("ben") + "; echo 'notes of Ben' >> ben/t1"));
+    assert_eq!((ben.names(), ben.notices()), (vec!["ana/t1".into()], vec!["moved-first ben/t1".into()]));
+}
+
+#[test]
+fn content_follows_an_empty_file_only_with_its_folder() {
+    let files: [(&str, &[u8]); 2] = [("a/__init__.py", b""), ("a/m.py", b"code\n")];
+    let writes = "echo V=1 > a/__init__.py";
+    for (other, written) in [("rm a/__init__.py; mkdir b; touch b/__init__.py", "a"), ("mv a b", "b")] {
+        for (anas, bens) in [(other, writes), (writes, other)] {
+            let (_world, ben) = race(&files, anas, bens);
+            assert_eq!(ben.shell("grep -rl V=1 --include '*.py'"), format!("{written}/__init__.py\n"), "{anas}");
+        }
+    }
+}
+
+#[test]
+fn a_revert_of_a_folders_move_takes_later_files_back_with_it() {
+    let (_world, ben) = race(&DRAFT, "mv draft final", "echo third > draft/c.md");
+    ben.ctl(&["revert", "2"]).ok();
+    ben.sync();
+    assert_eq!(ben.names(), ["draft/a.md", "draft/c.md", "draft/sub/b.md"]);
 }

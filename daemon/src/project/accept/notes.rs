@@ -22,7 +22,8 @@ pub fn of_folder_moves(objects: &dyn Objects, trees: [ObjectId; 2], files: &[Dif
 }
 
 fn lacks_other(one: &Note) -> bool {
-    one.other_change == 0 && (note::CLASHES.contains(&one.kind.as_str()) || one.kind == note::CARRIED)
+    one.other_change == 0
+        && (note::CLASHES.contains(&one.kind.as_str()) || [note::CARRIED, note::FOLLOWED].contains(&one.kind.as_str()))
 }
 
 /// Whether the note may be about what an earlier change did to a path.
@@ -32,10 +33,17 @@ fn is_about(one: &Note, earlier: &PathChange) -> bool {
         // A file may be in the way of a folder, and a folder in the way of a file.
         note::CONFLICT => is_within(&earlier.path, &one.path) || is_within(&one.path, &earlier.path),
         note::CARRIED => is_at(&one.path),
+        note::FOLLOWED => earlier.from == one.path,
         note::RESTORED if !one.copy.is_empty() => is_at(&one.copy),
         _ if !one.copy.is_empty() => earlier.op == op::MOVE && earlier.path == one.copy,
         _ => is_at(&one.path),
     }
+}
+
+fn has_met(one: &Note, other: &Change) -> bool {
+    let mut folders = other.notes.iter().filter(|_| one.kind == note::FOLLOWED).filter_map(Note::folder_move);
+    other.paths.iter().any(|earlier| is_about(one, earlier))
+        || folders.any(|(from, _)| is_within(&one.path, from.as_str()))
 }
 
 fn name_other(one: &mut Note, other: &Change) {
@@ -58,8 +66,7 @@ impl Replica {
         while through > head.saturating_sub(SEARCHED) && notes.iter().any(lacks_other) {
             let after = through.saturating_sub(length);
             for other in self.records.changes_after(project_id, after, through).await?.iter().rev() {
-                let is_met =
-                    |one: &&mut Note| lacks_other(one) && other.paths.iter().any(|earlier| is_about(one, earlier));
+                let is_met = |one: &&mut Note| lacks_other(one) && has_met(one, other);
                 notes.iter_mut().filter(is_met).for_each(|one| name_other(one, other));
             }
             (through, length) = (after, LONGEST_PAGE.min(2 * length));

@@ -7,13 +7,13 @@ use ws_shared::git::diff::Diff;
 use ws_shared::git::tree::Snapshot;
 use ws_shared::git::{ObjectId, Objects, Overlay};
 use ws_shared::merge::Repeats;
-use ws_shared::moves::{Folders, Moved};
+use ws_shared::moves::Moved;
 use ws_shared::proto::{Head, Note, Violation, note};
 use ws_shared::rebase::{Contents, Edit, Hints, Onto, Outcome, rebase_knowing};
 use ws_shared::settings::Settings;
 use ws_shared::{attributes, moves};
 
-use super::{Instruction, OnConflict};
+use super::{Instruction, OnConflict, Round};
 
 pub struct Draft<'a> {
     pub objects: Overlay<'a>,
@@ -55,7 +55,7 @@ impl<'a> Draft<'a> {
     pub fn replay(
         &mut self,
         large: &mut dyn Contents,
-        mut edits: Vec<Edit>,
+        Round { mut edits, folders }: Round,
         moved: &Moved,
         instruction: &Instruction,
     ) -> Result<()> {
@@ -80,7 +80,7 @@ impl<'a> Draft<'a> {
                 change: self.head.change,
                 user: self.user,
             };
-            let hints = Hints { repeats, moved, folders: &Folders::default() };
+            let hints = Hints { repeats, moved, folders: &folders };
             let (rebased, mut failed) = (rebase_knowing(&hints, &onto, large, &edits)?, HashSet::new());
             let copies: HashSet<_> =
                 rebased.notes.iter().filter(|one| one.kind == note::CONFLICT).map(|one| one.copy.clone()).collect();

@@ -16,7 +16,7 @@ use ws_shared::contract::CONTENT_MISSING;
 use ws_shared::git::commit::NewCommit;
 use ws_shared::git::{Kind, Memory, Objects, Overlay};
 use ws_shared::merge::Repeats;
-use ws_shared::moves::Moved;
+use ws_shared::moves::{Folders, Moved};
 use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::{MAX_MESSAGE_BYTES, MAX_NOTES, SubmitHeader, Undone, Violation};
 use ws_shared::rebase::Edit;
@@ -74,9 +74,21 @@ pub struct Editing {
     pub session: String,
 }
 
+struct Round {
+    edits: Vec<Edit>,
+    /// Lets files that others have added follow a folder that the edits move.
+    folders: Folders,
+}
+
+impl From<Vec<Edit>> for Round {
+    fn from(edits: Vec<Edit>) -> Self {
+        Self { edits, folders: Folders::default() }
+    }
+}
+
 struct Rounds {
     /// The sets of edits to replay on the head, one after another.
-    edits: Vec<Vec<Edit>>,
+    edits: Vec<Round>,
     /// Since the change whose files they are of.
     moved: Moved,
 }
@@ -125,10 +137,14 @@ impl Replica {
 
     async fn rounds(&self, record: &ProjectRecord, instruction: &Instruction) -> Result<Rounds> {
         let (edits, at) = match instruction {
-            Instruction::Write { at, edits, .. } => (vec![edits.clone()], *at),
-            Instruction::Put(put) => self.putting(record, put.clone()).await.map(|(edits, at)| (vec![edits], at))?,
+            Instruction::Write { at, edits, .. } => (vec![edits.clone().into()], *at),
+            Instruction::Put(put) => {
+                self.putting(record, put.clone()).await.map(|(edits, at)| (vec![edits.into()], at))?
+            }
             Instruction::Revert(changes) => (self.reverting(record, changes).await?, record.head.change),
-            Instruction::Restore(restore) => (vec![self.restoring(record, restore.clone()).await?], record.head.change),
+            Instruction::Restore(restore) => {
+                (vec![self.restoring(record, restore.clone()).await?.into()], record.head.change)
+            }
         };
         Ok(Rounds { edits, moved: self.moved_since(record, at).await? })
     }
@@ -147,7 +163,7 @@ impl Replica {
                 (Settings::of(&record.project), Overlay { new: Memory(editing.brought.blobs.0.clone()), stored });
             large.unstored.clone_from(&editing.brought.large);
             let mut draft = Draft::on(&record.head, objects, &settings, &actor.user, editing.on_conflict)?;
-            rounds.into_iter().try_for_each(|edits| draft.replay(large, edits, &moved, &editing.instruction))?;
+            rounds.into_iter().try_for_each(|round| draft.replay(large, round, &moved, &editing.instruction))?;
             let diff = draft.diff()?;
             let (mut paths, Draft { mut objects, tree, mut conflicts, mut notes, gone, .. }) =
                 (moves::list(&draft.objects, &diff.files), draft);

@@ -5,15 +5,15 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::Result;
 use ws_shared::git::ObjectId;
 use ws_shared::git::diff::{Diff, Difference};
-use ws_shared::moves;
+use ws_shared::moves::{self, Folders};
 use ws_shared::path::is_within;
 use ws_shared::problem::{Code, Problem};
-use ws_shared::proto::{LogRequest, PathChange, Restore, UndoRequest, Undone, op};
+use ws_shared::proto::{LogRequest, Note, PathChange, Restore, UndoRequest, Undone, op};
 use ws_shared::rebase::Edit;
 use ws_shared::text::{count, one_line};
 
 use super::renames::Renames;
-use super::{Brought, Editing, Instruction, OnConflict};
+use super::{Brought, Editing, Instruction, OnConflict, Round};
 use crate::access::ticket::Ticket;
 use crate::project::Replica;
 use crate::project::read::files;
@@ -84,7 +84,7 @@ impl Replica {
     }
 
     /// Newest first, each with its edits sent after the files that were moved since.
-    pub(super) async fn reverting(&self, record: &ProjectRecord, changes: &[u64]) -> Result<Vec<Vec<Edit>>> {
+    pub(super) async fn reverting(&self, record: &ProjectRecord, changes: &[u64]) -> Result<Vec<Round>> {
         let changes = BTreeSet::from_iter(changes.iter().copied());
         if let Some(wrong) = changes.iter().find(|number| !(1..=record.head.change).contains(*number)) {
             return Err(no_such_change(*wrong, record.head.change).into());
@@ -99,7 +99,7 @@ impl Replica {
         })?;
         let spans: HashMap<u64, Vec<ObjectId>> =
             changes.iter().copied().zip(trees.chunks(2).map(<[_]>::to_vec)).collect();
-        let later = self.moves_since(record, changes.first().copied().unwrap_or(u64::MAX)).await?;
+        let later = self.moves_since(record, changes.first().map_or(u64::MAX, |first| first - 1)).await?;
         self.with_files(&record.project.id, move |objects, _| {
             let (mut rounds, mut renames) = (Vec::new(), Renames::default());
             for number in later.keys().chain(&changes).collect::<BTreeSet<_>>().into_iter().rev() {
@@ -118,13 +118,12 @@ impl Replica {
                     }
                 }
                 inverse.retain(|file| file.before != file.after);
-                rounds.push(
-                    inverse
-                        .into_iter()
-                        .map(towards)
-                        .map(|edit| if edit.from.is_some() { renames.follow(edit) } else { edit })
-                        .collect(),
-                );
+                let follow = |edit: Edit| if edit.from.is_some() { renames.follow(edit) } else { edit };
+                let moved =
+                    later.get(number).into_iter().flat_map(|change| &change.notes).filter_map(Note::folder_move);
+                let (new, gone) = moved.map(|(from, to)| (from.to_string(), to.to_string())).unzip();
+                let edits = inverse.into_iter().map(towards).map(follow).collect();
+                rounds.push(Round { edits, folders: Folders { gone, new } });
                 renames.step_back(&overtaken);
             }
             Ok(rounds)

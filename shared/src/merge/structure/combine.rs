@@ -190,15 +190,24 @@ fn names<'a>(all: [&'a Container; 3]) -> Option<[Vec<&'a str>; 3]> {
         return Some(all.map(|one| one.entries.iter().map(|entry| &*entry.key).collect()));
     }
     let by = |key: &str, one: &'a Container| {
-        let name = |entry: &'a Entry| {
-            // TOML's keys end in a NUL.
-            let node = &entry.node.entries().iter().find(|inner| inner.key.trim_end_matches('\0') == key)?.node;
-            node.container.is_none().then(|| node.string.as_deref().unwrap_or(node.text))
-        };
-        let names: Vec<_> = one.entries.iter().map(name).collect::<Option<_>>()?;
+        let names: Vec<_> = one.entries.iter().map(|entry| name(entry, key)).collect::<Option<_>>()?;
         (names.iter().collect::<HashSet<_>>().len() == names.len()).then_some(names)
     };
     NAMING_KEYS.into_iter().find_map(|key| Some([by(key, all[BASE])?, by(key, all[HEAD])?, by(key, all[OURS])?]))
+}
+
+fn name<'a>(item: &'a Entry, key: &str) -> Option<&'a str> {
+    // TOML's keys end in a NUL.
+    let node = &item.node.entries().iter().find(|inner| inner.key.trim_end_matches('\0') == key)?.node;
+    node.container.is_none().then(|| node.string.as_deref().unwrap_or(node.text))
+}
+
+/// How many items of its lists have the name of an earlier one.
+pub fn repeated_names(node: &Node) -> usize {
+    let items = node.container.iter().filter(|one| one.shape == Shape::List).flat_map(|list| &list.entries);
+    let names: Vec<_> = items.filter_map(|item| NAMING_KEYS.into_iter().find_map(|key| name(item, key))).collect();
+    let inside: usize = node.entries().iter().map(|entry| repeated_names(&entry.node)).sum();
+    inside + names.len() - names.iter().collect::<HashSet<_>>().len()
 }
 
 fn by_likeness(base: &[Entry], side: &[Entry]) -> Option<Pairs> {

@@ -13,7 +13,7 @@ mod yaml;
 
 use super::Versions;
 use crate::path::WsPath;
-use combine::Policy;
+use combine::{Policy, repeated_names};
 use layout::Node;
 
 /// Of commas and lines together, which stands in for the number of values.
@@ -68,7 +68,8 @@ pub fn merge(format: Format, texts: Versions, by_lines: Option<Vec<u8>>) -> Opti
     // Lines that merge cleanly can still put a key into the wrong table, or outputs under the wrong cell.
     let stands = |text: &Vec<u8>| {
         format.parse_merged(text).is_some_and(|node| {
-            by_keys.as_ref().is_none_or(|(_, value)| node.value == *value)
+            let has_no_new_twins = || repeated_names(&node) <= repeated_names(&head).max(repeated_names(&ours));
+            by_keys.as_ref().map_or_else(has_no_new_twins, |(_, value)| node.value == *value)
                 && (format != Format::Notebook || notebook::with_sound_ids(&node) == node.text)
         })
     };

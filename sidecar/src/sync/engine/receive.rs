@@ -227,8 +227,11 @@ impl Engine {
 
     fn follow_moves(&mut self, paths: &[PathChange]) {
         let moved = paths.iter().filter(|one| one.op == op::MOVE);
-        let moves: HashMap<_, _> =
+        let mut moves: HashMap<_, _> =
             moved.filter_map(|one| Some((WsPath::new(&one.from).ok()?, WsPath::new(&one.path).ok()?))).collect();
+        let is_empty =
+            |path: &WsPath| matches!(self.cx.head_file(path), Ok(Some(file)) if moves::proves_nothing(&file));
+        moves.retain(|from, to| !is_empty(to) || self.cx.stat(from).is_none());
         let rerouted = self.queue.follow_moves(&self.cx, &moves, self.displaced.targets());
         self.reroute(rerouted);
     }

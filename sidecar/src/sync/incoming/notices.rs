@@ -96,9 +96,12 @@ impl Notices {
     }
 
     fn add(&mut self, cx: &mut Context, notice: Notice) {
-        self.all.insert(cx.state.next_number(), notice);
-        if let Some(oldest) = self.all.keys().next().copied().filter(|_| self.all.len() > MAX_NOTICES) {
+        // These decide an exit code, so no flood of others may push them out.
+        let is_grave = |one: &Notice| one.is_own && [note::CONFLICT, ROLLED_BACK].contains(&one.note.kind.as_str());
+        let alike = self.all.iter().rev().filter(|(_, one)| is_grave(one) == is_grave(&notice));
+        if let Some(oldest) = alike.map(|(key, _)| *key).nth(MAX_NOTICES - 1) {
             self.all.remove(&oldest);
         }
+        self.all.insert(cx.state.next_number(), notice);
     }
 }
