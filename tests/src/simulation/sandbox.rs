@@ -72,6 +72,8 @@ pub struct Sandbox {
 #[derive(Default)]
 pub struct Plan {
     pub crash_after_swap: Option<String>,
+    /// The agent appends to this file, and reads it, just before it is swapped out.
+    pub write_before_swap: Option<String>,
     /// The agent waits for a command of its own, and so writes nothing.
     pub is_agent_waiting: bool,
     /// How many tasks in a hundred are delayed like a message. The rest run at once.
@@ -112,6 +114,10 @@ impl Host for Hooks {
                 self.shared.say(format!("{}: {point:?}", self.number));
                 let mut agent = self.agent.borrow_mut();
                 agent.raise_event(path.as_str());
+                if let Some(path) = plan.write_before_swap.take_if(|planned| planned == path.as_str()) {
+                    agent.append(&path, 0);
+                    agent.remember(&path);
+                }
                 if !plan.is_agent_waiting && self.shared.fault(20) {
                     agent.act_on(path.as_str());
                 }

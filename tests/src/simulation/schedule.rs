@@ -101,12 +101,16 @@ impl Simulation<'_> {
         self.sync(who);
         self.work(who);
         if !self.sandboxes[who].callers.has_run() && self.sandboxes[who].is_all_queued() {
-            self.sandboxes[who].crash();
-            let twin = self.sandboxes[who].twin(self.sandboxes.len(), self.server.sandboxes());
-            self.sandboxes.push(twin);
-            let mut ledger = self.shared.ledger.borrow_mut();
-            let copied = ledger.marks_of(who);
-            ledger.note_spread(copied);
+            self.copy_sandbox(who);
         }
+    }
+
+    pub(super) fn copy_sandbox(&mut self, who: usize) {
+        self.sandboxes[who].crash();
+        let twin = self.sandboxes[who].twin(self.sandboxes.len(), self.server.sandboxes());
+        self.sandboxes.push(twin);
+        let mut ledger = self.shared.ledger.borrow_mut();
+        let copied = ledger.marks_of(who);
+        ledger.note_spread(copied);
     }
 }

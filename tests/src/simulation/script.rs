@@ -25,7 +25,9 @@ pub fn script(folders: usize, play: impl FnOnce(&mut Script)) {
 
 impl Script<'_, '_> {
     pub fn append(&mut self, who: usize, path: &str) -> Mark {
-        self.0.sandboxes[who].agent.borrow_mut().append(path, 0)
+        let mut agent = self.0.sandboxes[who].agent.borrow_mut();
+        assert!(agent.make_room(path));
+        agent.append(path, 0)
     }
 
     pub fn delete(&mut self, who: usize, path: &str) {
@@ -82,12 +84,51 @@ impl Script<'_, '_> {
         assert!(self.0.sandboxes[who].plan.borrow().crash_after_swap.is_none(), "{path} did not land in {who}");
     }
 
+    /// When `path` lands next, its agent appends a line to the old file, and reads that.
+    pub fn write_as_it_lands(&mut self, who: usize, path: &str) {
+        self.0.sandboxes[who].plan.borrow_mut().write_before_swap = Some(path.to_owned());
+    }
+
+    /// It hears of the head, but nothing that it sends arrives. Then its sandbox is copied, to a new last folder.
+    pub fn copy_with_work_queued(&mut self, who: usize) {
+        self.0.push_update(who);
+        self.0.is_server_down = true;
+        self.run_until(who, |case| !case.0.sandboxes[who].status().unwrap().pending.is_empty());
+        self.0.sandboxes[who].agent.borrow_mut().in_mind = None;
+        self.0.copy_sandbox(who);
+        self.0.is_server_down = false;
+    }
+
+    /// The first call makes a backup, and the second restores it.
+    pub fn back_up_or_restore(&mut self) {
+        self.0.back_up_or_restore();
+    }
+
+    /// It starts to prepare what was written, and hears of the head before that is done. Nothing is submitted yet.
+    pub fn hear_while_preparing(&mut self, who: usize) {
+        self.0.sandboxes[who].plan.borrow_mut().slow_task = Some("prepare");
+        self.0.work(who);
+        self.0.pass_time(1000);
+        self.0.work(who);
+        self.0.push_update(who);
+        (0..2).for_each(|_| self.0.deliver_one());
+    }
+
+    /// Its work is saved while all others' messages stay on their way.
+    pub fn save_first(&mut self, who: usize) {
+        for _ in 0..2 {
+            self.0.pass_time(1000);
+            self.0.work(who);
+            while self.0.deliver_own(who) {}
+        }
+    }
+
     /// Its command starts once earlier work is captured. No message is delivered meanwhile.
-    pub fn begin_run(&mut self, who: usize) {
+    pub fn begin_run(&mut self, who: usize, is_atomic: bool) {
         let id = self.0.sandboxes[who].begin_sync(false).unwrap();
         self.0.work(who);
         self.0.sandboxes[who].end_sync(id);
-        self.0.sandboxes[who].pause(false);
+        self.0.sandboxes[who].pause(is_atomic);
     }
 
     /// What its command wrote is read only after all that is on its way has arrived.

@@ -106,12 +106,80 @@ fn a_write_over_a_new_file_that_landed_in_a_crash_is_reported() {
 fn a_run_is_one_change_although_earlier_work_on_its_files_is_withdrawn() {
     script(1, |case| {
         case.append(0, "data.bin");
-        case.begin_run(0);
+        case.begin_run(0, false);
 
         // The earlier version is gone before its upload, which is found out while the run's files are being read.
         case.read(0, "data.bin");
         let (rewritten, other) = (case.write_back(0, &[]), case.append(0, "b.md"));
         case.end_run_slowly(0);
         assert_eq!(case.change_of(rewritten), case.change_of(other));
+    });
+}
+
+#[test]
+fn a_write_from_a_copy_that_has_a_late_write_does_not_repeat_that() {
+    script(2, |case| {
+        case.append(0, "a.log");
+        case.run_until_quiet();
+        case.append(0, "a.log");
+        case.write_as_it_lands(1, "a.log");
+        case.run_until_quiet();
+        case.write_back(1, &[]);
+        case.run_until_quiet();
+        assert_eq!(case.saved("a.log"), [3, 0, 1, 2]);
+    });
+}
+
+#[test]
+fn a_late_write_that_two_copies_of_a_sandbox_have_queued_is_saved_once_after_a_restore() {
+    script(2, |case| {
+        let first = case.append(0, "a.log");
+        case.run_until_quiet();
+        case.back_up_or_restore();
+        case.append(0, "a.log");
+        case.run_alone(0);
+        case.write_as_it_lands(1, "a.log");
+        case.copy_with_work_queued(1);
+        case.back_up_or_restore();
+        case.run_until_quiet();
+        assert_eq!(case.saved("a.conflict-user1-2.log"), [first, 2]);
+    });
+}
+
+#[test]
+fn a_submit_on_a_base_that_a_restore_made_the_head_again_takes_no_file_from_its_folder() {
+    for is_stale in [false, true] {
+        script(3, |case| {
+            case.append(0, "a.log");
+            case.run_until_quiet();
+            case.back_up_or_restore();
+            let forgotten = case.append(0, "b.md");
+            case.run_alone(0);
+            let own = case.append(1, "a.log");
+            case.hear_while_preparing(1);
+            case.delete(0, "b.md");
+            case.back_up_or_restore();
+            if is_stale {
+                case.append(2, "c.rs");
+                case.save_first(2);
+            }
+            case.run_alone(1);
+            assert!(case.saved("b.md") == [forgotten] && case.change_of(own) > 1);
+        });
+    }
+}
+
+#[test]
+fn a_rollback_waits_for_the_end_of_a_later_run() {
+    script(2, |case| {
+        case.append(0, "d/e");
+        case.run_alone(0);
+        case.begin_run(1, true);
+        case.append(1, "d");
+        case.begin_run(1, false);
+        case.run_until(1, |case| case.has(1, ".ws/rolled-back"));
+        assert!(case.has(1, "d"));
+        case.end_run_slowly(1);
+        assert!(case.has(1, "d/e"));
     });
 }

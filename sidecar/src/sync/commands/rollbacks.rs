@@ -23,6 +23,10 @@ impl Rollbacks {
         self.0.insert(path, stamp);
     }
 
+    pub fn has(&self, path: &WsPath) -> bool {
+        self.0.contains_key(path)
+    }
+
     pub fn all(&self) -> impl Iterator<Item = (&WsPath, Option<Stamp>)> {
         self.0.iter().map(|(path, stamp)| (path, *stamp))
     }

@@ -2,6 +2,7 @@
 //!
 //! The same rule serves a swap that was just made and one that a restart finds done.
 
+use ws_shared::git::Version;
 use ws_shared::rebase::Landed;
 
 use crate::state::{Arrival, Form, SwapRecord};
@@ -23,6 +24,17 @@ pub struct Facts<'a> {
     pub now: u64,
 }
 
+/// `earlier` are the versions that a writer may have in mind, newest first. The displaced file that was `from` is `to` now.
+pub fn add_late_write(earlier: &mut Vec<Version>, from: Version, to: Version) {
+    if let Some(at) = earlier.iter().position(|version| *version == from) {
+        earlier.insert(at, to);
+        // The oldest stays, as it alone is known to have been read.
+        if earlier.len() > MAX_EARLIER + 1 {
+            earlier.remove(MAX_EARLIER);
+        }
+    }
+}
+
 /// Its `untouched` is for the caller to fill in.
 pub fn arrival(Facts { swap, last, was_unread, count, now }: Facts) -> Option<Arrival> {
     let (old, new) = (swap.old, swap.new.filter(|new| !swap.is_first && !swap.discards && !new.version.is_link())?);
@@ -37,7 +49,7 @@ pub fn arrival(Facts { swap, last, was_unread, count, now }: Facts) -> Option<Ar
     // RACE: even an unread file may be open in a reader that has yet to read, so it stays a candidate.
     let mut earlier = Vec::from_iter(old.filter(|old| old.form == Form::Content).map(|old| old.version));
     earlier.extend(last.filter(|_| was_unread).into_iter().flat_map(|last| &last.landed.earlier));
-    if earlier.len() > MAX_EARLIER {
+    while earlier.len() > MAX_EARLIER {
         earlier.remove(MAX_EARLIER - 1);
     }
     let (before, before_time) = last

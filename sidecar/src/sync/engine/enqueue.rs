@@ -47,7 +47,9 @@ impl Engine {
     fn finish_capture(&mut self, key: u64, Capture { purpose, items, changed_volumes, .. }: Capture) -> Result<()> {
         let (now, mut edits, mut found, mut seen) = (self.cx.now(), Vec::new(), Vec::new(), Vec::new());
         let (mut since, mut has_lost_one) = (now, false);
-        for (source, Item { urgency, is_moved_here, reading, .. }) in items {
+        // Late writes first: they are older, and the writer of the file that replaced theirs may have seen them.
+        let (late, others): (Vec<_>, Vec<_>) = items.into_iter().partition(|(source, _)| source.path().is_none());
+        for (source, Item { urgency, is_moved_here, reading, .. }) in late.into_iter().chain(others) {
             let Some(reading) = reading else { continue };
             if matches!(reading, Reading::Changing) && urgency == Urgency::Now {
                 self.barriers.owe(Some(key), &source, now);
@@ -158,7 +160,13 @@ impl Engine {
 
     fn take_displaced_reading(&mut self, slot: Slot, reading: Reading) -> Result<Option<QueuedEdit>> {
         match reading {
-            Reading::Found { entry, .. } => Ok(self.displaced.take_found(slot, entry, self.cx.now())),
+            Reading::Found { entry, .. } => {
+                let queued = self.displaced.take_found(slot, entry, self.cx.now());
+                if let Some((path, late)) = self.displaced.path_of(slot).zip(queued.as_ref()) {
+                    self.arrivals.note_late_write(path, &late.edit);
+                }
+                Ok(queued)
+            }
             Reading::Held(..) => self.rescue(slot).map(|()| None),
             Reading::Absent | Reading::Open | Reading::Changing => Ok(None),
         }

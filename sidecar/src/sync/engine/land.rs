@@ -114,8 +114,14 @@ impl Engine {
         let wish = self.landing.wish_for(path);
         Ok(Basis {
             entry: self.cx.entry(path),
-            // A discard overrides all of that.
-            situation: if let Some(Wish::Discard(_)) = wish { Situation::default() } else { self.situation(path) },
+            situation: match wish {
+                // A discard overrides all of that, unless it is the rollback of an earlier run.
+                Some(Wish::Discard(_)) => Situation {
+                    is_paused: self.barriers.is_paused() && self.rollbacks.has(path),
+                    ..Situation::default()
+                },
+                _ => self.situation(path),
+            },
             wish,
             diverted: self.queue.diverted().get(path).cloned(),
             is_in_head: self.cx.head_file(path)?.is_some(),

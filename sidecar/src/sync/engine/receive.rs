@@ -81,8 +81,12 @@ impl Engine {
         self.sender.end_doubts();
         match (answer, attempt) {
             (Answer::Update(received), _) => {
-                let (update, changes) = received.open()?;
-                self.take_update(update, changes)?;
+                let (update, mut changes) = received.open()?;
+                if update.rejoin || self.read_up_to_head(update.since, &mut changes)? {
+                    self.take_update(update, changes)?;
+                } else {
+                    self.link.lose_step();
+                }
             }
             (Answer::Accepted(accepted), Some(attempt)) => {
                 let (change, head) = accepted.change.zip(accepted.head).context("the server's answer is incomplete")?;
@@ -90,7 +94,16 @@ impl Engine {
                 // The server has named the others in as many notes as it keeps.
                 let notes =
                     change.notes.iter().cloned().chain(attempt.notes.into_iter().skip(change.notes.len())).collect();
-                self.move_head(head, [Ok(Change { notes, ..change })].into_iter())?;
+                if self
+                    .position()
+                    .is_some_and(|ours| ours.change + 1 == change.number && ours.tree == change.tree_before)
+                {
+                    self.move_head(head, [Ok(Change { notes, ..change })].into_iter())?;
+                } else {
+                    // Its base was older than our head, so a restore has taken that head back.
+                    self.queue.acknowledge(&self.cx, &change);
+                    self.link.lose_step();
+                }
             }
             (Answer::Refused(violations), Some(attempt)) => {
                 // A restored server may have reached our head's number and tree anew, and lack our commit's parent.
@@ -102,6 +115,14 @@ impl Engine {
             _ => self.link.lose_step(),
         }
         deferred.into_iter().try_for_each(|update| self.take_pushed(update))
+    }
+
+    /// The answer to a stale submit starts from that submit's base, which the head may have left since. Returns whether
+    /// the changes after `since` lead through our head. After a restore they need not.
+    fn read_up_to_head(&self, since: u64, changes: &mut impl Iterator<Item = Result<Change>>) -> Result<bool> {
+        let Some(ours) = self.position().filter(|ours| since < ours.change) else { return Ok(true) };
+        let last = changes.nth((ours.change - since - 1) as usize).transpose()?;
+        Ok(last.is_some_and(|last| last.tree_after == ours.tree))
     }
 
     /// The watch has its own idea of where we are, so anything that does not fit only prompts a fetch.
@@ -140,7 +161,13 @@ impl Engine {
         tracing::warn!("the server does not know this folder's last change, so its files join the project anew");
         self.abandon_all_readings();
         self.give_up_batch();
-        self.queue.start_over();
+        // All else is found in the folder again. Late writes must be too: the server may or may not have them.
+        for queued in self.queue.start_over() {
+            if let Source::Displaced(slot) = queued.source {
+                self.rewind(&queued);
+                self.displaced.rescue(&self.cx, slot)?;
+            }
+        }
         self.sender.forget_progress();
         self.barriers.start_over();
         self.detector.forget_holds();
@@ -182,7 +209,7 @@ impl Engine {
     }
 
     fn move_head(&mut self, head: Head, changes: impl Iterator<Item = Result<Change>>) -> Result<()> {
-        let (known, usage) = (self.cx.change(), head.usage.unwrap_or_default());
+        let usage = head.usage.unwrap_or_default();
         let diff = Diff::between(&self.cx.state.objects, self.cx.head_tree(), head.tree_id()?)?;
         diff.refused.iter().for_each(|one| tracing::warn!("not landing {:?}: {}", one.path, one.reason));
         if self.cx.head_tree() == ObjectId::EMPTY_TREE {
@@ -200,8 +227,7 @@ impl Engine {
 
         let mut lacks_paths = false;
         for change in changes {
-            // The answer to a stale submit starts from that submit's base, which the head may have left since.
-            let Some(change) = Some(change?).filter(|change| change.number > known) else { continue };
+            let change = change?;
             self.recalls.note(&change);
             let own = self.queue.acknowledge(&self.cx, &change);
             self.notices.take_change(&mut self.cx, &change, own.is_some());

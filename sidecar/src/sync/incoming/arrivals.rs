@@ -3,12 +3,12 @@
 use anyhow::Result;
 use ws_shared::git::Version;
 use ws_shared::path::WsPath;
-use ws_shared::rebase::Landed;
+use ws_shared::rebase::{Edit, Landed};
 
 use crate::folder::{Place, Stat};
 use crate::state::{Arrival, State, Stored, SwapRecord, Table};
 use crate::sync::context::Context;
-use crate::sync::decide::arrival::{Facts, RECENT, arrival};
+use crate::sync::decide::arrival::{Facts, RECENT, add_late_write, arrival};
 use crate::sync::timer::Timer;
 
 const UNREAD: u64 = 24 * 3600 * 1000;
@@ -55,6 +55,13 @@ impl Arrivals {
         let untouched = stat.filter(|_| arrival.landed.unread).map_or((0, 0), |stat| (stat.inode, stat.modified));
         self.expiry.ring_by(arrival.time + RECENT);
         self.all.insert(path.clone(), Arrival { untouched, ..arrival });
+    }
+
+    /// The file that a landing at `path` displaced was written, so a writer may have that version in mind instead.
+    pub fn note_late_write(&mut self, path: &WsPath, late: &Edit) {
+        if let Some((arrival, (from, to))) = self.all.get_mut(path).zip(late.from.zip(late.to)) {
+            add_late_write(&mut arrival.landed.earlier, from, to);
+        }
     }
 
     /// An edit that is captured again must be judged as it was the first time.

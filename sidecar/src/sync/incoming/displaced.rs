@@ -57,6 +57,11 @@ impl DisplacedFiles {
         self.all.contains_key(&slot)
     }
 
+    /// Where it was taken from.
+    pub fn path_of(&self, slot: Slot) -> Option<&WsPath> {
+        self.all.get(&slot).map(|file| &file.path)
+    }
+
     pub fn slots(&self) -> Vec<Slot> {
         self.all.keys().copied().collect()
     }

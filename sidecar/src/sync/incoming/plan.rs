@@ -87,6 +87,9 @@ pub fn plan(
     };
     let failed = |error: std::io::Error| Step::Blocked(Blocker::Failed(error.to_string()));
     if let Some(Wish::Discard(_)) = wish {
+        if situation.is_paused {
+            return Ok(Plan { step: Step::Blocked(Blocker::Unsaved), refusal: None });
+        }
         let version = cx.head_file(path)?;
         let form = if cx.pointer(version)?.is_some() { Form::Pointer } else { Form::Content };
         let stat = cx.folder().stat(Place::Path(path)).map(|stat| stat.filter(|stat| stat.kind != FileKind::Folder));

@@ -294,10 +294,10 @@ impl Queue {
         routes
     }
 
-    /// Keeps only what cannot be found in the folder again.
-    pub fn start_over(&mut self) {
-        self.remove_before(u64::MAX, |edit| edit.source.path().is_some());
+    /// Empties it. Returns the edits, newest first.
+    pub fn start_over(&mut self) -> Vec<QueuedEdit> {
         self.diverted.retain(|_, _| false);
+        self.remove_before(u64::MAX, |_| true)
     }
 }
 
