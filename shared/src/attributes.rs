@@ -24,6 +24,8 @@ pub struct Block {
     paths: BTreeSet<String>,
     /// Inline files that a rule for their extension, or one of the users' own, would match.
     exceptions: BTreeSet<String>,
+    /// Whoever updates it sees only some of the files, and so must leave the rules for extensions as they are.
+    is_for_part: bool,
 }
 
 /// What users sent to LFS themselves, with `git lfs track`. A small text file that a sidecar saves there is inline all the same.
@@ -79,6 +81,10 @@ pub fn split(file: &[u8]) -> (Vec<u8>, Block) {
 impl Block {
     pub fn is_empty(&self) -> bool {
         self.extensions.is_empty() && self.paths.is_empty() && self.exceptions.is_empty()
+    }
+
+    pub fn for_part(self, is_for_part: bool) -> Self {
+        Self { is_for_part, ..self }
     }
 
     /// The block goes last, where its lines win.
@@ -149,6 +155,9 @@ impl Block {
                 None => {}
             }
         }
+        if self.is_for_part {
+            return Ok(());
+        }
         shrunk.into_iter().try_for_each(|extension| self.drop_if_unused(objects, tree, extension))?;
         grown.into_iter().try_for_each(|(extension, is_known)| self.add_if_shorter(objects, tree, extension, is_known))
     }
@@ -183,6 +192,44 @@ impl Block {
             self.exceptions.extend(exceptions);
         }
         Ok(())
+    }
+}
+
+impl Block {
+    /// Whether this block, in place of `old`, tells git-lfs nothing wrong of the files that are not one's own.
+    /// `changes` led to `tree`. It walks the tree only if a line about another file differs.
+    pub fn spares_others(
+        &self,
+        old: &Self,
+        objects: &dyn Objects,
+        tree: ObjectId,
+        changes: &[Difference],
+        is_own: impl Fn(&WsPath) -> bool,
+    ) -> Result<bool> {
+        let changed: BTreeSet<_> = changes.iter().map(|change| pattern_for(&change.path)).collect();
+        let mut differing = (&self.paths ^ &old.paths).into_iter().chain(&self.exceptions ^ &old.exceptions);
+        if self.extensions == old.extensions && differing.all(|pattern| changed.contains(&pattern)) {
+            return Ok(true);
+        }
+        // A line that names no file could be a glob that matches any.
+        let mut added: BTreeSet<_> =
+            self.paths.difference(&old.paths).chain(self.exceptions.difference(&old.exceptions)).collect();
+        let search = walk_files(objects, None, tree, &mut |path, version| {
+            let pattern = pattern_for(&path);
+            let (is_added, says_lfs) = (added.remove(&pattern), self.says_lfs(&path, &pattern));
+            let is_new = is_added || says_lfs != old.says_lfs(&path, &pattern);
+            let misleads =
+                is_new && needs_exception(version) && !is_own(&path) && says_lfs != objects.pointer(version)?.is_some();
+            Ok(if misleads { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        })?;
+        Ok(search.is_continue()
+            && added.is_empty()
+            && self.extensions.difference(&old.extensions).all(|new| is_plain(new)))
+    }
+
+    fn says_lfs(&self, path: &WsPath, pattern: &str) -> bool {
+        let by_extension = path.extension().is_some_and(|extension| self.extensions.contains(extension));
+        (by_extension || self.paths.contains(pattern)) && !self.exceptions.contains(pattern)
     }
 }
 

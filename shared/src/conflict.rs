@@ -1,5 +1,7 @@
 //! The names of conflict copies: `NAME.conflict-AUTHOR-N.EXT`.
 
+use std::borrow::Cow;
+
 use crate::path::{MAX_NAME_BYTES, MAX_PATH_BYTES, PathError, WsPath};
 use crate::text::truncate;
 
@@ -19,6 +21,11 @@ pub fn copy_of(path: &WsPath, clash: &str, author: &str, change: u64, attempt: u
     let suffix = format!("{MARK}{}-{change}{again}{extension}", truncate(&author, 64));
     let room = MAX_NAME_BYTES.min(MAX_PATH_BYTES - folder.len() - inside.len()).saturating_sub(suffix.len());
     WsPath::new(&format!("{folder}{}{suffix}{inside}", truncate(stem, room)))
+}
+
+/// The path itself, then its original if it is a conflict copy, and so on.
+pub fn lineage(path: &str) -> impl Iterator<Item = Cow<'_, str>> {
+    std::iter::successors(Some(Cow::Borrowed(path)), |path| original_of(path).map(Cow::Owned))
 }
 
 /// The path that a conflict copy stands beside, or none if this is no such copy.

@@ -3,6 +3,8 @@
 //! This crate is a part of the Workspaces programs. It is not offered as a library, and any release may change it.
 
 pub mod attributes;
+pub mod change_name;
+pub mod claim;
 pub mod conflict;
 pub mod content;
 pub mod contract;
@@ -14,7 +16,9 @@ pub mod local_server;
 pub mod merge;
 pub mod moves;
 pub mod notice;
+pub mod parts;
 pub mod path;
+pub mod path_rules;
 pub mod problem;
 pub mod proto;
 pub mod random;

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 pub const STATE_FOLDER: &str = ".ws";
 pub const RESERVED_FOLDER: &str = "_workspace";
+pub const IGNORE_FILES: [&str; 2] = [".gitignore", ".wsignore"];
 pub const MAX_PATH_BYTES: usize = 1024;
 pub const MAX_NAME_BYTES: usize = 255;
 pub const MAX_DEPTH: usize = 64;

@@ -7,6 +7,7 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use crate::content::{is_binary, is_document};
 use crate::path::WsPath;
+use crate::path_rules::RootGlobs;
 use crate::problem::Problem;
 use crate::proto::Project;
 
@@ -36,6 +37,8 @@ pub struct Settings {
     pub is_hydrate_under_default: bool,
     pub compact_after: u64,
     pub compact_keep: u64,
+    /// Globs of the paths that only an admin may change.
+    pub protect: Vec<String>,
 }
 
 impl Default for Settings {
@@ -53,6 +56,7 @@ impl Default for Settings {
             is_hydrate_under_default: false,
             compact_after: 20_000,
             compact_keep: 10_000,
+            protect: Vec::new(),
         }
     }
 }
@@ -105,6 +109,11 @@ impl Settings {
             }
             "compact-after" => self.compact_after = number()?,
             "compact-keep" => self.compact_keep = number()?,
+            "protect" => {
+                let globs = split_globs(value);
+                RootGlobs::new(&globs)?;
+                self.protect = globs;
+            }
             _ => {
                 let keys = self.shown().into_keys().collect::<Vec<_>>().join(", ");
                 return Err(Problem::invalid(format!("there is no setting '{key}'"), format!("use one of {keys}")));
@@ -127,6 +136,7 @@ impl Settings {
             (HYDRATE_UNDER, or_none(exact_size(self.hydrate_under))),
             ("compact-after", self.compact_after.to_string()),
             ("compact-keep", self.compact_keep.to_string()),
+            ("protect", or_none(self.protect.join(","))),
         ])
     }
 

@@ -1,11 +1,13 @@
 """Calls every operation of the JSON API as its OpenAPI description says, and checks each answer against that."""
 
 import base64
+import io
 import json
 import os
 import random
 import urllib.error
 import urllib.request
+import zipfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -34,7 +36,7 @@ def check(value: Any, described: Any) -> None:
     jsonschema.validate(value, {**schema, "components": SPEC["components"]})
 
 
-def call(name: str, status: int | None, body: Any = None, token: str = "", key: str = "", **given: Any) -> Any:
+def call(name: str, status: int | None, /, body: Any = None, token: str = "", key: str = "", **given: Any) -> Any:
     method, path, operation = OPERATIONS[name]
     query = {field: value for field, value in given.items() if "{" + field + "}" not in path and value is not None}
     assert set(query) <= {resolved(parameter)["name"] for parameter in operation.get("parameters", [])}, name
@@ -147,7 +149,43 @@ def files_and_history() -> None:
     assert call("readFile", 200, project="copy", path="a.txt") == b"one\n2\n3\n4\n5\n"
 
 
+def claims() -> None:
+    wanted = {"names": ["tasks/1.md", "tasks/2.md"], "ttl_seconds": 600}
+    first, second = (call("takeClaim", 200, wanted, project="p") for _ in range(2))
+    call("takeClaim", 409, {**wanted, "wait_seconds": 0.1}, project="p")
+    assert call("takeClaim", 200, {**wanted, "id": second["id"]}, project="p")["name"] == "tasks/2.md"
+    assert [claim["name"] for claim in call("listClaims", 200, project="p")["items"]] == wanted["names"]
+    call("renewClaim", 200, {"id": first["id"]}, project="p", name=first["name"])
+    call("renewClaim", 409, {"id": second["id"]}, project="p", name=first["name"])
+    call("releaseClaim", 204, project="p", name=first["name"], id=first["id"])
+    call("takeClaim", 422, {"names": []}, project="p")
+    call("takeClaim", 422, {**wanted, "ttl_seconds": 0}, project="p")
+    assert call("listAttached", 200, project="p")["items"] == []
+
+
+def tags_merges_and_archives() -> None:
+    for status in [201, 200]:
+        call("createTag", status, {"at": 1}, project="p", name="seed")
+    call("createTag", 409, {}, project="p", name="seed")
+    assert call("listTags", 200, project="p")["items"] == [call("getTag", 200, project="p", name="seed")]
+    assert call("getChange", 200, project="p", number="seed")["tags"] == ["seed"]
+    archive = zipfile.ZipFile(io.BytesIO(call("getArchive", 200, project="p", at="seed")))
+    assert archive.read("a.txt") == b"1\n2\n3\n4\n5\n"
+    call("getArchive", 422, project="p", format="rar")
+    call("deleteTag", 204, project="p", name="seed")
+    call("getArchive", 404, project="p", at="seed")
+    assert call("getUsage", 200, project="p")["entries"][0]["path"] == "large.bin"
+
+    call("writeFile", 200, b"tried\n", project="copy", path="new.txt")
+    assert "+tried" in call("mergeFork", 200, {"dry_run": True}, project="copy")["patch"]
+    merged = call("mergeFork", 200, {}, project="copy")["change"]
+    assert call("listEvents", 200, project="p", after=merged - 1, wait=60)["items"][0]["merged"]["fork"] == "copy"
+    call("mergeFork", 422, {}, project="p")
+
+
 projects()
 tokens()
 files_and_history()
+claims()
+tags_merges_and_archives()
 assert succeeded == set(OPERATIONS), set(OPERATIONS) - succeeded

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use parking_lot::Mutex;
-use ws_shared::proto::{Actor, Location, Token};
+use ws_shared::proto::{Actor, Location, Origin, Token, role};
 use ws_shared::time;
 
 use crate::storage::DEFAULT_CELL;
@@ -73,6 +73,8 @@ impl Control {
             is_admin: caller.administers(name),
             admin_prefix: caller.admin_prefix.clone(),
             token_id: caller.id.clone(),
+            paths: caller.paths.clone(),
+            in_source: project.forked_from.as_ref().and_then(|origin| rights_in(caller, origin)),
             expires: now.saturating_add(time::millis(self.ticket_ttl)).min(caller.expires.unwrap_or(u64::MAX)),
         };
         Ok((ticket, record))
@@ -87,6 +89,16 @@ impl Control {
             project: Some(record.project.value),
             actor: Some(ticket.actor),
             role: ticket.role,
+            paths: ticket.paths,
+            is_admin: ticket.is_admin,
         })
     }
+}
+
+fn rights_in(caller: &Token, origin: &Origin) -> Option<ticket::Rights> {
+    if caller.administers(&origin.project) {
+        return Some(ticket::Rights { role: role::WRITE.into(), is_admin: true });
+    }
+    let grant = caller.grants.iter().find(|grant| grant.project_id == origin.project_id)?;
+    Some(ticket::Rights { role: grant.role.clone(), is_admin: false })
 }

@@ -32,6 +32,7 @@ impl Control {
             kind: kind.into(),
             cell: self.placement.choose(&wanted.cell)?,
             created: time::now(),
+            forked_from: None,
             settings: STARTS_WITH
                 .into_iter()
                 .map(|(key, value)| (key.into(), value.into()))

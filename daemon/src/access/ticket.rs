@@ -1,8 +1,10 @@
 //! A ticket: a few minutes of access to one project, and all that a replica trusts.
 
 use serde::{Deserialize, Serialize};
+use ws_shared::path_rules::PathRules;
 use ws_shared::problem::{Code, Problem};
-use ws_shared::proto::{Actor, role};
+use ws_shared::proto::{Actor, Origin, role};
+use ws_shared::settings::Settings;
 
 use super::signer::{Claims, Signer};
 
@@ -19,6 +21,18 @@ pub struct Ticket {
     pub admin_prefix: String,
     pub token_id: String,
     pub expires: u64,
+    /// If there are any, it may change only what these globs cover.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub paths: Vec<String>,
+    /// For a fork: the token's rights in the project that it was forked from, if it has any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub in_source: Option<Rights>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Rights {
+    pub role: String,
+    pub is_admin: bool,
 }
 
 impl Claims for Ticket {
@@ -42,6 +56,25 @@ impl Ticket {
             return Ok(());
         }
         Err(Problem::new(Code::Forbidden, "the ticket is for another project", "call Locate for this one"))
+    }
+
+    pub fn path_rules(&self, settings: &Settings) -> Result<PathRules, Problem> {
+        PathRules::new(&self.paths, self.is_admin, settings)
+    }
+
+    /// From a fork's ticket.
+    pub fn for_source(&self, origin: &Origin) -> Result<Self, Problem> {
+        let Some(Rights { role, is_admin }) = self.in_source.clone() else {
+            let message =
+                format!("this token has no access to '{}', which '{}' was forked from", origin.project, self.project);
+            return Err(Problem::new(
+                Code::Forbidden,
+                message,
+                "use a token that may read the fork and write its source",
+            ));
+        };
+        let (project_id, project) = (origin.project_id.clone(), origin.project.clone());
+        Ok(Self { project_id, project, role, is_admin, in_source: None, ..self.clone() })
     }
 
     pub fn require_admin(&self) -> Result<(), Problem> {

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use sha2::{Digest, Sha256};
+use ws_shared::path_rules::RootGlobs;
 use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::{CreateTokenRequest, CreatedToken, Grant, MAX_LABEL_BYTES, Token, role};
 use ws_shared::text::one_line;
@@ -23,6 +24,8 @@ const LAST_TIME: u64 = 253_402_300_799_000;
 const MAX_GRANTS: usize = 1000;
 /// How long a revocation made through another process can go unseen.
 const TRUST_TIME: Duration = Duration::from_secs(2);
+const USE_PRECISION: Duration = Duration::from_secs(60);
+const NOTING_TIME: Duration = Duration::from_millis(100);
 const NEW_TOKEN_HINT: &str =
     "get a new one with `wsctl token create`, and give it in WS_TOKEN, WS_TOKEN_FILE or `wsctl login`";
 
@@ -80,12 +83,22 @@ impl Control {
     pub async fn authenticate(&self, secret: &str) -> Result<Token> {
         let hash = hash(secret);
         let stored = self.records.token(&hash[..ID_DIGITS]).await?.filter(|stored| stored.hash == hash);
-        Ok(unexpired(stored)?)
+        Ok(self.note_use(unexpired(stored)?).await)
     }
 
     /// For a browser, whose signed cookie names the token.
     pub async fn token_by_id(&self, id: &str) -> Result<Token> {
-        Ok(unexpired(self.records.token(id).await?)?)
+        Ok(self.note_use(unexpired(self.records.token(id).await?)?).await)
+    }
+
+    /// Reading must work on a database that is full, or slow to write, too.
+    async fn note_use(&self, token: Token) -> Token {
+        let (records, id, now) = (self.records.clone(), token.id.clone(), time::now());
+        if token.last_used.is_none_or(|last| now.saturating_sub(last) >= time::millis(USE_PRECISION)) {
+            let noting = tokio::spawn(async move { records.note_token_used(&id, now).await });
+            tokio::time::timeout(NOTING_TIME, noting).await.ok();
+        }
+        token
     }
 
     /// Fails if the token behind a ticket or a link was revoked, or has expired.
@@ -136,7 +149,14 @@ impl Control {
 
     pub(super) async fn token_as_asked(&self, caller: &Token, request: CreateTokenRequest) -> Result<Token> {
         require_admin(caller)?;
-        let CreateTokenRequest { user, agent, grants: wanted, ttl_ms, admin_prefix } = request;
+        let CreateTokenRequest { user, agent, grants: wanted, ttl_ms, admin_prefix, paths } = request;
+        RootGlobs::new(&paths)?;
+        if !paths.is_empty() && (admin_prefix.is_some() || wanted.iter().all(|grant| grant.role == role::READ)) {
+            let hint = "give paths to a token that may write some projects; they limit writing, not reading";
+            return Err(
+                Problem::invalid("neither an admin token nor a read-only one can be limited to paths", hint).into()
+            );
+        }
         if user.trim().is_empty()
             || [&user, &agent].iter().any(|name| name.len() > MAX_LABEL_BYTES || one_line(name) != **name)
         {
@@ -176,7 +196,7 @@ impl Control {
             let project_id = self.reach(caller, &grant.project).await?.0.project.value.id;
             grants.insert(grant.project.clone(), Grant { project_id, ..grant });
         }
-        Ok(Token { user, agent, grants: grants.into_values().collect(), expires, ..Token::default() })
+        Ok(Token { user, agent, grants: grants.into_values().collect(), expires, paths, ..Token::default() })
     }
 
     async fn issue(&self, token: Token) -> Result<CreatedToken> {

@@ -42,10 +42,10 @@ pub fn start(
     tokio::spawn(upkeep::run(replica.clone()));
     tokio::spawn(webhooks::run(replica.clone(), storage, webhooks.webhook_allow));
     Router::new()
-        .merge(grpc::repository::routes(replica.clone(), signer.clone(), stopping))
+        .merge(grpc::repository::routes(replica.clone(), signer.clone(), stopping.clone()))
         .merge(git_http::routes(replica.clone(), signer.clone()))
         .merge(lfs::batch::routes(lfs.clone()))
-        .merge(api::project_routes(replica.clone()))
+        .merge(api::project_routes(replica.clone(), stopping))
         .merge(web::project_routes(replica, signer.clone()))
         .route_layer(middleware::from_fn_with_state((signer, cell), require_ticket))
         .merge(lfs::links::routes(lfs))

@@ -31,6 +31,11 @@ pub fn status(error: anyhow::Error) -> tonic::Status {
     problem(error).into()
 }
 
+/// For a request that was waiting.
+pub fn stopping() -> Problem {
+    Problem::new(Code::Unavailable, "the server is stopping", "call again")
+}
+
 pub struct HttpFailure(pub Problem);
 
 impl<E: Into<anyhow::Error>> From<E> for HttpFailure {

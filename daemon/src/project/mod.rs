@@ -2,6 +2,8 @@
 //! what it keeps in memory only saves time.
 
 pub mod accept;
+pub mod attached;
+pub mod claims;
 pub mod edit;
 pub mod history;
 mod messages;
@@ -23,6 +25,7 @@ use crate::storage::database::Records;
 use crate::storage::git::repository::Repository;
 use crate::support::scratch::Scratch;
 use accept::turns::Line;
+use ws_shared::proto::Attached;
 
 pub struct Replica {
     records: Records,
@@ -40,6 +43,10 @@ struct OpenProject {
     line: Line,
     /// The last change accepted here. It wakes watchers, who also poll for those accepted elsewhere.
     accepted: watch::Sender<u64>,
+    /// It wakes those who wait for a claim, when one is given up here.
+    released: watch::Sender<()>,
+    /// The folders that watch through this replica, by a key of each watch.
+    attached: Mutex<HashMap<String, Attached>>,
     /// The last change whose commit this replica has found in the folder.
     visible: AtomicU64,
     /// The last change that upkeep has seen.
@@ -70,12 +77,19 @@ impl Replica {
         &self.storage.scratch
     }
 
+    /// With the embedded database there is no other replica, so nothing needs to be polled for or passed on.
+    fn is_alone(&self) -> bool {
+        self.records.0.is_embedded()
+    }
+
     fn project(&self, id: &str) -> Arc<OpenProject> {
         let open = || OpenProject {
             id: id.to_owned(),
             repository: Repository::of(&self.storage, id),
             line: Line::default(),
             accepted: watch::Sender::new(0),
+            released: watch::Sender::new(()),
+            attached: Mutex::default(),
             visible: AtomicU64::new(0),
             tended: AtomicU64::new(0),
             upkeep: Arc::default(),

@@ -4,9 +4,10 @@ use ws_shared::git::commit::overwrote_trailers;
 use ws_shared::path::MAX_PATH_BYTES;
 use ws_shared::problem::Problem;
 use ws_shared::proto::{
-    Actor, Change, Head, MAX_EDIT_RANGES, MAX_LABEL_BYTES, MAX_MESSAGE_BYTES, MAX_NOTES, PathChange, SubmitHeader,
+    Actor, Change, Head, MAX_EDIT_RANGES, MAX_LABEL_BYTES, MAX_MESSAGE_BYTES, MAX_NOTES, Merged, PathChange,
+    SubmitHeader,
 };
-use ws_shared::{summary, text, time};
+use ws_shared::{claim, summary, text, time};
 
 use crate::storage::database::limits::MAX_VALUE_BYTES;
 
@@ -14,6 +15,7 @@ const MAX_PATHS: usize = 1000;
 const MAX_PATHS_BYTES: usize = 64 * 1024;
 
 pub fn check_header(header: &SubmitHeader) -> Result<(), Problem> {
+    header.claim.iter().try_for_each(|proof| claim::check_name(&proof.name))?;
     let notes = || header.notes.iter();
     let labels = notes()
         .flat_map(|note| [&note.kind, &note.other_user, &note.other_agent, &note.other_session])
@@ -56,7 +58,12 @@ pub fn change(before: &Head, after: &Head, actor: &Actor, header: &SubmitHeader,
         paths: paths.collect(),
         path_count,
         notes: header.notes.clone(),
+        ..Change::default()
     })
+}
+
+pub fn with_merge(change: Change, merged: Option<Merged>) -> Change {
+    if merged.is_some() { fit(Change { merged, ..change }) } else { change }
 }
 
 /// It takes the place of a message that was made from the paths, and goes before any other.

@@ -25,3 +25,16 @@ impl Storage {
         Ok(())
     }
 }
+
+impl Storage {
+    /// Gives one project another's content, inside the blob store. The same race holds. False if the other lacks it.
+    pub async fn copy_content(&self, from_project: &str, project_id: &str, pointer: Pointer) -> Result<bool> {
+        if self.records.content(project_id, pointer).await?.is_none() {
+            let Some(content) = self.records.content(from_project, pointer).await? else { return Ok(false) };
+            let key = new_key(project_id, pointer.oid)?;
+            self.blobs.copy(&content.key, &key).await?;
+            self.records.add_content(project_id, pointer, &key).await?;
+        }
+        Ok(true)
+    }
+}

@@ -85,6 +85,11 @@ impl Tree {
         let replacement = (folder != ObjectId::EMPTY_TREE).then_some(Entry { name, node: Node::Folder(folder) });
         let mut entries: Vec<_> = self.entries().filter(|entry| entry.name != name).chain(replacement).collect();
         entries.sort_by(Entry::order);
+        Self::encode(&entries)
+    }
+
+    /// The data of a tree. The entries are in order.
+    pub fn encode(entries: &[Entry]) -> Result<Vec<u8>> {
         let mut data = Vec::new();
         entries.iter().try_for_each(|entry| entry.write_to(&mut data)).map(|()| data)
     }

@@ -45,7 +45,5 @@ fn rewrite(objects: &mut Overlay, folder: ObjectId, edits: Vec<(&str, Option<Ver
         entries.push(Entry { name, node });
     }
     entries.sort_by(Entry::order);
-    let mut data = Vec::new();
-    entries.iter().try_for_each(|entry| entry.write_to(&mut data))?;
-    objects.new.write(Kind::Tree, data)
+    objects.new.write(Kind::Tree, Tree::encode(&entries)?)
 }

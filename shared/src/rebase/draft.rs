@@ -21,12 +21,12 @@ pub struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(objects: &'a dyn Objects, tree: ObjectId) -> Result<Self> {
+    pub fn new(objects: &'a dyn Objects, tree: ObjectId, is_view: bool) -> Result<Self> {
         let mut head = Snapshot::new(tree);
         let file = head.file(objects, attributes::FILE)?;
         let mut objects = Overlay::on(objects);
         let (own_attributes, block) = part(&mut objects, file)?;
-        Ok(Self { objects, head, edits: BTreeMap::new(), own_attributes, block })
+        Ok(Self { objects, head, edits: BTreeMap::new(), own_attributes, block: block.for_part(is_view) })
     }
 
     pub fn without_block(&mut self, edit: &Edit) -> Result<Edit> {

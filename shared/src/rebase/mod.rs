@@ -98,7 +98,7 @@ pub fn rebase(onto: &Onto, contents: &mut dyn Contents, edits: &[Edit]) -> Resul
 }
 
 pub fn rebase_with(repeats: Repeats, onto: &Onto, contents: &mut dyn Contents, edits: &[Edit]) -> Result<Rebased> {
-    let hints = Hints { repeats, moved: &Moved::default(), folders: &Folders::default() };
+    let hints = Hints { repeats, moved: &Moved::default(), folders: &Folders::default(), is_view: false };
     rebase_knowing(&hints, onto, contents, edits)
 }
 
@@ -107,10 +107,12 @@ pub struct Hints<'a> {
     pub repeats: Repeats,
     pub moved: &'a Moved,
     pub folders: &'a Folders,
+    /// The tree has only some parts of the project.
+    pub is_view: bool,
 }
 
 pub fn rebase_knowing(hints: &Hints, onto: &Onto, contents: &mut dyn Contents, edits: &[Edit]) -> Result<Rebased> {
-    let (draft, repeats) = (Draft::new(onto.objects, onto.tree)?, hints.repeats);
+    let (draft, repeats) = (Draft::new(onto.objects, onto.tree, hints.is_view)?, hints.repeats);
     let mut rebase = Rebase { draft, onto, contents, repeats, notes: Vec::new() };
     let mut edits = edits.iter().map(|edit| rebase.draft.without_block(edit)).collect::<Result<Vec<_>>>()?;
     let own_moves = rebase.follow_moves(hints, &mut edits)?;

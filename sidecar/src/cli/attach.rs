@@ -9,13 +9,13 @@ use ws_shared::problem::Problem;
 use ws_shared::text::one_line;
 
 use super::output::{self, Bar, Output};
-use super::sidecar::Hydration;
+use super::sidecar::Selection;
 use super::{Outcome, render, system_problem};
 use crate::sync::status::Status;
 
 const PROGRAM: &str = "ws-sidecar";
 
-pub fn attach(output: Output, server: Option<String>, project: &str, folder: &Path, hydration: &Hydration) -> Outcome {
+pub fn attach(output: Output, server: Option<String>, project: &str, folder: &Path, selection: &Selection) -> Outcome {
     if project.contains('=') || project.starts_with('-') {
         return Err(Problem::invalid(
             format!("'{project}' cannot be a project's name"),
@@ -29,8 +29,9 @@ pub fn attach(output: Output, server: Option<String>, project: &str, folder: &Pa
     let mut command = Command::new(beside.unwrap_or_else(|| PROGRAM.into()));
     command.arg(pair).arg("--background").envs(server.map(|server| ("WS_SERVER", server)));
     command
-        .args(hydration.hydrate.iter().map(|glob| format!("--hydrate={glob}")))
-        .args(hydration.hydrate_under.map(|size| format!("--hydrate-under={size}")));
+        .args(selection.hydrate.iter().map(|glob| format!("--hydrate={glob}")))
+        .args(selection.only.iter().map(|part| format!("--only={part}")))
+        .args(selection.hydrate_under.map(|size| format!("--hydrate-under={size}")));
     let cannot_start =
         |error| Problem::failed(format!("cannot start {PROGRAM}: {error}"), "install it beside wsctl, or on the PATH");
     let mut child =
@@ -48,6 +49,7 @@ pub fn attach(output: Output, server: Option<String>, project: &str, folder: &Pa
     if status.problem.is_some() || !status.held.is_empty() {
         output::warn(&format!("warning: {}", render::unsaved(&Status { pending: Vec::new(), ..status.clone() })));
     }
+    output::warn(&render::empty_parts(&status));
     output.show(&status, |status| {
         format!("Attached {} to {}, at change {}", one_line(&status.folder), status.project, status.change)
     });

@@ -11,13 +11,14 @@ use ws_shared::text::{count, one_line};
 use ws_shared::time::millis;
 
 use super::child::{self, ALL_SIGNALS, Signals};
+use super::claims::{ForRun, unless_overtaken};
 use super::connection::{Connection, resolve};
 use super::output::{self, Bar, Output};
 use super::preload::OnOpen;
 use super::{NOT_SAVED, OVERTAKEN, Outcome, block_on, render};
 use crate::runner::protocol::Command;
 use crate::sync::SyncRequest;
-use crate::sync::status::{FilesReport, PathStatus, ROLLED_BACK, Status, SyncReport};
+use crate::sync::status::{CLAIM_LOST, FilesReport, PathStatus, ROLLED_BACK, ShownNotice, Status, SyncReport};
 use crate::texts::TextProgress;
 
 pub struct Context {
@@ -78,27 +79,41 @@ impl Context {
         &self,
         message: Option<String>,
         timeout: Duration,
-        is_atomic: bool,
+        (is_atomic, claiming): (bool, &ForRun),
         on_open: &OnOpen,
         command: &[OsString],
     ) -> Outcome {
         let mut sidecar = self.connect(None)?;
         let variables = on_open.for_command(&sidecar.root);
-        let start = match message.clone() {
-            message if is_atomic => Command::RunAtomically { message },
-            message => Command::Run { message },
+        if !claiming.take(&mut sidecar)? {
+            return Ok(OVERTAKEN.into());
+        }
+        let start = match (message.clone(), claiming.claim.clone()) {
+            (message, Some(name)) => Command::RunUnderClaim { message, is_atomic, name },
+            (message, None) if is_atomic => Command::RunAtomically { message },
+            (message, None) => Command::Run { message },
         };
         match sidecar.ask::<()>(start, None) {
             Err(problem) if is_atomic && problem.code == Code::Unavailable => {
                 output::warn(&problem.report());
                 return Ok(NOT_SAVED.into());
             }
-            started => started?,
+            started => {
+                if unless_overtaken(started)?.is_none() {
+                    return Ok(OVERTAKEN.into());
+                }
+            }
         }
         let code = block_on(async { child::run(command, variables, &mut Signals::catch(&ALL_SIGNALS)?).await })?;
         // Standard output is the command's.
-        let saved = match save(&mut sidecar, SyncRequest { message, ..SyncRequest::default() }, timeout) {
-            Ok(report) if is_atomic && report.has_caused(ROLLED_BACK) => {
+        let outcome = save(&mut sidecar, SyncRequest { message, ..SyncRequest::default() }, timeout);
+        let is_pending = outcome.as_ref().map_or(true, |report| !report.is_saved && !report.status.pending.is_empty());
+        let is_undone = |one: &ShownNotice| {
+            is_atomic && one.kind == ROLLED_BACK
+                || one.kind == CLAIM_LOST && one.copy.is_some() && Some(&one.path) == claiming.claim.as_ref()
+        };
+        let saved = match outcome {
+            Ok(report) if report.caused.iter().flatten().any(is_undone) => {
                 let report = SyncReport { is_saved: false, ..report };
                 output::warn(&render::warnings(&report));
                 self.output.show(&report, |_| String::new());
@@ -107,6 +122,7 @@ impl Context {
             Ok(report) => self.conclude(&report, self.output.is_json.then(|| saved(&report))),
             Err(code) => code,
         };
+        let saved = claiming.release(&mut sidecar, saved, is_pending);
         Ok(if code == 0 { saved } else { code }.into())
     }
 
@@ -170,7 +186,7 @@ impl Context {
     }
 
     /// A glob without a slash matches at any depth below where we are.
-    fn pattern(&self, sidecar: &Connection, path: &Path) -> Result<String, Problem> {
+    pub fn pattern(&self, sidecar: &Connection, path: &Path) -> Result<String, Problem> {
         let text = path.to_string_lossy();
         let is_glob = text.contains(['*', '?', '[', '{']) && self.here.join(path).symlink_metadata().is_err();
         match sidecar.relative(&self.here, Path::new(".")) {

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use ws_shared::change_name::ChangeName;
 use ws_shared::proto::{Change, LogRequest, PathChange};
 use ws_shared::text::one_line;
 use ws_shared::time::rfc3339;
@@ -24,7 +25,7 @@ pub struct Log {
     limit: Option<u64>,
     /// Only changes after this one
     #[arg(long, value_name = "CHANGE")]
-    since: Option<u64>,
+    since: Option<ChangeName>,
     /// Only this user's changes
     #[arg(long)]
     user: Option<String>,
@@ -41,8 +42,8 @@ pub struct Log {
 #[derive(clap::Args)]
 pub struct Events {
     /// Start after this change
-    #[arg(long, value_name = "CHANGE", default_value_t = 0)]
-    after: u64,
+    #[arg(long, value_name = "CHANGE", default_value = "0")]
+    after: ChangeName,
     /// Wait for more, through outages and restarts
     #[arg(long, short)]
     follow: bool,
@@ -51,12 +52,12 @@ pub struct Events {
 }
 
 pub fn log(context: &Context, log: Log) -> Outcome {
-    let (source, path) = Source::open(context, log.scope, log.path.as_ref())?;
+    let (mut source, path) = Source::open(context, log.scope, log.path.as_ref())?;
     let [user, agent, session] = [log.user, log.agent, log.session].map(Option::unwrap_or_default);
     let filter = LogRequest {
         path,
         limit: log.limit.unwrap_or(0),
-        since: log.since.unwrap_or(0),
+        since: source.number(log.since.unwrap_or_default())?,
         user,
         agent,
         session,
@@ -92,7 +93,9 @@ fn list(context: &Context, mut source: Source, query: Query, if_none: &str) -> O
 }
 
 pub fn events(context: &Context, Events { after, follow, scope }: Events) -> Outcome {
-    Source::open(context, scope, None)?.0.ask(Query::Events { after, follow }, &mut |item| {
+    let mut source = Source::open(context, scope, None)?.0;
+    let after = source.number(after)?;
+    source.ask(Query::Events { after, follow }, &mut |item| {
         match item {
             Item::Change(change) => print(format!("{}\n", change.to_json())),
             Item::Offline(problem) => warn(&format!("warning: {}; trying again", one_line(&problem.message))),
@@ -106,8 +109,9 @@ pub fn events(context: &Context, Events { after, follow, scope }: Events) -> Out
 fn describe(change: &Change) -> String {
     let session =
         if change.session.is_empty() { String::new() } else { format!("  session {}", one_line(&change.session)) };
+    let tags: String = change.tags.iter().map(|name| format!("  tag {}", one_line(name))).collect();
     let mut text = format!(
-        "change {}  {}  {}{session}\n",
+        "change {}  {}  {}{session}{tags}\n",
         change.number,
         rfc3339(change.time),
         one_line(&change.actor().to_string())

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde_json::json;
+use ws_shared::change_name::ChangeName;
 use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::{DiffRequest, PathChange, ReadRequest};
 
@@ -21,7 +22,7 @@ const MAX_JSON_BYTES: usize = 64 << 20;
 pub struct Diff {
     /// One change, as in 12; or what happened after one, up to another or the head, as in 5..12 and 5..
     #[arg(value_name = "CHANGE[..CHANGE]", value_parser = parse_range)]
-    range: (u64, Option<u64>),
+    range: Range,
     /// Only this file or folder
     path: Option<PathBuf>,
     #[command(flatten)]
@@ -33,22 +34,33 @@ pub struct Show {
     path: PathBuf,
     /// As it was after this change [default: the head]
     #[arg(long, value_name = "CHANGE")]
-    at: Option<u64>,
+    at: Option<ChangeName>,
     #[command(flatten)]
     scope: Scope,
 }
 
-fn parse_range(text: &str) -> Result<(u64, Option<u64>), &'static str> {
-    let range = || match text.split_once("..") {
-        Some((from, "")) => Some((from.parse().ok()?, None)),
-        Some((from, to)) => Some((from.parse().ok()?, Some(to.parse().ok()?))),
-        None => text.parse::<u64>().ok().and_then(|change| Some((change.checked_sub(1)?, Some(change)))),
-    };
-    range().ok_or("give a change's number from `wsctl log`, or two, as in 5..12")
+#[derive(Clone)]
+enum Range {
+    One(ChangeName),
+    /// To the head, without a second.
+    Between(ChangeName, Option<ChangeName>),
 }
 
-pub fn diff(context: &Context, Diff { range: (from, to), path, scope }: Diff) -> Outcome {
+fn parse_range(text: &str) -> Result<Range, &'static str> {
+    let range = || match text.split_once("..") {
+        Some((from, "")) => Some(Range::Between(from.parse().ok()?, None)),
+        Some((from, to)) => Some(Range::Between(from.parse().ok()?, Some(to.parse().ok()?))),
+        None => text.parse().ok().filter(|name| *name != ChangeName::Number(0)).map(Range::One),
+    };
+    range().ok_or("give a change's number from `wsctl log` or a tag, or two, as in 5..12")
+}
+
+pub fn diff(context: &Context, Diff { range, path, scope }: Diff) -> Outcome {
     let (mut source, path) = Source::open(context, scope, path.as_ref())?;
+    let (from, to) = match range {
+        Range::One(name) => source.number(name).map(|number| (number.saturating_sub(1), Some(number)))?,
+        Range::Between(from, to) => (source.number(from)?, source.number_if_given(to)?),
+    };
     let (mut json, mut current) = (JsonList::default(), None::<(PathChange, Vec<u8>)>);
     let mut finish = |file: Option<(PathChange, Vec<u8>)>| match file {
         Some((change, patch)) if context.output.is_json => {
@@ -76,6 +88,7 @@ pub fn diff(context: &Context, Diff { range: (from, to), path, scope }: Diff) ->
 
 pub fn show(context: &Context, Show { path, at, scope }: Show) -> Outcome {
     let ((mut source, path), mut whole) = (Source::open(context, scope, Some(&path))?, Vec::new());
+    let at = source.number_if_given(at)?;
     source.ask(Query::Show(ReadRequest { path: path.clone(), at }), &mut |item| {
         match item {
             Item::Bytes(piece) if !context.output.is_json => print_content(&piece),

@@ -3,7 +3,9 @@
 mod attach;
 mod background;
 mod child;
+mod claims;
 mod connection;
+mod export;
 mod find;
 mod folder;
 mod health;
@@ -17,6 +19,8 @@ mod project;
 mod render;
 pub mod sidecar;
 mod source;
+mod tags;
+mod team;
 mod token;
 mod undo;
 mod webhook;

@@ -1,8 +1,11 @@
 //! `wsctl project`.
 
+use std::process::ExitCode;
+
 use clap::Subcommand;
 use futures_util::TryStreamExt;
 use serde_json::json;
+use ws_shared::change_name::ChangeName;
 use ws_shared::problem::Problem;
 use ws_shared::proto::{
     CompactRequest, Compacted, Empty, ForkRequest, Project, ProjectName, ProjectState, PurgeRequest, Purged,
@@ -10,7 +13,10 @@ use ws_shared::proto::{
 use ws_shared::settings::{Settings, rounded_size};
 use ws_shared::text::{count, one_line};
 
+use super::Outcome;
+use super::folder::Context;
 use super::output::{self, Output, heading, table};
+use crate::remote::credentials::Credentials;
 use crate::remote::{Server, Session};
 
 #[derive(Subcommand)]
@@ -38,14 +44,18 @@ pub enum ProjectCommand {
         #[arg(value_name = "KEY=VALUE", required = true, value_parser = parse_setting)]
         settings: Vec<(String, String)>,
     },
-    /// Make a new project from another's files and history. From then on the two share nothing
+    /// Make a new project from another's files and history. `project merge` brings its work back
     Fork {
         name: String,
         new: String,
         /// As it was after this change [default: the head]
         #[arg(long, value_name = "CHANGE")]
-        at: Option<u64>,
+        at: Option<ChangeName>,
     },
+    /// Bring a fork's work into the project that it was forked from, as one change
+    ///
+    /// On a conflict nothing is changed, and the exit code is 4. It can be repeated as the fork goes on.
+    Merge(super::undo::Merge),
     /// Thin history now: all but the last compact-keep changes become snapshots
     ///
     /// It needs an admin token, unless compaction is due.
@@ -65,7 +75,15 @@ fn parse_setting(pair: &str) -> Result<(String, String), &'static str> {
     pair.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("give KEY=VALUE, as in file-size=1GB")
 }
 
-pub async fn project(output: Output, server: Server, command: ProjectCommand) -> Result<(), Problem> {
+pub fn project(context: &Context, command: ProjectCommand) -> Outcome {
+    if let ProjectCommand::Merge(merge) = command {
+        return super::undo::merge(context, merge);
+    }
+    let connect = || Server::new(Credentials::find(context.server.clone())?);
+    super::block_on(async { manage(context.output, connect()?, command).await }).map(|()| ExitCode::SUCCESS)
+}
+
+async fn manage(output: Output, server: Server, command: ProjectCommand) -> Result<(), Problem> {
     let (mut control, failed) = (server.control(), |status| server.problem(status));
     match command {
         ProjectCommand::Create { name, kind, cell, settings } => {
@@ -115,12 +133,15 @@ pub async fn project(output: Output, server: Server, command: ProjectCommand) ->
         }
         ProjectCommand::Fork { name, new, at } => {
             let session = Session::new(server.clone(), &name, drop);
+            let at = session.number_if_given(at).await?;
             let request = session.ticket().await?.on(ForkRequest { name: new.clone(), at })?;
             let state = session.repository().fork(request).await.map_err(failed)?.into_inner();
             output.show(&state.to_json(), |_| {
                 format!("Forked {name} into {new}. Next: wsctl token create --user NAME --project {new}")
             });
         }
+        // It may go through a sidecar, so `project` has taken it.
+        ProjectCommand::Merge(_) => {}
         ProjectCommand::Compact { name } => {
             let session = Session::new(server.clone(), &name, drop);
             let request = session.ticket().await?.on(CompactRequest { when_due: false })?;
@@ -166,8 +187,13 @@ fn describe_project(state: &ProjectState) -> String {
         .shown()
         .into_iter()
         .map(|(key, value)| vec![key.to_owned(), one_line(&value).into(), used(key).unwrap_or_default()]);
+    let origin = project
+        .forked_from
+        .as_ref()
+        .map(|origin| format!(", forked from {} at change {}", origin.project, origin.change))
+        .unwrap_or_default();
     format!(
-        "{} ({}), at change {change}, in cell {}\n\n{}",
+        "{} ({}), at change {change}, in cell {}{origin}\n\n{}",
         project.name,
         project.kind,
         project.cell,

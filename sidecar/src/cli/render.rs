@@ -106,6 +106,21 @@ fn notices(status: &Status) -> String {
     )
 }
 
+fn rules(Status { only, paths, protected, .. }: &Status) -> String {
+    let all = [("has only", only), ("may change only", paths), ("protected", protected)];
+    all.iter()
+        .filter(|(_, list)| !list.is_empty())
+        .map(|(rule, list)| format!("{rule}: {}\n", one_line(&list.join(", "))))
+        .collect()
+}
+
+/// A mistyped part would leave an agent with an empty folder, and no word why.
+pub fn empty_parts(status: &Status) -> String {
+    let empty =
+        status.only.iter().filter(|part| std::path::Path::new(&status.folder).join(part).symlink_metadata().is_err());
+    empty.map(|part| format!("warning: the project has nothing at {} yet\n", one_line(part))).collect()
+}
+
 pub fn status(status: &Status) -> String {
     let joined = status.joined_anew.as_ref().map(|time| {
         format!("joined anew at {time}: the server did not know this folder's history, as after a restore\n")
@@ -116,6 +131,7 @@ pub fn status(status: &Status) -> String {
     [
         headline(status),
         if status.read_only { "read-only: nothing that is written here is saved\n".into() } else { String::new() },
+        rules(status),
         unsaved(status),
         text(&status.text),
         conflicts(status),

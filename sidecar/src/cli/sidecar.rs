@@ -9,6 +9,7 @@ use std::time::Duration;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Parser, ValueEnum};
 use futures_util::future::{join_all, try_join_all};
+use ws_shared::parts::Parts;
 use ws_shared::path::STATE_FOLDER;
 use ws_shared::problem::Problem;
 use ws_shared::proto::MAX_LABEL_BYTES;
@@ -37,7 +38,7 @@ struct Cli {
     #[arg(value_name = "PROJECT=DIR", required = true, value_parser = OsStringValueParser::new().try_map(parse_pair))]
     folders: Vec<(String, PathBuf)>,
     #[command(flatten)]
-    hydration: Hydration,
+    selection: Selection,
     /// Disk space for the small files that a project fetches by default, smallest first; 0 or none fetches none
     #[arg(long, env = "WS_HYDRATE_BUDGET", value_name = "SIZE", default_value = "32MiB", value_parser = parse_size_or_none)]
     hydrate_budget: u64,
@@ -82,13 +83,16 @@ struct Cli {
 }
 
 #[derive(clap::Args)]
-pub struct Hydration {
+pub struct Selection {
     /// Fetch large files that match, now and when they arrive, such as '*.csv' or 'data/**'
     #[arg(long, value_name = "GLOB", value_parser = parse_glob)]
     pub hydrate: Vec<String>,
     /// Fetch large files that are smaller than this, such as 10MiB; 0 or none also turns a project's default off
     #[arg(long, value_name = "SIZE", value_parser = parse_size_or_none)]
     pub hydrate_under: Option<u64>,
+    /// Have only these files and folders of the project, given from its root. What is written outside them is held
+    #[arg(long, value_name = "PATH", num_args = 1.., value_parser = parse_part)]
+    pub only: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -110,6 +114,10 @@ fn parse_label(label: &str) -> Result<String, String> {
     } else {
         Err(format!("give at most {MAX_LABEL_BYTES} bytes"))
     }
+}
+
+fn parse_part(part: &str) -> Result<String, String> {
+    Parts::new(&[part.to_owned()]).map(|_| part.to_owned()).map_err(|problem| format!("{problem}; {}", problem.hint))
 }
 
 fn parse_glob(glob: &str) -> Result<String, Problem> {
@@ -210,6 +218,7 @@ async fn attach_all(cli: &Cli, pulses: health::Pulses, attachments: &mut Vec<Att
         .map_or_else(random::hex::<6>, Ok)
         .map_err(system_problem)?;
     let has = |ability| !cli.without.contains(&ability);
+    let only = Parts::new(&cli.selection.only)?;
     refuse_nesting(&cli.folders)?;
     // A mistake must leave no folder behind.
     for (project, _) in cli.folders.iter().filter(|(_, root)| !root.join(STATE_FOLDER).join(STATE_FILE).exists()) {
@@ -232,9 +241,10 @@ async fn attach_all(cli: &Cli, pulses: health::Pulses, attachments: &mut Vec<Att
             session: session.clone(),
             settle: cli.settle,
             checkpoint: cli.checkpoint.max(Duration::from_millis(100)),
-            hydrate: Globs::new(&cli.hydration.hydrate)?,
-            hydrate_under: cli.hydration.hydrate_under.unwrap_or(0),
-            hydrate_budget: if cli.hydration.hydrate_under == Some(0) { 0 } else { cli.hydrate_budget },
+            hydrate: Globs::new(&cli.selection.hydrate)?,
+            hydrate_under: cli.selection.hydrate_under.unwrap_or(0),
+            hydrate_budget: if cli.selection.hydrate_under == Some(0) { 0 } else { cli.hydrate_budget },
+            only: only.clone(),
             abilities: Abilities {
                 exchange: has(Ability::Exchange),
                 leases: has(Ability::Leases),
@@ -267,6 +277,7 @@ async fn attach_all(cli: &Cli, pulses: health::Pulses, attachments: &mut Vec<Att
             status.project,
             status.change
         );
+        output::warn(&render::empty_parts(&status));
         status.problem.iter().for_each(|problem| tracing::warn!("{problem}; {}", problem.hint));
     }
     Ok(())

@@ -1,14 +1,16 @@
-//! Whom a command about history asks: the folder's sidecar, or the server about a named project.
+//! Whom a command about the project asks: the folder's sidecar, or the server about a named project.
 
 use std::path::{Path, PathBuf};
 
+use ws_shared::change_name::ChangeName;
 use ws_shared::problem::{Code, Problem};
 
-use super::block_on;
 use super::connection::Connection;
 use super::folder::Context;
+use super::output::warn;
+use super::{NOT_SAVED, block_on, render};
 use crate::remote::credentials::Credentials;
-use crate::remote::query::{Emit, Query};
+use crate::remote::query::{Emit, Item, Query};
 use crate::remote::{Server, Session};
 use crate::runner::protocol::Command;
 use crate::sync::SyncRequest;
@@ -64,6 +66,46 @@ impl Source {
         }
     }
 
+    /// All that it answers of one kind.
+    pub fn gather<T>(&mut self, query: Query, pick: fn(Item) -> Option<T>) -> Result<Vec<T>, Problem> {
+        let mut all = Vec::new();
+        self.ask(query, &mut |item| {
+            all.extend(pick(item));
+            Ok(())
+        })?;
+        Ok(all)
+    }
+
+    pub fn get<T>(&mut self, query: Query, pick: fn(Item) -> Option<T>) -> Result<T, Problem> {
+        self.gather(query, pick)?.pop().ok_or_else(broke_off)
+    }
+
+    pub fn number(&mut self, name: ChangeName) -> Result<u64, Problem> {
+        match name {
+            ChangeName::Number(number) => Ok(number),
+            ChangeName::Tag(name) => self.get(Query::Tags(name), Item::tag).map(|tag| tag.change),
+        }
+    }
+
+    pub fn number_if_given(&mut self, name: Option<ChangeName>) -> Result<Option<u64>, Problem> {
+        name.map(|name| self.number(name)).transpose()
+    }
+
+    /// The change that a command about "now" means: in a folder, the one that has its work. None stands for the head.
+    /// The inner error is an exit code, and has been reported.
+    pub fn change_meant(&mut self, named: Option<ChangeName>) -> Result<Result<Option<u64>, u8>, Problem> {
+        let (None, Self::Folder(sidecar, _)) = (&named, &mut *self) else { return self.number_if_given(named).map(Ok) };
+        let report: SyncReport =
+            sidecar.ask(Command::Sync { request: SyncRequest::default(), timeout_ms: SYNC_PATIENCE_MS }, None)?;
+        warn(&render::warnings(&report));
+        if report.is_saved {
+            return Ok(Ok(Some(report.status.change)));
+        }
+        let hint = "hint: to go on without it, name a change with --at";
+        warn(&format!("error: work is not saved, and would be missing\n{}{hint}", render::unsaved(&report.status)));
+        Ok(Err(NOT_SAVED))
+    }
+
     /// What cannot be saved or landed is for `status` to tell, and stops no undo.
     pub fn sync(&mut self) {
         if let Self::Folder(sidecar, _) = self {
@@ -75,4 +117,8 @@ impl Source {
                 .ok();
         }
     }
+}
+
+pub fn broke_off() -> Problem {
+    Problem::new(Code::Unavailable, "the server's answer broke off", "try again")
 }

@@ -7,6 +7,7 @@ use futures_util::TryStreamExt;
 
 use ws_shared::problem::Problem;
 use ws_shared::proto::{CreateTokenRequest, Empty, Grant, RevokeTokenRequest, Token};
+use ws_shared::text::one_line;
 use ws_shared::time::{millis, rfc3339};
 
 use super::output::{Output, heading, table};
@@ -34,6 +35,9 @@ pub enum TokenCommand {
         /// The role in projects that name none
         #[arg(long, default_value = "write", value_parser = ["read", "write"])]
         role: String,
+        /// Let it change only what these globs cover, such as 'out/**'. They start at the root, and limit no reading
+        #[arg(long = "path", value_name = "GLOB", num_args = 1.., conflicts_with = "admin")]
+        paths: Vec<String>,
         /// How long it lasts, such as 8h [default: until it is revoked]
         #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
         ttl: Option<Duration>,
@@ -47,7 +51,7 @@ pub enum TokenCommand {
 pub async fn token(output: Output, server: Server, command: TokenCommand) -> Result<(), Problem> {
     let (mut control, failed) = (server.control(), |status| server.problem(status));
     match command {
-        TokenCommand::Create { user, agent, projects, admin, prefix, role, ttl } => {
+        TokenCommand::Create { user, agent, projects, admin, prefix, role, paths, ttl } => {
             let grant = |given: &String| {
                 let (project, role) = given.split_once(':').unwrap_or((given, &role));
                 Grant { project: project.into(), role: role.into(), ..Grant::default() }
@@ -58,8 +62,16 @@ pub async fn token(output: Output, server: Server, command: TokenCommand) -> Res
                 grants: projects.iter().map(grant).collect(),
                 ttl_ms: ttl.map(millis),
                 admin_prefix: admin.then(|| prefix.unwrap_or_default()),
+                paths: paths.clone(),
             };
             let created = control.create_token(server.with_token(request)?).await.map_err(failed)?.into_inner();
+            if let Some(unlimited) = created.token.as_ref().filter(|token| token.paths != paths) {
+                control
+                    .revoke_token(server.with_token(RevokeTokenRequest { token_or_id: unlimited.id.clone() })?)
+                    .await
+                    .map_err(failed)?;
+                return Err(Problem::failed("the server cannot limit a token to paths", "upgrade wsd"));
+            }
             output.show(&created.to_json(), |_| created.secret);
         }
         TokenCommand::List => {
@@ -90,10 +102,12 @@ pub async fn token(output: Output, server: Server, command: TokenCommand) -> Res
                         None => grants,
                     },
                     expires,
+                    token.last_used.map_or("never".into(), rfc3339),
+                    one_line(&token.paths.join(",")).into(),
                 ]
             };
             output.show(&tokens.iter().map(Token::to_json).collect::<Vec<_>>(), |_| {
-                table(heading("ID USER AGENT PROJECTS EXPIRES").chain(tokens.iter().map(row)))
+                table(heading("ID USER AGENT PROJECTS EXPIRES LAST-USED PATHS").chain(tokens.iter().map(row)))
             });
         }
         TokenCommand::Revoke { token_or_id } => {

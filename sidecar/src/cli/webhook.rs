@@ -3,12 +3,13 @@
 use clap::Subcommand;
 use futures_util::TryStreamExt;
 use serde_json::{Value, json};
+use ws_shared::change_name::ChangeName;
 use ws_shared::problem::Problem;
 use ws_shared::proto::{AddWebhookRequest, ProjectName, Webhook};
 use ws_shared::text::one_line;
 
 use super::output::{self, Output, heading, table};
-use crate::remote::Server;
+use crate::remote::{Server, Session};
 
 #[derive(Subcommand)]
 pub enum WebhookCommand {
@@ -18,7 +19,7 @@ pub enum WebhookCommand {
         url: String,
         /// Start after this change [default: the head]
         #[arg(long, value_name = "CHANGE")]
-        after: Option<u64>,
+        after: Option<ChangeName>,
     },
     /// Show how far each has got, and why it is stuck
     List { project: String },
@@ -30,6 +31,7 @@ pub async fn webhook(output: Output, server: Server, command: WebhookCommand) ->
     let (mut control, failed) = (server.control(), |status| server.problem(status));
     match command {
         WebhookCommand::Add { project, url, after } => {
+            let after = Session::new(server.clone(), &project, drop).number_if_given(after).await?;
             let webhook = control
                 .add_webhook(server.with_token(AddWebhookRequest { project, url, after })?)
                 .await

@@ -14,11 +14,11 @@ use super::folder::Context;
 use super::output::Output;
 use super::preload::{self, OnOpen};
 use super::project::{self, ProjectCommand};
-use super::sidecar::Hydration;
+use super::sidecar::Selection;
 use super::source::Scope;
 use super::token::{self, TokenCommand};
 use super::webhook::{self, WebhookCommand};
-use super::{Outcome, attach, block_on, find, finish, history, inspect, login, mcp, undo};
+use super::{Outcome, attach, block_on, claims, export, find, finish, history, inspect, login, mcp, tags, team, undo};
 use crate::remote::Server;
 use crate::remote::credentials::Credentials;
 use crate::runner::protocol::Command as Ask;
@@ -28,7 +28,7 @@ pub const ENVIRONMENT: &str = "\
 The server is WS_SERVER, else that of `wsctl login`, else http://127.0.0.1:7420.
 The token is WS_TOKEN, else in WS_TOKEN_FILE, else that of `wsctl login`, else a local server's admin.token.
 WS_CA_FILE names a private CA. HTTPS_PROXY, HTTP_PROXY and NO_PROXY apply.
-Exit codes: 0 done, 1 failed, 2 wrong usage, 3 work is not saved, 4 a conflict under --strict or --atomic.";
+Exit codes: 0 done, 1 failed, 2 wrong usage, 3 work is not saved, 4 someone else got there first.";
 
 /// Shared folders for people and agents. Inside an attached folder it needs no token.
 #[derive(Parser)]
@@ -86,7 +86,7 @@ enum Command {
         /// It is made if needed
         dir: PathBuf,
         #[command(flatten)]
-        hydration: Hydration,
+        selection: Selection,
     },
     /// Save, and stop the folder's sidecar. The files stay
     Detach { dir: Option<PathBuf> },
@@ -116,10 +116,24 @@ enum Command {
         #[arg(long)]
         atomic: bool,
         #[command(flatten)]
+        claiming: claims::ForRun,
+        #[command(flatten)]
         on_open: OnOpen,
         #[arg(required = true, trailing_var_arg = true)]
         command: Vec<OsString>,
     },
+    /// Take a name that one folder has at a time, as for a task, and bring in the newest work
+    ///
+    /// It prints the name. If another has it, the exit code is 4. A claim locks no file, and lasts while the sidecar lives.
+    Claim(claims::Claim),
+    /// Save, and give up a claim. If it was lost meanwhile, the exit code is 4
+    Release(claims::Release),
+    /// List the claims, and who has them
+    Claims(Scope),
+    /// Wait until a file is here, with all that was saved together with it
+    Wait(team::Wait),
+    /// List the folders that are attached now
+    Who(Scope),
     /// Make large files open like any other in this shell, as in: eval "$(wsctl env)"
     Env(OnOpen),
     /// Replace pointers with their real content
@@ -136,12 +150,18 @@ enum Command {
     Diff(inspect::Diff),
     /// Print a file as it was, with its real content if it is large
     Show(inspect::Show),
-    /// Undo changes, or a whole session, as one new change that keeps all later work
+    /// Undo changes, a session or an agent's work, as one new change that keeps all later work
     ///
     /// If later work is in the way, nothing is changed and the exit code is 1.
     Revert(undo::Revert),
     /// Bring a file or folder back as it was, as one new change. Other paths, and files added since, stay
     Restore(undo::Restore),
+    /// Name a change. The name is good wherever a number is, and its files outlive compaction
+    Tag(tags::Tag),
+    /// Write the project's files, or a folder's, to a zip or tar.gz archive
+    Export(export::Export),
+    /// Show what takes the space, at the head and in history
+    Usage(export::Usage),
     /// Print the changes as JSON lines, oldest first and without gaps
     Events(history::Events),
     /// Rank the project's documents and text files for a question in plain words
@@ -205,12 +225,12 @@ fn run(Cli { folder, json, server, command }: Cli) -> Outcome {
     let connect = || Server::new(Credentials::find(server.clone())?);
     let done = |()| ExitCode::SUCCESS;
     match command {
-        Command::Project(command) => block_on(async { project::project(output, connect()?, command).await }).map(done),
+        Command::Project(command) => project::project(&context, command),
         Command::Token(command) => block_on(async { token::token(output, connect()?, command).await }).map(done),
         Command::Login { url } => block_on(login::login(output, Credentials::find(url.or(server))?)).map(done),
         Command::GitCredential { operation } => login::git_credential(&operation, Credentials::find(server)?).map(done),
-        Command::Attach { project, dir, hydration } => {
-            let code = attach::attach(output, server.clone(), &project, &dir, &hydration)?;
+        Command::Attach { project, dir, selection } => {
+            let code = attach::attach(output, server.clone(), &project, &dir, &selection)?;
             if code == ExitCode::SUCCESS {
                 // For its warnings of empty variables: what the sidecar prints is shown only if it fails.
                 Credentials::find(server)?.token().ok();
@@ -225,9 +245,17 @@ fn run(Cli { folder, json, server, command }: Cli) -> Outcome {
             text,
             strict,
         ),
-        Command::Run { saving, atomic, on_open, command } => {
-            context.run(saving.message, saving.timeout, atomic, &on_open, &command)
+        Command::Run { saving, atomic, claiming, on_open, command } => {
+            context.run(saving.message, saving.timeout, (atomic, &claiming), &on_open, &command)
         }
+        Command::Claim(claim) => claims::claim(&context, claim),
+        Command::Release(release) => claims::release(&context, release),
+        Command::Claims(scope) => claims::list(&context, scope),
+        Command::Wait(wait) => team::wait(&context, wait),
+        Command::Who(scope) => team::who(&context, scope),
+        Command::Tag(tag) => tags::tag(&context, tag),
+        Command::Export(wanted) => export::export(&context, wanted),
+        Command::Usage(usage) => export::usage(&context, usage),
         Command::Env(on_open) => {
             on_open.print(output, context.connect(None).ok().map(|sidecar| sidecar.root).as_deref())
         }

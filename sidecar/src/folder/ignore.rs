@@ -37,7 +37,7 @@ static DEFAULT_RULES: LazyLock<[(&str, Gitignore); 3]> =
 pub type Reason = Arc<str>;
 
 pub fn holds_rules(name: &str) -> bool {
-    [GITIGNORE, WSIGNORE].contains(&name)
+    ws_shared::path::IGNORE_FILES.contains(&name)
 }
 
 /// Whether a change to a file of this name can change what is ignored around it.

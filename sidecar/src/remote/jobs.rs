@@ -11,8 +11,8 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::{
-    CompactRequest, FetchRequest, GiveBackTurnRequest, PACK_PIECE, Position, SubmitHeader, SubmitPart, Update,
-    submit_reply,
+    Attached, CompactRequest, FetchRequest, GiveBackTurnRequest, PACK_PIECE, Position, SubmitHeader, SubmitPart,
+    Update, submit_reply,
 };
 
 use super::visit::{self, Visit};
@@ -60,9 +60,14 @@ impl Network {
         session.visit = visit;
         let session = Arc::new(session);
         let transferer = Arc::new(Transferer::new(session.clone(), folder, cache.clone()));
-        let (position, mut tasks) = (watch::Sender::new(None), JoinSet::new());
-        tasks.spawn_on(keep_watching(session.clone(), position.subscribe(), report.clone()), &runtime);
+        let (position, tasks) = (watch::Sender::new(None), JoinSet::new());
         Self { session, runtime, tasks, report, cache, transferer, position, moved: Arc::default() }
+    }
+
+    /// `folder` is what others are told of it.
+    pub fn start_watch(&mut self, folder: Attached) {
+        let watching = keep_watching(self.session.clone(), folder, self.position.subscribe(), self.report.clone());
+        self.tasks.spawn_on(watching, &self.runtime);
     }
 
     /// Where a watch starts from when it connects.
@@ -100,7 +105,7 @@ impl Network {
         let work = async move {
             report(match job {
                 Job::Task(task) => task.run(),
-                Job::Fetch(since) => Report::Answer(fetch(&session, &cache, since, &moved).await),
+                Job::Fetch(request) => Report::Answer(fetch(&session, &cache, *request, &moved).await),
                 Job::Submit { header, pack, user } => {
                     Report::Answer(submit(&session, &cache, *header, pack, &user, moved).await)
                 }
@@ -133,15 +138,17 @@ fn gather(received: &mut Received, part: Update, moved: &AtomicU64) -> Result<()
     received.add(part).map_err(disk_problem)
 }
 
-async fn fetch(
-    session: &Session,
-    cache: &Cache,
-    since: Option<Position>,
-    moved: &AtomicU64,
-) -> Result<Answer, Problem> {
+async fn fetch(session: &Session, cache: &Cache, request: FetchRequest, moved: &AtomicU64) -> Result<Answer, Problem> {
     let (visits, mut received) = (session.visit.moves_mark(), Received::new(|| cache.spool()));
-    let request = session.ticket().await?.on(FetchRequest { since, visits })?;
+    let (wants_parts, request) =
+        (!request.only.is_empty(), session.ticket().await?.on(FetchRequest { visits, ..request })?);
     session.drain(session.repository().fetch(request).await, |part| gather(&mut received, part, moved)).await?;
+    if wants_parts && received.closing().head.is_some() && !received.closing().is_partial {
+        return Err(Problem::invalid(
+            "the server cannot send only some parts of a project",
+            "upgrade wsd, or leave --only out",
+        ));
+    }
     whole(received)
 }
 
@@ -197,11 +204,18 @@ async fn give_back_turn(session: &Session, unit: String) -> Result<(), Problem> 
     session.checked(session.repository().give_back_turn(request).await).await.map(drop)
 }
 
-async fn keep_watching(session: Arc<Session>, mut position: watch::Receiver<Option<Position>>, report: Reporter) {
+async fn keep_watching(
+    session: Arc<Session>,
+    folder: Attached,
+    mut position: watch::Receiver<Option<Position>>,
+    report: Reporter,
+) {
     let mut delay = FIRST_DELAY;
     loop {
         let Ok(since) = position.wait_for(Option::is_some).await.map(|since| since.clone()) else { return };
-        match watch_once(&session, since, &report, &mut delay).await {
+        let request =
+            FetchRequest { since, only: folder.only.clone(), folder: Some(folder.clone()), ..FetchRequest::default() };
+        match watch_once(&session, request, &report, &mut delay).await {
             Ok(()) => delay = FIRST_DELAY,
             Err(_) => report(Report::WatchBroke),
         }
@@ -214,15 +228,12 @@ async fn keep_watching(session: Arc<Session>, mut position: watch::Receiver<Opti
 /// It ends well with its ticket, or when the token changes.
 async fn watch_once(
     session: &Session,
-    since: Option<Position>,
+    request: FetchRequest,
     report: &Reporter,
     delay: &mut Duration,
 ) -> Result<(), Problem> {
     let ticket = session.ticket().await?;
-    let mut updates = session
-        .checked(session.repository().watch(ticket.on(FetchRequest { since, visits: false })?).await)
-        .await?
-        .into_inner();
+    let mut updates = session.checked(session.repository().watch(ticket.on(request)?).await).await?.into_inner();
     let follow = async {
         let mut is_first = true;
         loop {

@@ -1,5 +1,6 @@
 //! Talking to the server.
 
+pub mod claims;
 pub mod credentials;
 pub mod dial;
 mod jobs;

@@ -1,15 +1,18 @@
-//! The commands about history. They run the same in `wsctl` with a token, and in a sidecar for a `wsctl` without one.
+//! The commands that the server answers. They run the same in `wsctl` with a token, and in a sidecar for a `wsctl` without one.
 
 use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use ws_shared::change_name::ChangeName;
 use ws_shared::lfs::batch::Operation;
 use ws_shared::lfs::pointer::{ContentHasher, Pointer};
 use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::{
-    AddMessageRequest, Change, DiffRequest, EventsRequest, LogRequest, PathChange, ReadRequest, UndoRequest, Undone,
+    AddMessageRequest, ArchivePart, ArchiveRequest, ArchiveSummary, Attached, Change, Claim, DiffRequest, Empty,
+    EventsRequest, LogRequest, MergeRequest, PathChange, ReadRequest, SpaceReport, SpaceRequest, Tag, TagRequest,
+    UndoRequest, Undone,
 };
 
 use super::Session;
@@ -22,10 +25,25 @@ const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
 pub enum Query {
     Log(LogRequest),
     Changes,
-    Events { after: u64, follow: bool },
+    Events {
+        after: u64,
+        follow: bool,
+    },
     Diff(DiffRequest),
     Show(ReadRequest),
     Undo(UndoRequest),
+    Merge {
+        fork: String,
+        request: MergeRequest,
+    },
+    Claims,
+    Who,
+    /// All, or the one of this name.
+    Tags(String),
+    CreateTag(TagRequest),
+    DeleteTag(String),
+    Archive(ArchiveRequest),
+    Space(SpaceRequest),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -36,10 +54,26 @@ pub enum Item {
     File(PathChange),
     Bytes(#[serde(serialize_with = "to_base64", deserialize_with = "from_base64")] Vec<u8>),
     Undone(Undone),
+    Claim(Claim),
+    Attached(Attached),
+    Tag(Tag),
+    /// It follows the last bytes of an archive.
+    Archived(ArchiveSummary),
+    Space(SpaceReport),
     /// Why events have paused.
     Offline(Problem),
     /// It shows whether the reader is still there.
     Heartbeat,
+}
+
+impl Item {
+    pub fn tag(self) -> Option<Tag> {
+        if let Self::Tag(tag) = self { Some(tag) } else { None }
+    }
+
+    pub fn undone(self) -> Option<Undone> {
+        if let Self::Undone(undone) = self { Some(undone) } else { None }
+    }
 }
 
 fn to_base64<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
@@ -55,32 +89,76 @@ pub type Emit<'a> = &'a mut dyn FnMut(Item) -> Result<(), Problem>;
 impl Session {
     pub async fn query(&self, query: Query, emit: Emit<'_>) -> Result<(), Problem> {
         let (ticket, mut repository) = (self.ticket().await?, self.repository());
-        let filter = match query {
-            Query::Log(filter) => Some(filter),
-            Query::Changes => self.news_filter().await?,
+        let named = |name| ticket.on(TagRequest { name, at: None });
+        match query {
+            Query::Log(filter) => self.log(filter, emit).await,
+            Query::Changes => match self.news_filter().await? {
+                Some(filter) => self.log(filter, emit).await,
+                None => Ok(()),
+            },
             Query::Events { after, follow } => {
-                return self.events(EventsRequest { after, follow }, ticket.project_id, emit).await;
+                self.events(EventsRequest { after, follow }, ticket.project_id, emit).await
             }
-            Query::Show(request) => return self.show(request, emit).await,
-            Query::Undo(request) => {
-                return emit(Item::Undone(
-                    self.checked(repository.undo(ticket.on(request)?).await).await?.into_inner(),
-                ));
+            Query::Show(request) => self.show(request, emit).await,
+            Query::Undo(request) => emit(Item::Undone(self.answer(repository.undo(ticket.on(request)?).await).await?)),
+            Query::Merge { fork, request } => {
+                let fork = Self::new(self.server.clone(), &fork, drop);
+                emit(Item::Undone(fork.answer(repository.merge(fork.ticket().await?.on(request)?).await).await?))
+            }
+            Query::Claims => {
+                self.drain(repository.list_claims(ticket.on(Empty {})?).await, |one| emit(Item::Claim(one))).await
+            }
+            Query::Who => self.drain(repository.who(ticket.on(Empty {})?).await, |one| emit(Item::Attached(one))).await,
+            Query::Tags(name) => self.drain(repository.list_tags(named(name)?).await, |one| emit(Item::Tag(one))).await,
+            Query::CreateTag(request) => {
+                emit(Item::Tag(self.answer(repository.create_tag(ticket.on(request)?).await).await?))
+            }
+            Query::DeleteTag(name) => emit(Item::Tag(self.answer(repository.delete_tag(named(name)?).await).await?)),
+            Query::Space(request) => {
+                emit(Item::Space(self.answer(repository.measure_space(ticket.on(request)?).await).await?))
+            }
+            Query::Archive(request) => {
+                let each = |part: ArchivePart| {
+                    emit(part.summary.map_or_else(|| Item::Bytes(part.data.into()), Item::Archived))
+                };
+                self.drain(repository.archive(ticket.on(request)?).await, each).await
             }
             Query::Diff(request) => {
-                return self
-                    .drain(repository.diff(ticket.on(request)?).await, |part| {
-                        part.file
-                            .map(Item::File)
-                            .into_iter()
-                            .chain([Item::Bytes(part.patch.into())])
-                            .try_for_each(&mut *emit)
-                    })
-                    .await;
+                self.drain(repository.diff(ticket.on(request)?).await, |part| {
+                    part.file
+                        .map(Item::File)
+                        .into_iter()
+                        .chain([Item::Bytes(part.patch.into())])
+                        .try_for_each(&mut *emit)
+                })
+                .await
             }
-        };
-        let Some(filter) = filter else { return Ok(()) };
-        self.drain(repository.log(ticket.on(filter)?).await, |change| emit(Item::Change(Box::new(change)))).await
+        }
+    }
+
+    async fn answer<T>(&self, reply: Result<tonic::Response<T>, tonic::Status>) -> Result<T, Problem> {
+        self.checked(reply).await.map(tonic::Response::into_inner)
+    }
+
+    async fn log(&self, filter: LogRequest, emit: Emit<'_>) -> Result<(), Problem> {
+        let reply = self.repository().log(self.ticket().await?.on(filter)?).await;
+        self.drain(reply, |change| emit(Item::Change(Box::new(change)))).await
+    }
+
+    pub async fn number_if_given(&self, name: Option<ChangeName>) -> Result<Option<u64>, Problem> {
+        let mut number = None;
+        match name {
+            Some(ChangeName::Tag(name)) => {
+                let mut take = |item: Item| {
+                    number = item.tag().map(|tag| tag.change);
+                    Ok(())
+                };
+                self.query(Query::Tags(name), &mut take).await?;
+            }
+            Some(ChangeName::Number(given)) => number = Some(given),
+            None => {}
+        }
+        Ok(number)
     }
 
     pub async fn add_message(&self, request: AddMessageRequest) -> Result<(), Problem> {

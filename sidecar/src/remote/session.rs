@@ -89,8 +89,13 @@ impl Session {
             }
             (Err(problem), _) => return Err(problem),
         };
-        let access =
-            Access { fingerprint, actor: location.actor.unwrap_or_default(), may_write: location.role == role::WRITE };
+        let access = Access {
+            fingerprint,
+            actor: location.actor.unwrap_or_default(),
+            may_write: location.role == role::WRITE,
+            paths: location.paths,
+            is_admin: location.is_admin,
+        };
         (self.on_access)(access.clone());
         self.visit.last.get_or_init(|| location.last_visit);
         Ok(cached

@@ -22,9 +22,22 @@ pub fn write(folder: &Folder, status: &Status, large: LargeFiles, news: Option<&
     let guide = include_str!("guide.md")
         .replace("{saving}", if status.read_only { READ_ONLY } else { WRITABLE })
         .replace("{large}", &large.explain())
-        .replace("{project}", &status.project);
+        .replace("{project}", &status.project)
+        .replace("{rules}", &rules(status));
     let news = news.cloned().unwrap_or_else(changes::News::unknown);
     folder.write_reserved(MARK, &[("README.md", guide), ("changes.md", news), ("notices.md", render(status))])
+}
+
+fn rules(Status { only, paths, protected, .. }: &Status) -> String {
+    let all = [
+        ("This folder has only these parts of the project, and saves nothing outside them", only),
+        ("You may change only these paths; any other edit is held", paths),
+        ("Only an admin may change these paths; your edits there are held", protected),
+    ];
+    let line = |(rule, list): (&str, &Vec<String>)| {
+        format!("\n- **{rule}:** {}", list.iter().map(|one| code(one)).collect::<Vec<_>>().join(", "))
+    };
+    all.into_iter().filter(|(_, list)| !list.is_empty()).map(line).collect()
 }
 
 fn render(status: &Status) -> String {
@@ -60,7 +73,7 @@ format!("{time}: `.ws` was removed, and the sidecar put it back. Saved files tha
         ("Held: not saved", held.collect()),
         ("Conflicts", conflicts.collect()),
         ("Overwrites, newest first", told(true)),
-        ("Moves, deletions and rollbacks, newest first", told(false)),
+        ("Moves, deletions, rollbacks and lost claims, newest first", told(false)),
         ("Joined anew", joined.collect()),
         ("Put back", put_back.collect()),
     ];

@@ -58,8 +58,7 @@ impl Live {
         let mut report = self.report(runner, save.id, Occasion::End);
         report.status.problem = report.status.problem.or((!is_over).then(|| silence(patience)));
         report.note_ignored_writes(ignored_writes::since(self.engine.folder(), self.engine.ignored(), runner.started));
-        runner.last_callers =
-            self.waiters.fail_all(&report, &Problem::failed("the sidecar was stopped", "attach the folder again"));
+        runner.last_callers = self.waiters.fail_all(&report, &super::stopped());
         Ok(Some(report))
     }
 }

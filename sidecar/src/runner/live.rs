@@ -124,6 +124,8 @@ impl Live {
             report,
         );
         let inbox = runner.inbox.0.clone();
+        network.start_watch(runner.attached.clone());
+        runner.claim_steps.iter_mut().for_each(super::claims::Step::restart);
         network.start_visit(move || drop(inbox.send(Message::News)));
         let texts = Texts::start(&runner.runtime, network.session.clone(), engine.folder().clone(), config.text_budget);
         let events = EventFeed::new(watcher.context("no watcher was started")?);
@@ -179,6 +181,7 @@ impl Live {
         {
             self.write_reserved();
         }
+        self.advance_claims(runner)?;
         if let Some(report) = self.answer_waiters(runner)? {
             return Ok(Some(report));
         }
@@ -189,7 +192,13 @@ impl Live {
             .map(|due| Instant::now() + Duration::from_millis(due.saturating_sub(self.clock.now())).min(LONGEST_SLEEP));
         let callers =
             (self.waiters.are_waiting() || self.last_save.is_some()).then(|| Instant::now() + PROGRESS_INTERVAL);
-        let due = [engine, Some(self.events.next_scan()), self.notices_due, callers].into_iter().flatten().min();
+        let timeouts =
+            runner.claim_steps.iter().map(super::claims::Step::deadline).chain([self.waiters.first_timeout()]);
+        let due = [engine, Some(self.events.next_scan()), self.notices_due, callers]
+            .into_iter()
+            .chain(timeouts)
+            .flatten()
+            .min();
         let sleep = due.map_or(LONGEST_SLEEP, |due| due.saturating_duration_since(Instant::now()).min(LONGEST_SLEEP));
         let first = runner.receive(sleep);
         let work = Some((runner.change, self.events.next_scan()));
@@ -205,7 +214,14 @@ impl Live {
                     self.engine.take_report(*report)?
                 }
                 Message::Request(caller, request) => self.take_request(runner, caller, request)?,
-                Message::Hangup(caller) => self.take_hangup(&caller)?,
+                Message::Hangup(caller) => {
+                    runner.drop_claims_of(&caller);
+                    self.take_hangup(&caller)?
+                }
+                Message::Claim(news) => runner
+                    .take_claim_news(news)
+                    .into_iter()
+                    .for_each(|(name, loss)| self.engine.note_lost_claim(name, loss)),
                 Message::Stop => drop(runner.stopping.get_or_insert_default()),
                 Message::News => self.noticed = None,
                 Message::Events | Message::Report(..) => {}

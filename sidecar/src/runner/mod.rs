@@ -1,6 +1,7 @@
 //! One attached folder: a thread that owns its engine, and opens it again after any failure.
 
 mod caller;
+mod claims;
 mod event_feed;
 mod last_save;
 mod live;
@@ -34,12 +35,15 @@ use crate::state::{StateFiles, is_damage};
 use crate::sync::status::{Condition, Status, SyncReport};
 use crate::sync::{Options, Panicked, Point, Report};
 use caller::Caller;
+use claims::{ClaimNews, Claims};
 use live::Live;
 use openers::Openers;
 use protocol::{Command, Request};
 pub use pulse::Pulse;
 use requests::Run;
 use socket::{FolderLock, Listener};
+use ws_shared::proto::Attached;
+use ws_shared::{random, time};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
@@ -54,6 +58,7 @@ pub enum Message {
     Report(u64, Box<Report>),
     Request(Caller, Request),
     Hangup(Caller),
+    Claim(ClaimNews),
     Stop,
 }
 
@@ -86,6 +91,10 @@ struct Runner {
     root: File,
     lock: Option<FolderLock>,
     openers: Openers,
+    /// What `wsctl who` shows of it.
+    attached: Attached,
+    claims: Claims,
+    claim_steps: Vec<claims::Step>,
     told: Option<told::Told>,
     /// Of the last engine.
     state_files: Option<Arc<StateFiles>>,
@@ -115,11 +124,17 @@ pub fn attach(mut config: Config) -> Result<Attachment, Problem> {
         )
     };
     let (root, path) = opened.map_err(unusable)?;
+    let (id, session, only) =
+        (random::hex::<8>().map_err(unusable)?, config.options.session.clone(), config.options.only.named().to_vec());
+    let attached = Attached { id, session, since: time::now(), only, ..Attached::default() };
     config.root = path;
     let (inbox, (ready, is_ready), (ended, has_ended)) = (mpsc::channel(), oneshot::channel(), oneshot::channel());
     let attachment = Attachment { inbox: inbox.0.clone(), ready: is_ready, ended: has_ended };
     let mut runner = Runner {
         openers: Openers::new(inbox.0.clone()),
+        attached,
+        claims: Claims::new(Handle::current(), inbox.0.clone()),
+        claim_steps: Vec::new(),
         told: None,
         config,
         runtime: Handle::current(),
@@ -140,11 +155,12 @@ pub fn attach(mut config: Config) -> Result<Attachment, Problem> {
     };
     std::thread::spawn(move || {
         let report = runner.run();
+        let waiting = runner.give_up_claims();
         runner.lock = None;
         let detaching = runner.stopping.unwrap_or_default();
         detaching.iter().for_each(|caller| caller.answer(Ok(&report)));
         runner.config.pulse.end();
-        detaching.iter().chain(&runner.last_callers).for_each(Caller::hang_up);
+        detaching.iter().chain(&runner.last_callers).chain(&waiting).for_each(Caller::hang_up);
         ended.send(report).ok();
     });
     Ok(attachment)
@@ -252,6 +268,8 @@ impl Runner {
                     _ => caller.fail(problem.clone()),
                 },
                 Message::Stop => drop(self.stopping.get_or_insert_default()),
+                Message::Claim(news) => drop(self.take_claim_news(news)),
+                Message::Hangup(caller) => self.drop_claims_of(&caller),
                 _ => {}
             }
             if self.stopping.is_some() {
@@ -282,6 +300,10 @@ impl Runner {
             ..status
         }
     }
+}
+
+fn stopped() -> Problem {
+    Problem::failed("the sidecar was stopped", "attach the folder again")
 }
 
 /// Turns a panic into an error. All that the work has touched is dropped after an error, and read from disk again.

@@ -8,6 +8,7 @@ use crate::lfs::transfer::Progress;
 use crate::remote::query::{Item, Query};
 use crate::search::Look;
 use crate::sync::SyncRequest;
+use crate::sync::status::SyncReport;
 
 pub const VERSION: u32 = 1;
 pub const SOCKET: &str = "socket";
@@ -39,6 +40,25 @@ pub enum Command {
     RunAtomically {
         message: Option<String>,
     },
+    /// The same under a claim that this connection has taken for it.
+    RunUnderClaim {
+        message: Option<String>,
+        is_atomic: bool,
+        name: String,
+    },
+    Claim {
+        request: Claiming,
+    },
+    /// Once all that was written is saved, even if the caller has given up by then.
+    Release {
+        name: String,
+        timeout_ms: u64,
+    },
+    Wait {
+        pattern: String,
+        is_for_change: bool,
+        timeout_ms: Option<u64>,
+    },
     Hydrate {
         patterns: Vec<String>,
     },
@@ -65,6 +85,28 @@ pub enum Command {
     },
     /// The connection ends when the folder is free.
     Detach,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Claiming {
+    pub names: Vec<String>,
+    pub ttl_ms: u64,
+    pub wait_ms: u64,
+    /// A name that the folder has already will not do.
+    pub is_for_another: bool,
+    /// It is released when this connection ends.
+    pub is_for_run: bool,
+}
+
+/// The answer to a release.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Released {
+    /// If not, it will be once the folder's work is saved.
+    pub is_released: bool,
+    pub loss: Option<Problem>,
+    /// A run's work was accepted while the claim was held.
+    pub was_used: bool,
+    pub report: SyncReport,
 }
 
 /// Any number of the first two, then one of the last two.

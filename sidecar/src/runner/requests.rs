@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use ws_shared::problem::{Code, Problem};
-use ws_shared::proto::{AddMessageRequest, note};
+use ws_shared::proto::{AddMessageRequest, MergeRequest, UndoRequest, note};
 
 use super::caller::Caller;
 use super::live::Live;
@@ -18,7 +18,7 @@ use crate::remote::query::Query;
 use crate::search::Corpus;
 use crate::state::Form;
 use crate::sync::status::{PathReason, ShownNotice, SyncReport};
-use crate::sync::{BarrierId, FileCommand, Opening, SyncRequest};
+use crate::sync::{BarrierId, FileCommand, Opening, SyncRequest, Terms, WaitId, is_final};
 
 pub const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 /// How long a command waits for the newest files before it runs without them.
@@ -35,6 +35,7 @@ enum Awaited {
     BeforeRun(BarrierId, Instant),
     Files(FileCommand),
     Open(Opening, Stall),
+    Path(WaitId, Option<Instant>, String),
 }
 
 struct Waiter {
@@ -49,7 +50,7 @@ pub struct Run {
     owner: Caller,
     pub message: Option<String>,
     started: Instant,
-    is_atomic: bool,
+    terms: Terms,
 }
 
 #[derive(Default)]
@@ -60,8 +61,20 @@ pub struct Waiters {
 }
 
 impl Waiters {
+    /// Whether any wants to hear of progress. A `wsctl wait` does not, and so costs nothing.
     pub fn are_waiting(&self) -> bool {
-        !self.all.is_empty()
+        self.all.iter().any(|waiter| !matches!(waiter.awaited, Awaited::Path(..)))
+    }
+
+    pub fn first_timeout(&self) -> Option<Instant> {
+        self.all
+            .iter()
+            .filter_map(|waiter| if let Awaited::Path(_, timeout, _) = waiter.awaited { timeout } else { None })
+            .min()
+    }
+
+    pub fn has_run(&self) -> bool {
+        self.run.is_some()
     }
 
     pub fn end_run(&mut self) -> Option<Run> {
@@ -83,6 +96,22 @@ impl Waiters {
     }
 }
 
+const NOTHING_MOVES: &str = "do this before or after it: nothing lands or is saved while its command runs";
+
+fn not_come(pattern: &str, trouble: Option<&Problem>) -> Problem {
+    match trouble {
+        Some(cause) => Problem::failed(format!("the time ran out, and the folder is offline: {cause}"), &cause.hint),
+        None => Problem::failed(
+            format!("the time ran out while waiting for '{pattern}'"),
+            "wait again, or see who is at work with `wsctl who` and `wsctl claims`",
+        ),
+    }
+}
+
+fn run_under_way(hint: &str) -> Problem {
+    Problem::failed("a `wsctl run` is under way in this folder", hint)
+}
+
 impl Live {
     pub fn take_request(&mut self, runner: &mut Runner, caller: Caller, request: Request) -> Result<()> {
         let result = self.serve_request(runner, &caller, request.clone());
@@ -102,17 +131,21 @@ impl Live {
                 "the folder is still being attached",
                 "try again in a moment",
             )),
-            Command::Sync { .. } | Command::Run { .. } | Command::RunAtomically { .. } | Command::Detach
+            Command::Sync { .. }
+            | Command::Run { .. }
+            | Command::RunAtomically { .. }
+            | Command::RunUnderClaim { .. }
+            | Command::Detach
                 if is_nested =>
             {
-                caller.fail(Problem::failed(
-                    "a `wsctl run` is under way in this folder",
-                    "leave this out: what its command writes is saved when it ends",
-                ));
+                caller.fail(run_under_way("leave this out: what its command writes is saved when it ends"));
             }
+            Command::Claim { .. } | Command::Release { .. } if is_nested => caller.fail(run_under_way(NOTHING_MOVES)),
             Command::Ask { mut query } => {
-                if let Query::Undo(undo) = &mut query {
-                    undo.session.clone_from(&runner.config.options.session);
+                if let Query::Undo(UndoRequest { session, .. })
+                | Query::Merge { request: MergeRequest { session, .. }, .. } = &mut query
+                {
+                    session.clone_from(&runner.config.options.session);
                 }
                 let (session, caller, runtime) = (self.network.session.clone(), caller.clone(), runner.runtime.clone());
                 std::thread::spawn(move || {
@@ -141,8 +174,23 @@ impl Live {
         Ok(())
     }
 
-    fn begin(&mut self, runner: &Runner, caller: &Caller, command: Command) -> Result<Option<Awaited>> {
-        let is_atomic = matches!(command, Command::RunAtomically { .. });
+    fn begin_run(&mut self, caller: &Caller, message: Option<String>, terms: Terms) -> Result<Option<Awaited>> {
+        let id = self.engine.begin_sync(SyncRequest::default())?;
+        self.waiters.run = Some(Run { owner: caller.clone(), message, started: Instant::now(), terms });
+        Ok(Some(Awaited::BeforeRun(id, Instant::now() + BEFORE_RUN)))
+    }
+
+    fn begin_wait(&mut self, pattern: &str, is_for_change: bool, caller: &Caller) -> Option<WaitId> {
+        let id = self.engine.begin_wait(pattern, is_for_change).map_err(|problem| caller.fail(problem)).ok()?;
+        if !self.waiters.has_run() {
+            return Some(id);
+        }
+        caller.answer(self.engine.outcome_of_wait(id).ok_or_else(|| run_under_way(NOTHING_MOVES)));
+        self.engine.end_wait(id);
+        None
+    }
+
+    fn begin(&mut self, runner: &mut Runner, caller: &Caller, command: Command) -> Result<Option<Awaited>> {
         let files = match command {
             Command::Sync { request, timeout_ms } => {
                 let (id, timeout) =
@@ -153,10 +201,26 @@ impl Live {
                     run_started: self.waiters.end_run().map(|run| run.started),
                 }));
             }
-            Command::Run { message } | Command::RunAtomically { message } => {
-                let id = self.engine.begin_sync(SyncRequest::default())?;
-                self.waiters.run = Some(Run { owner: caller.clone(), message, started: Instant::now(), is_atomic });
-                return Ok(Some(Awaited::BeforeRun(id, Instant::now() + BEFORE_RUN)));
+            Command::Run { message } => return self.begin_run(caller, message, Terms::default()),
+            Command::RunAtomically { message } => {
+                return self.begin_run(caller, message, Terms { is_atomic: true, claim: None });
+            }
+            Command::RunUnderClaim { message, is_atomic, name } => {
+                let Ok(proof) = runner.claim_for_run(caller, &name).map_err(|problem| caller.fail(problem)) else {
+                    return Ok(None);
+                };
+                return self.begin_run(caller, message, Terms { is_atomic, claim: Some(proof) });
+            }
+            Command::Claim { request } => return self.begin_claim(runner, caller, request).map(|()| None),
+            Command::Release { name, timeout_ms } => {
+                runner.begin_release(caller, &name, timeout_ms);
+                return Ok(None);
+            }
+            Command::Wait { pattern, is_for_change, timeout_ms } => {
+                let timeout = timeout_ms.and_then(|time| Instant::now().checked_add(Duration::from_millis(time)));
+                return Ok(self
+                    .begin_wait(&pattern, is_for_change, caller)
+                    .map(|id| Awaited::Path(id, timeout, pattern)));
             }
             Command::Hydrate { patterns } => self.engine.begin_conversion(&patterns, Form::Content)?,
             Command::Open { path } => return Ok(Some(Awaited::Open(self.engine.begin_open(&path)?, Stall::new()))),
@@ -194,14 +258,16 @@ impl Live {
 
     /// Goes on with a run that began under an earlier engine.
     pub fn resume_run(&mut self, run: Run) {
-        self.engine.pause(run.is_atomic);
+        self.engine.pause(run.terms.clone());
         self.waiters.run = Some(run);
     }
 
     pub fn take_hangup(&mut self, caller: &Caller) -> Result<()> {
         for waiter in self.waiters.all.extract_if(.., |waiter| waiter.caller == *caller) {
-            if let Awaited::Sync { id, .. } | Awaited::BeforeRun(id, _) = waiter.awaited {
-                self.engine.end_sync(id);
+            match waiter.awaited {
+                Awaited::Sync { id, .. } | Awaited::BeforeRun(id, _) => drop(self.engine.end_sync(id)),
+                Awaited::Path(id, ..) => self.engine.end_wait(id),
+                Awaited::Files(_) | Awaited::Open(..) => {}
             }
         }
         if let Some(Run { message, .. }) = self.waiters.run.take_if(|run| run.owner == *caller) {
@@ -253,9 +319,9 @@ impl Live {
                 if self.engine.is_sync_over(*id)
                     || self.engine.is_captured(*id) && (self.engine.fetch_problem().is_some() || now >= *timeout) =>
             {
-                let is_atomic = self.waiters.run.as_ref().is_some_and(|run| run.is_atomic);
+                let terms = self.waiters.run.as_ref().map(|run| run.terms.clone()).unwrap_or_default();
                 // A rollback would take that work along.
-                if !self.engine.end_sync(*id).is_saved && is_atomic {
+                if !self.engine.end_sync(*id).is_saved && terms.is_atomic {
                     self.waiters.end_run();
                     let message = "the command was not run, as earlier work in this folder is not saved";
                     caller.fail(Problem::new(
@@ -264,7 +330,9 @@ impl Live {
                         "see what with `wsctl sync`, and run it again",
                     ));
                 } else {
-                    self.engine.pause(is_atomic);
+                    self.engine.pause(terms);
+                    // The claim is stored before its command writes anything.
+                    self.work()?;
                     caller.answer(Ok(()));
                 }
             }
@@ -277,6 +345,20 @@ impl Live {
                 let Some(outcome) = self.engine.outcome_of_open(opening)? else { return Ok(false) };
                 caller.answer(outcome);
             }
+            Awaited::Path(id, timeout, pattern) => match self.engine.outcome_of_wait(*id) {
+                Some(report) => caller.answer(Ok(report)),
+                None => {
+                    // A refused token does not mend by itself, and an outage may.
+                    let refusal = self.engine.fetch_problem().filter(|problem| is_final(problem)).cloned();
+                    let is_late = timeout.is_some_and(|timeout| now >= timeout);
+                    let Some(problem) = refusal.or(is_late.then(|| not_come(pattern, self.engine.fetch_problem())))
+                    else {
+                        return Ok(false);
+                    };
+                    self.engine.end_wait(*id);
+                    caller.fail(problem);
+                }
+            },
             Awaited::Sync { .. } | Awaited::BeforeRun(..) => return Ok(false),
         }
         Ok(true)
@@ -290,7 +372,7 @@ impl Live {
             // The library hears from us even if nothing moves, or it would take us for stuck.
             caller.send_if_reading(&Reply::Progress(Progress { done: own.done, total: own.total }));
             return Ok(stall.check(&own, all.done).map_err(|problem| caller.fail(problem)).is_err());
-        } else if all.total > 0 {
+        } else if all.total > 0 && !matches!(awaited, Awaited::Path(..)) {
             caller.send_if_reading(&Reply::Progress(all));
         }
         Ok(false)

@@ -8,7 +8,7 @@ use ws_shared::git::Version;
 use ws_shared::moves::Folders;
 use ws_shared::notice::Party;
 use ws_shared::path::WsPath;
-use ws_shared::proto::{Actor, Head, Note, Project, Violation};
+use ws_shared::proto::{Actor, ClaimProof, Head, Note, Project, Violation};
 use ws_shared::rebase::{Edit, Landed};
 
 use crate::folder::{Identity, Place, Slot, Stamp};
@@ -37,6 +37,10 @@ pub struct Meta {
     pub volumes: Option<BTreeMap<WsPath, Identity>>,
     /// The newest change that this folder made, and the first line of its message.
     pub last_saved: Option<(u64, String)>,
+    /// The parts of the head that the folder has; none for all of it.
+    pub only: Vec<String>,
+    /// Of a `wsctl run --claim` whose work is not all captured. It binds what a restart finds, too.
+    pub claim_of_run: Option<ClaimProof>,
     pub bytes_after_collection: u64,
     pub bytes_since_collection: u64,
 }
@@ -48,6 +52,11 @@ pub struct Access {
     pub fingerprint: String,
     pub actor: Actor,
     pub may_write: bool,
+    /// If there are any, it may change only what these globs cover.
+    #[serde(default)]
+    pub paths: Vec<String>,
+    #[serde(default)]
+    pub is_admin: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -102,6 +111,9 @@ pub struct Unit {
     /// Set if it is saved whole or not at all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub atomic: Option<Atomic>,
+    /// Set if it may be saved only while this claim is held.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub claim: Option<ClaimProof>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use ws_shared::git::tree::Snapshot;
-use ws_shared::git::{ObjectId, Version};
+use ws_shared::git::{ObjectId, Overlay, Version};
 use ws_shared::lfs::pointer::Pointer;
+use ws_shared::parts::Parts;
 use ws_shared::path::{WsPath, inside};
 use ws_shared::problem::Problem;
 use ws_shared::proto::{Head, Position, Project};
@@ -54,7 +55,12 @@ pub struct Context {
     pub state: State,
     pub settings: Arc<Settings>,
     pub hydration: Arc<HydrationRules>,
+    /// Those that the stored head has. They differ from the options' until the server has sent the new ones.
+    pub parts: Arc<Parts>,
+    /// As far as this folder has it.
     head_tree: RefCell<Snapshot>,
+    /// The real trees on the way to the parts.
+    real_trees: Vec<ObjectId>,
 }
 
 impl Context {
@@ -66,7 +72,7 @@ impl Context {
             let message = format!("{} belongs to project '{known}', not '{wanted}'", path.display());
             return Err(Problem::invalid(message, "use another folder, or remove its .ws to join its files").into());
         }
-        let tree = state.meta.head.as_ref().map_or(Ok(ObjectId::EMPTY_TREE), Head::tree_id)?;
+
         let mut cx = Self {
             host: host(&folder)?,
             disk: Disk {
@@ -77,11 +83,14 @@ impl Context {
             },
             settings: Arc::default(),
             hydration: Arc::default(),
-            head_tree: Snapshot::new(tree).into(),
+            parts: Arc::new(Parts::new(&state.meta.only)?),
+            head_tree: Snapshot::new(ObjectId::EMPTY_TREE).into(),
+            real_trees: Vec::new(),
             options,
             state,
         };
         cx.set_project(cx.state.meta.project.clone());
+        cx.view_head()?;
         Ok(cx)
     }
 
@@ -125,10 +134,32 @@ impl Context {
         self.state.meta.project = project;
     }
 
-    /// Returns the old one.
+    /// The store has the parts of it that the options name. Returns the old one.
     pub fn set_head(&mut self, head: Option<Head>) -> Result<Option<Head>> {
-        self.head_tree = Snapshot::new(head.as_ref().map_or(Ok(ObjectId::EMPTY_TREE), Head::tree_id)?).into();
-        Ok(std::mem::replace(&mut self.state.meta.head, head))
+        if *self.parts != self.options.only {
+            (self.parts, self.state.meta.only) =
+                (Arc::new(self.options.only.clone()), self.options.only.named().to_vec());
+        }
+        let old = std::mem::replace(&mut self.state.meta.head, head);
+        self.view_head().map(|()| old)
+    }
+
+    fn view_head(&mut self) -> Result<()> {
+        let root = self.state.meta.head.as_ref().map_or(Ok(ObjectId::EMPTY_TREE), Head::tree_id)?;
+        let mut objects = Overlay::on(&self.state.objects);
+        let view = self.parts.view(&mut objects, root)?;
+        objects.new.0.values().try_for_each(|(kind, data)| self.state.objects.write(*kind, data).map(drop))?;
+        (self.head_tree, self.real_trees) = (Snapshot::new(view.tree).into(), view.real_trees);
+        Ok(())
+    }
+
+    /// Whether it has a head, with the parts that it was asked to have.
+    pub fn has_head(&self) -> bool {
+        self.state.meta.head.is_some() && self.parts.named() == self.options.only.named()
+    }
+
+    pub fn real_trees(&self) -> &[ObjectId] {
+        &self.real_trees
     }
 
     pub fn head_tree(&self) -> ObjectId {
@@ -154,6 +185,11 @@ impl Context {
 
     pub fn is_read_only(&self) -> bool {
         self.state.meta.access.as_ref().is_some_and(|access| !access.may_write)
+    }
+
+    /// The globs of what this token may not change, as it is no admin.
+    pub fn protected(&self) -> &[String] {
+        if self.state.meta.access.as_ref().is_some_and(|access| access.is_admin) { &[] } else { &self.settings.protect }
     }
 
     pub fn has_synced_files_in(&self, folder: &WsPath) -> bool {

@@ -3,6 +3,7 @@
 use std::io;
 use std::time::Duration;
 
+use ws_shared::parts::Parts;
 use ws_shared::path::WsPath;
 use ws_shared::settings::Globs;
 
@@ -47,4 +48,5 @@ pub struct Options {
     /// For the small files that a project fetches by default.
     pub hydrate_budget: u64,
     pub abilities: Abilities,
+    pub only: Parts,
 }

@@ -23,6 +23,8 @@ pub struct Link {
     request: Option<Request>,
     /// False while the head may have moved unseen, perhaps by a submit of ours whose answer was lost.
     is_in_step: bool,
+    /// The server's answer could not be taken yet, so there is no use in asking again.
+    is_parked: bool,
     /// What the watch sent during the request.
     deferred: Vec<Update>,
     backoff: Backoff,
@@ -49,7 +51,11 @@ impl Link {
 
     /// Whether such a request failed for good.
     pub fn has_refused(&self, epoch: u64) -> bool {
-        self.problem().is_some_and(is_final) && self.failed_epoch >= Some(epoch)
+        self.problem().is_some_and(is_final) && self.has_failed(epoch)
+    }
+
+    pub fn has_failed(&self, epoch: u64) -> bool {
+        self.failed_epoch >= Some(epoch)
     }
 
     pub fn is_busy(&self) -> bool {
@@ -67,7 +73,7 @@ impl Link {
     /// Returns whether to fetch now: because the head is not known, or because an answer of epoch `wanted` is.
     pub fn begin_fetch(&mut self, wanted: Option<u64>, epoch: u64, now: u64) -> bool {
         self.backoff.expire(now);
-        let is_free = !self.is_busy() && self.backoff.deadline().is_none();
+        let is_free = !self.is_busy() && !self.is_parked && self.backoff.deadline().is_none();
         let begins = is_free && (!self.is_in_step || wanted > self.answered_epoch);
         if begins {
             (self.is_in_step, self.request) = (true, Some(Request { epoch, is_submit: false }));
@@ -106,6 +112,14 @@ impl Link {
 
     pub fn lose_step(&mut self) {
         self.is_in_step = false;
+    }
+
+    pub fn park(&mut self) {
+        (self.is_in_step, self.is_parked) = (false, true);
+    }
+
+    pub fn unpark(&mut self) {
+        self.is_parked = false;
     }
 
     pub fn forget_submit_problem(&mut self) {

@@ -24,7 +24,10 @@ mod transfers;
 
 pub use commands::FileCommand;
 pub use commands::barriers::{BarrierId, SyncRequest};
+pub use commands::waits::WaitId;
 pub use engine::{Answer, Engine, Finished, Job, OpenProgress, Opening, Panicked, Report, Task};
 pub use host::{Host, Options, Point};
 pub use incoming::received::Received;
+pub use link::is_final;
+pub use outgoing::queue::Terms;
 pub use transfers::Transfer;

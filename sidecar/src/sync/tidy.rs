@@ -92,6 +92,7 @@ pub fn collect_objects(cx: &mut Context, in_use: impl Iterator<Item = Version>) 
             }
         }
     }
+    live.extend(cx.real_trees());
     let bytes = cx.state.objects.keep_only(&live)?;
     (cx.state.meta.bytes_after_collection, cx.state.meta.bytes_since_collection) = (bytes, 0);
     Ok(())

@@ -9,17 +9,12 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::world::{free_address, isolated};
-use super::{Daemon, Ran, Run, has_tool};
+use super::{Daemon, Ran, Run, has_tool, items};
 
 const NAMESPACE: &str = "test";
 
 pub fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
-}
-
-/// The items of a JSON array; none if it is absent.
-pub fn items(array: &Value) -> &[Value] {
-    array.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// The item of an array that has this name.

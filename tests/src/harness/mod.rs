@@ -88,6 +88,11 @@ pub fn sample_documents() -> Option<std::path::PathBuf> {
     Some(std::env::var_os("WS_TEST_DOCUMENTS").map_or(beside, Into::into)).filter(|folder| folder.is_dir())
 }
 
+/// The items of a JSON array; none if it is absent.
+pub fn items(array: &serde_json::Value) -> &[serde_json::Value] {
+    array.as_array().map_or(&[], Vec::as_slice)
+}
+
 /// "PREFIX 0", "PREFIX 1", and so on, a line each.
 pub fn numbered_lines(prefix: &str, count: usize) -> String {
     (0..count).map(|number| format!("{prefix} {number}\n")).collect()

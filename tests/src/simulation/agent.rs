@@ -42,6 +42,8 @@ pub struct Agent {
     pub open: Option<(String, File)>,
     /// A file that it read, and will write back whole.
     pub in_mind: Option<(String, Vec<u8>)>,
+    /// The id of the claim that its command runs under.
+    pub claim: Option<String>,
     /// To the sidecar, a move to one of these names may be a move over the file that it had.
     deleted: BTreeSet<String>,
 }
@@ -57,6 +59,7 @@ impl Agent {
             changed: Vec::new(),
             open: None,
             in_mind: None,
+            claim: None,
             deleted: BTreeSet::new(),
         }
     }
@@ -94,13 +97,22 @@ impl Agent {
         *known = Touch { closed: known.closed || touch.closed, open: touch.open, other: known.other || touch.other };
     }
 
-    fn touch(&mut self, path: &str, touch: Touch) {
+    /// A later write saves the whole file, with what a run had left in it.
+    fn note_change(&mut self, path: &str) {
         self.changed.push(path.to_owned());
+        let ledger = &mut *self.shared.ledger.borrow_mut();
+        ledger
+            .claimed
+            .retain(|mark, claim| ledger.lines[*mark].folder != self.number || Some(&*claim) == self.claim.as_ref());
+    }
+
+    fn touch(&mut self, path: &str, touch: Touch) {
+        self.note_change(path);
         self.add_event(path, touch);
     }
 
     fn touch_name(&mut self, path: &str) {
-        self.changed.push(path.to_owned());
+        self.note_change(path);
         self.raise_event(path);
     }
 
@@ -113,6 +125,7 @@ impl Agent {
         let mark = ledger.lines.len();
         ledger.lines.push(Line { folder: self.number, only_file: Some(path.to_owned()) });
         ledger.private.extend(is_private(path).then_some(mark));
+        ledger.claimed.extend(self.claim.clone().map(|claim| (mark, claim)));
         self.say(format!("writes mark {mark} in {path}"));
         let padding = ".".repeat(padding + if path == "big.log" { INLINE_SIZE / 2 } else { 0 });
         (mark, format!("mark {mark} {padding}{}\n", if path.ends_with(".bin") { "\0" } else { "" }).into_bytes())
@@ -156,7 +169,10 @@ impl Agent {
 
     pub fn write_to_open_file(&mut self) {
         let (path, mut file) = self.open.take().unwrap();
-        file.write_all(&self.new_line(&path, 0).1).unwrap();
+        let (mark, line) = self.new_line(&path, 0);
+        // The file may have been displaced, and a late write is no run's.
+        self.shared.ledger.borrow_mut().claimed.remove(&mark);
+        file.write_all(&line).unwrap();
         self.touch(&path, Touch { open: true, ..Touch::default() });
         self.open = Some((path, file));
     }

@@ -97,7 +97,9 @@ impl Simulation<'_> {
         let version = |files: &Tree, path| files.get(path).map(|(mode, file)| (*mode, ledger.content(file).to_vec()));
         for path in paths {
             assert!(
-                history.heads[change..=last].iter().any(|head| version(&ours, path) == version(head, path)),
+                history.heads[change..=last]
+                    .iter()
+                    .any(|head| version(&ours, path) == version(&self.sandboxes[who].view_of(head), path)),
                 "{who} has discarded {path}, and it is not as in change {change}"
             );
         }

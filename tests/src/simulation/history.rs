@@ -91,7 +91,7 @@ impl Simulation<'_> {
     pub(super) fn read_history(&self) {
         let (mut history, mut ledger) = (self.shared.history.borrow_mut(), self.shared.ledger.borrow_mut());
         let since = history.position.clone().unwrap_or_else(|| self.server.beginning());
-        let (update, pack) = self.server.update(Some(&since));
+        let (update, pack) = self.server.update_since(since.clone());
         assert!(!update.rejoin, "the server no longer knows change {}", since.change);
         history.position = update.head.map(|head| head.position(&since.project_id));
         history.take_pack(&pack);
@@ -100,6 +100,11 @@ impl Simulation<'_> {
             for mark in ledger.marks_in_all(&files) {
                 assert!(!ledger.private.contains(&mark), "mark {mark} of an ignored file was saved");
                 assert!(!ledger.withdrawn.contains(&mark), "mark {mark} was discarded, and saved all the same");
+                let is_fenced = ledger.claimed.get(&mark).is_some_and(|claim| ledger.lost_claims.contains(claim));
+                assert!(
+                    !is_fenced || history.saved_by.contains_key(&mark),
+                    "mark {mark} was saved after its claim was lost"
+                );
                 ledger.forgotten.remove(&mark);
                 history.saved_by.entry(mark).or_insert(at);
             }

@@ -38,6 +38,9 @@ pub struct Ledger {
     pub private: BTreeSet<Mark>,
     /// Discarded before they could have left their folder.
     pub withdrawn: BTreeSet<Mark>,
+    /// Written by a run under the claim of this id, and left alone since.
+    pub claimed: BTreeMap<Mark, String>,
+    pub lost_claims: BTreeSet<String>,
     /// All large content that was ever uploaded.
     pub contents: HashMap<Pointer, Vec<u8>>,
 }

@@ -1,6 +1,7 @@
 //! The real engine and the real accept function, under a seeded schedule of edits, delays, faults and crashes.
 
 mod agent;
+mod claims;
 mod discards;
 mod habits;
 mod history;
@@ -35,6 +36,7 @@ use sandbox::{Hydrates, Sandbox};
 use schedule::Theme;
 pub use script::{Script, script};
 use server::{Backup, Server};
+use ws_shared::proto::ClaimProof;
 
 /// What the hooks inside an engine share with the schedule.
 pub struct Shared {
@@ -84,6 +86,7 @@ struct Simulation<'a> {
     line: turns::Line,
     is_server_down: bool,
     backup: Option<Backup>,
+    claim: Option<ClaimProof>,
     theme: Theme,
 }
 
@@ -149,6 +152,7 @@ fn simulate(
             line: turns::Line::default(),
             is_server_down: false,
             backup: None,
+            claim: None,
             theme: Theme::default(),
         };
         play(&mut simulation);

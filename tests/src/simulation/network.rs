@@ -107,9 +107,9 @@ impl Simulation<'_> {
             }
             Body::Other(Job::GiveBackTurn(_)) if is_lost => return,
             Body::Other(Job::GiveBackTurn(unit)) => return self.give_back_turn(who, &unit),
-            Body::Other(Job::Fetch(since)) => {
+            Body::Other(Job::Fetch(request)) => {
                 self.shared.say(format!("{who}: fetches"));
-                Report::Answer((!is_lost).then(|| self.server.fetch(since.as_ref())).ok_or_else(outage))
+                Report::Answer((!is_lost).then(|| self.server.fetch(&request)).ok_or_else(outage))
             }
             Body::Other(Job::Upload(wanted)) => {
                 let mut upload = |(pointer, source)| {
@@ -209,7 +209,7 @@ impl Simulation<'_> {
         if self.is_server_down {
             return self.reply(sender, Report::WatchBroke);
         }
-        let update = self.server.brief_update(&since);
+        let update = self.server.brief_update(&since, sandbox.parts());
         sandbox.watched_from = update.head.as_ref().map(|head| head.position(&since.project_id));
         let copies = if self.shared.fault(5) { self.shared.below(3) } else { 1 };
         (0..copies).for_each(|_| self.reply(sender, Report::Pushed(update.clone().into())));

@@ -10,19 +10,20 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use ws_shared::lfs::pointer::Pointer;
+use ws_shared::parts::Parts;
 use ws_shared::path::WsPath;
 use ws_shared::proto::{Actor, Position};
 use ws_sidecar::folder::watch::Events;
 use ws_sidecar::folder::{Abilities, Folder};
 use ws_sidecar::state::{Access, Form, Source};
 use ws_sidecar::sync::status::{Status, SyncReport};
-use ws_sidecar::sync::{Engine, FileCommand, Host, Job, Opening, Options, Point, Report, SyncRequest};
+use ws_sidecar::sync::{Engine, FileCommand, Host, Job, Opening, Options, Point, Report, SyncRequest, Terms};
 
 use super::Shared;
 use super::agent::{Agent, INLINE_SIZE};
 use super::syncs::Callers;
 use super::verdict::clash;
-use crate::harness::copy_tree;
+use crate::harness::{Tree, copy_tree};
 
 pub type SyncId = ws_sidecar::sync::BarrierId;
 
@@ -119,7 +120,9 @@ impl Host for Hooks {
                     agent.remember(&path);
                 }
                 if !plan.is_agent_waiting && self.shared.fault(20) {
+                    let claim = agent.claim.take();
                     agent.act_on(path.as_str());
+                    agent.claim = claim;
                 }
                 4
             }
@@ -144,6 +147,7 @@ impl Sandbox {
             hydrate_under: if hydrates == Hydrates::All { u64::MAX } else { 0 },
             hydrate_budget: if hydrates == Hydrates::WithinBudget { 2 * INLINE_SIZE as u64 } else { 0 },
             abilities,
+            only: Parts::default(),
         };
         shared.say(format!("{number}: {:?}, hydrates {hydrates:?}", options.abilities));
         Self::with(shared, number, parent, options, format!("user{number}"))
@@ -187,7 +191,7 @@ impl Sandbox {
     pub fn crash(&mut self) {
         self.shared.say(format!("{}: stops", self.number));
         (self.life, self.watched_from, self.callers) = (self.life + 1, None, Callers::default());
-        (self.conversion, self.opening) = (None, None);
+        (self.conversion, self.opening, self.agent.borrow_mut().claim) = (None, None, None);
         self.close();
     }
 
@@ -245,8 +249,27 @@ impl Sandbox {
     }
 
     /// Until the next sync.
-    pub fn pause(&mut self, is_atomic: bool) {
-        self.engine.as_mut().unwrap().pause(is_atomic);
+    pub fn pause(&mut self, terms: Terms) {
+        self.agent.borrow_mut().claim = terms.claim.as_ref().map(|claim| claim.id.clone());
+        self.engine.as_mut().unwrap().pause(terms);
+    }
+
+    pub fn parts(&self) -> &Parts {
+        &self.options.only
+    }
+
+    /// From its next start on.
+    pub fn set_parts(&mut self, only: &[&str]) {
+        self.shared.say(format!("{}: is to have only {only:?}", self.number));
+        self.options.only = Parts::new(&Vec::from_iter(only.iter().map(|part| part.to_string()))).unwrap();
+    }
+
+    /// What it ought to have of these files.
+    pub fn view_of(&self, head: &Tree) -> Tree {
+        head.iter()
+            .filter(|(path, _)| self.parts().touch(path))
+            .map(|(path, file)| (path.clone(), file.clone()))
+            .collect()
     }
 
     pub fn convert(&mut self, form: Form) {
@@ -307,7 +330,13 @@ impl Sandbox {
             };
             let opened = Engine::open(&self.root, self.options.clone(), |_| Ok(Box::new(hooks)));
             self.engine = self.survive(opened);
-            let access = Access { fingerprint: self.actor().user, actor: self.actor(), may_write: true };
+            let access = Access {
+                fingerprint: self.actor().user,
+                actor: self.actor(),
+                may_write: true,
+                paths: Vec::new(),
+                is_admin: false,
+            };
             self.take_report(Report::Access(access));
         }
         if !self.shared.fault(25) {

@@ -9,6 +9,7 @@ use super::sandbox::Hydrates;
 use super::server::Upkeep;
 
 const STEPS: Range<usize> = 30..150;
+const PARTS: [&[&str]; 5] = [&[], &["f"], &["f", "g", "a.log"], &["d/e", "b.md", "big.log"], &["f/s", "d", "data.bin"]];
 
 /// What only some seeds do, as it is slow or would crowd out the rest.
 #[derive(Debug, Default)]
@@ -22,6 +23,10 @@ pub struct Theme {
     pub restores: bool,
     pub loses_state: bool,
     pub ignores: bool,
+    /// Most runs are under one claim, which each takes from the one before.
+    pub claims: bool,
+    /// Folders have only some parts of the project, and other parts after a restart.
+    pub parts: bool,
 }
 
 impl Simulation<'_> {
@@ -35,7 +40,10 @@ impl Simulation<'_> {
             [25, 50, 40, 30, 15, 15, 25].map(|percent| shared.chance(percent));
         // After a restore, a file that the rules cover and that the server has forgotten is an ignored one.
         let ignores = ignores && !restores;
-        self.theme = Theme { upkeep, turns, runs, discards, restores, loses_state, ignores };
+        // A folder that joins anew brings its files as new ones, under no claim.
+        let (claims, parts) = (runs && !restores && !loses_state && shared.chance(60), !ignores && shared.chance(35));
+        self.theme = Theme { upkeep, turns, runs, discards, restores, loses_state, ignores, claims, parts };
+        (1..self.sandboxes.len()).for_each(|who| self.choose_parts(who));
         shared.say(format!("{:?}", self.theme));
         self.sandboxes.iter().for_each(|sandbox| sandbox.plan.borrow_mut().slow_tasks = *shared.pick(&[0, 10, 30, 60]));
         if self.theme.ignores {
@@ -59,7 +67,10 @@ impl Simulation<'_> {
             84..87 if self.theme.upkeep => self.keep_up(*shared.pick(&[Upkeep::Compact, Upkeep::Collect])),
             84..92 => self.sync(who),
             92..95 => self.convert(who, if shared.chance(70) { Form::Content } else { Form::Pointer }),
-            95 | 96 => self.sandboxes[who].crash(),
+            95 | 96 => {
+                self.sandboxes[who].crash();
+                self.choose_parts(who);
+            }
             97 if self.sandboxes.len() < 5 => self.resume_twice(who),
             97..100 => {
                 self.is_server_down = !self.is_server_down && shared.chance(50);
@@ -71,11 +82,18 @@ impl Simulation<'_> {
             108..111 if self.theme.restores => self.back_up_or_restore(),
             111 | 112 if self.theme.loses_state => self.remove_state(who),
             113..116 if self.theme.ignores => self.write_private_file(who),
+            116 if self.theme.claims => self.lapse_claim(),
             116..120 => self.open_something(who),
             _ => self.deliver_one(),
         }
         if shared.chance(70) {
             self.work(who);
+        }
+    }
+
+    fn choose_parts(&mut self, who: usize) {
+        if self.theme.parts && self.shared.chance(70) {
+            self.sandboxes[who].set_parts(PARTS[self.shared.below(PARTS.len())]);
         }
     }
 

@@ -1,5 +1,7 @@
 //! Cases that are spelled out. They draw no random number, so no change to the schedule turns them into others.
 
+use ws_sidecar::sync::Terms;
+
 use super::agent::Rewrite;
 use super::ledger::Mark;
 use super::rest::ROUNDS;
@@ -89,14 +91,19 @@ impl Script<'_, '_> {
         self.0.sandboxes[who].plan.borrow_mut().write_before_swap = Some(path.to_owned());
     }
 
-    /// It hears of the head, but nothing that it sends arrives. Then its sandbox is copied, to a new last folder.
-    pub fn copy_with_work_queued(&mut self, who: usize) {
+    /// It hears of the head, but nothing that it sends arrives.
+    pub fn queue_work(&mut self, who: usize) {
         self.0.push_update(who);
         self.0.is_server_down = true;
         self.run_until(who, |case| !case.0.sandboxes[who].status().unwrap().pending.is_empty());
+        self.0.is_server_down = false;
+    }
+
+    /// Then its sandbox is copied, to a new last folder.
+    pub fn copy_with_work_queued(&mut self, who: usize) {
+        self.queue_work(who);
         self.0.sandboxes[who].agent.borrow_mut().in_mind = None;
         self.0.copy_sandbox(who);
-        self.0.is_server_down = false;
     }
 
     /// The first call makes a backup, and the second restores it.
@@ -128,7 +135,7 @@ impl Script<'_, '_> {
         let id = self.0.sandboxes[who].begin_sync(false).unwrap();
         self.0.work(who);
         self.0.sandboxes[who].end_sync(id);
-        self.0.sandboxes[who].pause(is_atomic);
+        self.0.sandboxes[who].pause(Terms { is_atomic, claim: None });
     }
 
     /// What its command wrote is read only after all that is on its way has arrived.

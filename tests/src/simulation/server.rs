@@ -20,7 +20,9 @@ use ws_daemon::storage::database::Records;
 use ws_daemon::storage::{Locations, Storage};
 use ws_daemon::support::streams::Sink;
 use ws_shared::lfs::pointer::Pointer;
-use ws_shared::proto::{Actor, Change, Head, Position, Project, SubmitHeader, Update, role};
+use ws_shared::proto::{
+    Actor, Change, ClaimProof, ClaimRequest, FetchRequest, Head, Position, Project, SubmitHeader, Update, role,
+};
 use ws_shared::settings::STARTS_WITH;
 use ws_sidecar::sync::{Answer, Received};
 
@@ -60,7 +62,8 @@ pub struct Backup(TempDir);
 
 /// A submit that a replica has received.
 pub struct Accepting {
-    base: Option<Position>,
+    /// What its sender lacks if it is stale.
+    lacked: FetchRequest,
     outcome: BoxFuture<'static, anyhow::Result<Decision>>,
 }
 
@@ -211,12 +214,16 @@ impl Server {
     }
 
     pub fn changes(&self) -> Vec<Change> {
-        self.update(Some(&self.beginning())).0.changes
+        self.update_since(self.beginning()).0.changes
     }
 
-    pub fn update(&self, since: Option<&Position>) -> (Update, Vec<u8>) {
+    pub fn update_since(&self, since: Position) -> (Update, Vec<u8>) {
+        self.update(&FetchRequest { since: Some(since), ..FetchRequest::default() })
+    }
+
+    fn update(&self, request: &FetchRequest) -> (Update, Vec<u8>) {
         let parts = Parts::default();
-        self.runtime.block_on(self.main.replica.send_update(&self.id, since, &parts)).unwrap();
+        self.runtime.block_on(self.main.replica.send_update(&self.id, request, &parts)).unwrap();
         let parts = parts.0.into_inner();
         let (changes, pack) = (
             parts.iter().flat_map(|part| part.changes.clone()).collect(),
@@ -225,17 +232,17 @@ impl Server {
         (Update { changes, ..parts.last().unwrap().clone() }, pack)
     }
 
-    pub fn fetch(&self, since: Option<&Position>) -> Answer {
+    pub fn fetch(&self, request: &FetchRequest) -> Answer {
         let ((update, pack), mut received) =
-            (self.update(since), Received::new(|| tempfile::spooled_tempfile(usize::MAX)));
+            (self.update(request), Received::new(|| tempfile::spooled_tempfile(usize::MAX)));
         received.add(Update { pack: pack.into(), ..update }).unwrap();
         Answer::Update(Box::new(received))
     }
 
-    pub fn brief_update(&self, since: &Position) -> Update {
+    pub fn brief_update(&self, since: &Position, only: &ws_shared::parts::Parts) -> Update {
         self.runtime
             .block_on(async {
-                self.main.replica.brief_update(&self.storage.records.project(&self.id).await?, Some(since)).await
+                self.main.replica.brief_update(&self.storage.records.project(&self.id).await?, Some(since), only).await
             })
             .unwrap()
     }
@@ -251,6 +258,8 @@ impl Server {
             admin_prefix: String::new(),
             actor,
             expires: u64::MAX,
+            paths: Vec::new(),
+            in_source: None,
         }
     }
 
@@ -258,26 +267,27 @@ impl Server {
         let (ticket, mut spool) = (self.ticket(actor), self.storage.scratch.file().unwrap());
         spool.write_all(pack).unwrap();
         // So slow a transfer earns a turn that outlasts any seed, so the schedule ends it and not the real clock.
-        let submission = Submission { header: header.clone(), pack: spool, pack_start: 0, transfer_time: HOUR };
+        let submission =
+            Submission { header: header.clone(), pack: spool, pack_start: 0, transfer_time: HOUR, merge: None };
         let replica = process.replica.clone();
         Accepting {
-            base: header.base.clone(),
+            lacked: FetchRequest { since: header.base.clone(), only: header.only.clone(), ..FetchRequest::default() },
             outcome: async move { replica.accept(&ticket, submission).await }.boxed(),
         }
     }
 
-    fn answer(&self, base: Option<&Position>, outcome: Decision) -> Answer {
+    fn answer(&self, lacked: &FetchRequest, outcome: Decision) -> Answer {
         match outcome {
             Decision::Accepted(accepted) => Answer::Accepted(accepted),
             Decision::Refused(violations) => Answer::Refused(violations),
-            Decision::Stale => self.fetch(base),
+            Decision::Stale => self.fetch(lacked),
         }
     }
 
     /// None if the replica crashed.
     pub fn submit(&self, process: &Process, actor: Actor, header: &SubmitHeader, pack: &[u8]) -> Option<Answer> {
-        let Accepting { base, outcome } = self.receive(process, actor, header, pack);
-        Some(self.answer(base.as_ref(), survived(self.runtime.block_on(outcome))?))
+        let Accepting { lacked, outcome } = self.receive(process, actor, header, pack);
+        Some(self.answer(&lacked, survived(self.runtime.block_on(outcome))?))
     }
 
     /// To the main replica. Nothing happens before `go_on`.
@@ -286,7 +296,7 @@ impl Server {
     }
 
     /// None while it waits in line, which shows in that it leaves the database alone.
-    pub fn go_on(&self, Accepting { base, outcome }: &mut Accepting) -> Option<Answer> {
+    pub fn go_on(&self, Accepting { lacked, outcome }: &mut Accepting) -> Option<Answer> {
         let steps = self.main.database.steps_so_far();
         let outcome = self.runtime.block_on(async {
             match outcome.now_or_never() {
@@ -294,11 +304,31 @@ impl Server {
                 early => early,
             }
         });
-        Some(self.answer(base.as_ref(), outcome?.unwrap()))
+        Some(self.answer(lacked, outcome?.unwrap()))
     }
 
     pub fn end_turn(&self, actor: Actor, unit: &str) {
         self.main.replica.give_back_turn(&self.ticket(actor), unit);
+    }
+
+    /// Returns whether it got it. It lasts longer than any seed.
+    pub fn take_claim(&self, actor: Actor, ClaimProof { name, id }: ClaimProof) -> bool {
+        let (request, replica) = (
+            ClaimRequest { names: vec![name], id, ttl_ms: 3_600_000, ..ClaimRequest::default() },
+            self.another_replica().replica,
+        );
+        self.runtime.block_on(replica.take_claim(&self.ticket(actor), request)).unwrap().own.is_some()
+    }
+
+    /// In place of its time running out.
+    pub fn end_claim(&self, proof: &ClaimProof) {
+        assert!(
+            self.runtime
+                .block_on(self.another_replica().replica.release_claim(&self.ticket(Actor::default()), proof))
+                .unwrap()
+                .own
+                .is_some()
+        );
     }
 
     pub fn has_content(&self, pointer: Pointer) -> bool {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use ws_sidecar::sync::Terms;
 use ws_sidecar::sync::status::SyncReport;
 
 use super::Simulation;
@@ -158,7 +159,8 @@ impl Simulation<'_> {
         let (Some(first), sandbox) = (sync.head, &self.sandboxes[who]) else { return };
         let (ledger, history, agent) =
             (self.shared.ledger.borrow(), self.shared.history.borrow(), sandbox.agent.borrow());
-        let (heads, ours) = (&history.heads[first..], agent.files());
+        let (heads, ours) =
+            (Vec::from_iter(history.heads[first..].iter().map(|head| sandbox.view_of(head))), agent.files());
         let stuck =
             status.behind.iter().filter(|behind| !behind.reason.contains("download")).map(|behind| &behind.path);
         let named = status.held.iter().map(|held| &held.path).chain(&status.pending).chain(stuck);
@@ -177,8 +179,9 @@ impl Simulation<'_> {
     fn start_command(&mut self, who: usize, began_saved: bool) {
         let is_atomic = began_saved && self.shared.chance(40);
         self.shared.say(format!("{who}: the command starts, atomic {is_atomic}"));
+        let claim = (self.theme.claims && self.shared.chance(60)).then(|| self.take_claim(who));
         let sandbox = &mut self.sandboxes[who];
-        sandbox.pause(is_atomic);
+        sandbox.pause(Terms { is_atomic, claim });
         let agent = sandbox.agent.borrow();
         sandbox.callers.run = Some(Run {
             files: agent.files(),
@@ -187,11 +190,16 @@ impl Simulation<'_> {
             changed: agent.changed.len(),
             began_saved,
         });
+        drop(agent);
+        // As the runner does, so that the claim is stored before the command writes.
+        let jobs = sandbox.work();
+        self.send(who, jobs);
     }
 
     pub(super) fn end_run(&mut self, who: usize) {
         let Some(run) = self.sandboxes[who].callers.run.take() else { return };
         self.shared.say(format!("{who}: the command ends"));
+        self.sandboxes[who].agent.borrow_mut().claim = None;
         let mut written = self.shared.ledger.borrow().marks_of(who);
         written.retain(|mark| *mark >= run.first_mark);
         for mark in &written {

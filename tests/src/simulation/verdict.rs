@@ -29,7 +29,7 @@ impl Simulation<'_> {
 
         let mut surviving = ledger.marks_in_all(&head);
         for (number, sandbox) in self.sandboxes.iter().enumerate() {
-            let (mut ours, mut expected) = (tree(&sandbox.root), head.clone());
+            let (mut ours, mut expected) = (tree(&sandbox.root), sandbox.view_of(&head));
             surviving.extend(ledger.marks_in_all(&ours.extract_if(.., |path, _| is_private(path)).collect()));
             for held in sandbox.status().unwrap().held {
                 let is_on_a_pointer =
@@ -40,7 +40,8 @@ impl Simulation<'_> {
                     held.reason.contains("file-size")
                         || held.reason.contains("not text")
                         || is_on_a_pointer
-                        || is_ignored_now,
+                        || is_ignored_now
+                        || held.reason.contains("outside the parts") && !sandbox.parts().is_whole(),
                     "{number} holds {held:?}"
                 );
                 surviving

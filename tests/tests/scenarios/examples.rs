@@ -59,3 +59,18 @@ fn python_seeds_a_project_runs_a_sandbox_reads_its_work_and_revokes_its_token() 
     assert_eq!(tokens(&world), tokens_before);
     run("Not a name", "true").fails(1, &["422", "hint"]);
 }
+
+#[test]
+fn a_team_shares_out_tasks_takes_over_from_a_killed_worker_and_exports_what_was_reviewed() {
+    let world = World::start();
+    let printed = example(&world, "team/run-team").arg("job").arg(world.path("out.tar.gz")).run().ok();
+    let mut done: Vec<_> = printed.lines().filter_map(|line| line.split_once(" did ")).collect();
+    done.sort_by_key(|(_, task)| *task);
+    assert!(
+        done.iter().map(|(_, task)| task.to_string()).eq((1..=8).map(|n| format!("tasks/square-{n}"))),
+        "{printed}"
+    );
+    assert!(printed.contains("worker-1 was killed in tasks/square-1") && done[0].0 != "worker-1", "{printed}");
+    let review = Command::new("tar").arg("-xOf").arg(world.path("out.tar.gz")).arg("review.md").run().ok();
+    assert_eq!(review, "8 results, which add up to 204\n");
+}

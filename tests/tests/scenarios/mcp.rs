@@ -20,6 +20,14 @@ fn the_python_client_uses_every_tool() {
         ("diff", json!({"change": 2}), false, "+heron"),
         ("revert", json!({"changes": [2]}), false, r#""change":3"#),
         ("revert", json!({"changes": [99]}), true, "no change 99"),
+        ("claim", json!({"any": ["-t1", "t2"]}), false, r#""name":"-t1""#),
+        ("claims", json!({}), false, r#""user":"ben""#),
+        ("release", json!({"name": "-t1"}), false, r#""released":true"#),
+        ("wait", json!({"path": "*.md"}), false, r#""paths":["a.md"]"#),
+        ("who", json!({}), false, r#""user":"ana""#),
+        ("tag", json!({"name": "good", "at": 1}), false, r#""change":1"#),
+        ("log", json!({"since": "good"}), false, r#""change":2"#),
+        ("usage", json!({}), false, r#""bytes":5000"#),
         ("status", json!({"path": "../.."}), true, "outside the folder"),
         ("search", json!({}), true, "'query' is missing"),
         ("log", json!({"project": "other"}), true, "no argument 'project'"),
@@ -33,7 +41,13 @@ fn the_python_client_uses_every_tool() {
         .arg(ben.path("d"))
         .arg("mcp");
     let report: Value = client.run_with_input(&calls.to_string()).json();
-    assert_eq!(report["tools"], json!(["status", "sync", "hydrate", "search", "log", "changes", "diff", "revert"]));
+    assert_eq!(
+        report["tools"],
+        json!([
+            "status", "sync", "hydrate", "search", "log", "changes", "diff", "revert", "claim", "release", "claims",
+            "wait", "who", "tag", "usage"
+        ])
+    );
     for (at, (name, _, is_error, words)) in cases.into_iter().enumerate() {
         let result = &report["results"][at];
         assert!(result["is_error"] == is_error && result["text"].as_str().unwrap().contains(words), "{name}: {result}");

@@ -25,6 +25,7 @@ fn a_panic_opens_the_engine_again_and_loses_nothing() {
     let mut attachment = runtime.block_on(async {
         let credentials = Credentials::find(Some(world.url())).unwrap().with_token(ben.variables["WS_TOKEN"].clone());
         let options = Options {
+            only: Default::default(),
             project: "demo".into(),
             session: "test".into(),
             settle: Duration::from_millis(50),

@@ -183,3 +183,22 @@ fn a_rollback_waits_for_the_end_of_a_later_run() {
         assert!(case.has(1, "d/e"));
     });
 }
+
+#[test]
+fn a_late_write_is_not_put_into_the_folder_during_a_run_that_meets_a_restore() {
+    script(2, |case| {
+        case.append(0, "a.log");
+        case.run_until_quiet();
+        case.back_up_or_restore();
+        case.append(0, "a.log");
+        case.run_alone(0);
+        case.write_as_it_lands(1, "a.log");
+        case.queue_work(1);
+        case.back_up_or_restore();
+        case.begin_run(1, false);
+        case.run_alone(1);
+        assert!(!case.has(1, "a.conflict-user1-2.log"));
+        case.end_run_slowly(1);
+        assert!(case.has(1, "a.conflict-user1-2.log"));
+    });
+}

@@ -137,3 +137,17 @@ fn a_revert_follows_a_folder_of_equal_files_and_names_what_is_gone() {
     assert_eq!([ana.read("e/a/x.md"), ana.read("e/b/x.md")], ["old a", "old b"]);
     ana.ctl(&["diff", "1", "nosuch"]).fails(1, &["no 'nosuch'"]);
 }
+
+#[test]
+fn one_agents_work_is_undone_across_its_sessions() {
+    let world = World::start();
+    let ana = world.join_manual("ana");
+    for (user, file) in [("ana", "early.md"), ("ana", "one.md"), ("ben", "two.md")] {
+        let token = world.token(user, &["--agent", "bot"]);
+        world.member("bot").with("WS_TOKEN", &token).attached().save(file, file);
+    }
+    ana.save("own.md", "stays");
+    ana.ctl(&["revert", "--agent", "nobody"]).fails(1, &["nobody"]);
+    ana.ctl(&["revert", "--agent", "bot", "--since", "1"]).ok();
+    assert_eq!(ana.names(), ["early.md", "own.md"]);
+}

@@ -2,24 +2,27 @@ use std::collections::HashSet;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use axum::Extension;
 use axum::body::{Body, HttpBody};
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
+use futures_util::TryStreamExt;
 use serde::Deserialize;
 use serde_json::json;
+use ws_shared::change_name::ChangeName;
 use ws_shared::git::Mode;
 use ws_shared::git::tree::{Node, Tree};
 use ws_shared::problem::Problem;
+use ws_shared::proto::ArchiveRequest;
 
 use super::conditions::etag;
 use super::history::outcome;
-use super::{Answer, InBody, InPath, InQuery, malformed, page, page_size};
+use super::{Answer, InBody, InPath, InQuery, malformed, page, page_size, streamed};
 use crate::access::ticket::Ticket;
-use crate::doors::request_body;
+use crate::doors::{reply_stream, request_body};
 use crate::project::Replica;
 use crate::project::edit::intake::{self, Intake};
 use crate::project::edit::{Brought, Put};
@@ -30,7 +33,7 @@ use crate::project::read::files::{self, parse_path};
 #[serde(default, deny_unknown_fields)]
 pub struct Listing {
     path: String,
-    at: Option<u64>,
+    at: Option<ChangeName>,
     after: String,
     limit: Option<usize>,
 }
@@ -40,6 +43,7 @@ pub async fn list(
     Extension(ticket): Extension<Ticket>,
     InQuery(Listing { path, at, after, limit }): InQuery<Listing>,
 ) -> Answer {
+    let at = replica.number_if_given(&ticket.project_id, at).await?;
     let (limit, (at, tree)) = (page_size(limit)?, replica.tree_at(&ticket.project_id, at).await?);
     let listed = replica.with_files(&ticket.project_id, move |objects, _| {
         let is_file = || Problem::invalid(format!("'{path}' is a file"), "name a folder, or read it under files/");
@@ -65,7 +69,7 @@ pub async fn list(
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Reading {
-    at: Option<u64>,
+    at: Option<ChangeName>,
 }
 
 pub async fn read(
@@ -75,7 +79,8 @@ pub async fn read(
     InQuery(Reading { at }): InQuery<Reading>,
     condition: Condition,
 ) -> Answer<Response> {
-    let (at, tree) = replica.tree_at(&ticket.project_id, at).await?;
+    let (at, tree) =
+        replica.tree_at(&ticket.project_id, replica.number_if_given(&ticket.project_id, at).await?).await?;
     let file = replica.node_at(&ticket.project_id, tree, &path).await?.and_then(Node::file);
     let version = (file.map(|file| etag(file.id)), [("ws-change", at)]);
     match file.map(|file| condition.check(Some(Node::File(file)))) {
@@ -91,7 +96,7 @@ pub async fn read(
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Writing {
-    base: Option<u64>,
+    base: Option<ChangeName>,
     message: String,
     session: String,
 }
@@ -113,6 +118,7 @@ pub async fn write(
     intake.take(path.clone(), request_body::pieces(body)).await?;
     let (written, brought) = intake.finish().await?;
     let sent = written.first().map(|(_, blob)| *blob);
+    let base = replica.number_if_given(&ticket.project_id, base).await?;
     let put = Put { base, written, deleted: Vec::new(), condition: Some((path.clone(), condition)) };
     let saved = replica.put(&ticket, put, brought, message, session).await?;
     // After a merge the file is not what the caller has, and its tag would let the caller write over the rest.
@@ -128,6 +134,7 @@ pub async fn delete(
     condition: Condition,
 ) -> Answer<Response> {
     let path = parse_path(&path)?;
+    let base = replica.number_if_given(&ticket.project_id, base).await?;
     let put = Put { base, written: Vec::new(), deleted: vec![path.clone()], condition: Some((path, condition)) };
     Ok(outcome(replica.put(&ticket, put, Brought::default(), message, session).await?, false))
 }
@@ -135,7 +142,7 @@ pub async fn delete(
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Changing {
-    base: Option<u64>,
+    base: Option<ChangeName>,
     message: String,
     session: String,
     files: Vec<File>,
@@ -177,6 +184,45 @@ pub async fn change(
         intake.take(path, tokio_stream::once(Ok::<_, Infallible>(content.into()))).await?;
     }
     let (written, brought) = intake.finish().await?;
+    let base = replica.number_if_given(&ticket.project_id, base).await?;
     let put = Put { base, written, deleted, condition: None };
     Ok(outcome(replica.put(&ticket, put, brought, message, session).await?, false))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Packing {
+    format: Option<String>,
+    path: String,
+    at: Option<ChangeName>,
+}
+
+pub async fn archive(
+    State(replica): State<Arc<Replica>>,
+    Extension(ticket): Extension<Ticket>,
+    InQuery(Packing { format, path, at }): InQuery<Packing>,
+) -> Answer<Response> {
+    let (at, _) = replica.tree_at(&ticket.project_id, replica.number_if_given(&ticket.project_id, at).await?).await?;
+    let format = format.unwrap_or("zip".into());
+    let kind = if format == "zip" { "application/zip" } else { "application/gzip" };
+    let name = format!("attachment; filename=\"{}-{at}.{format}\"", ticket.project);
+    let request = ArchiveRequest { path, at: Some(at), format };
+    let parts =
+        reply_stream::spawn(|replies| async move { replica.send_archive(&ticket.project_id, request, replies).await });
+    let body = streamed(parts.into_inner().map_ok(|part| part.data), kind).await?;
+    Ok(([(header::CONTENT_DISPOSITION, name)], [("ws-change", at)], body).into_response())
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Measuring {
+    path: String,
+}
+
+pub async fn usage(
+    State(replica): State<Arc<Replica>>,
+    Extension(ticket): Extension<Ticket>,
+    InQuery(Measuring { path }): InQuery<Measuring>,
+) -> Answer {
+    Ok(Json(replica.measure_space(&ticket.project_id, path).await?.to_json()))
 }

@@ -1,17 +1,20 @@
 use std::sync::Arc;
 
-use axum::body::Body;
 use axum::extract::State;
-use axum::http::{StatusCode, header};
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::TryStreamExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+use ws_shared::change_name::ChangeName;
 use ws_shared::problem::Problem;
-use ws_shared::proto::{Change, DiffRequest, ForkRequest, LogRequest, PathChange, Restore, UndoRequest, Undone};
+use ws_shared::proto::{
+    Change, DiffRequest, ForkRequest, LogRequest, MergeRequest, PathChange, Restore, UndoRequest, Undone,
+};
 
-use super::{Answer, InBody, InPath, InQuery, page, page_size, projects};
+use super::{Answer, InBody, InPath, InQuery, page, page_size, projects, streamed, wait_time};
 use crate::access::ticket::Ticket;
 use crate::doors::reply_stream;
 use crate::project::Replica;
@@ -37,6 +40,7 @@ pub(super) fn outcome(undone: Undone, may_skip: bool) -> Response {
         "path_count": undone.path_count,
         "conflicts": conflicts,
         "gone": undone.gone,
+        "patch": Some(undone.patch).filter(|patch| !patch.is_empty()),
     });
     Json(shown).into_response()
 }
@@ -45,8 +49,8 @@ pub(super) fn outcome(undone: Undone, may_skip: bool) -> Response {
 #[serde(default, deny_unknown_fields)]
 pub struct Filter {
     path: String,
-    since: u64,
-    before: u64,
+    since: ChangeName,
+    before: ChangeName,
     user: String,
     agent: String,
     session: String,
@@ -58,7 +62,8 @@ pub async fn log(
     Extension(ticket): Extension<Ticket>,
     InQuery(Filter { path, since, before, user, agent, session, limit }): InQuery<Filter>,
 ) -> Answer {
-    let size = page_size(limit)?;
+    let (size, id) = (page_size(limit)?, &ticket.project_id);
+    let (since, before) = (replica.number_of(id, since).await?, replica.number_of(id, before).await?);
     let filter = LogRequest { path, since, before, user, agent, session, limit: size as u64 + 1, by_others: false };
     let changes = replica.log(&ticket.project_id, &ticket.actor, filter).await?.all().await?;
     let next = (changes.len() > size).then(|| changes[size - 1].number);
@@ -68,32 +73,43 @@ pub async fn log(
 pub async fn show(
     State(replica): State<Arc<Replica>>,
     Extension(ticket): Extension<Ticket>,
-    InPath((_, number)): InPath<(String, u64)>,
+    InPath((_, name)): InPath<(String, ChangeName)>,
 ) -> Answer {
-    Ok(Json(replica.change(&ticket.project_id, number).await?.to_json()))
+    Ok(Json(replica.named_change(&ticket.project_id, name).await?.to_json()))
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Cursor {
-    after: u64,
+    after: ChangeName,
     limit: Option<usize>,
+    /// In seconds.
+    wait: f64,
 }
 
 pub async fn events(
     State(replica): State<Arc<Replica>>,
     Extension(ticket): Extension<Ticket>,
-    InQuery(Cursor { after, limit }): InQuery<Cursor>,
+    Extension(stopping): Extension<CancellationToken>,
+    InQuery(Cursor { after, limit, wait }): InQuery<Cursor>,
 ) -> Answer {
-    let (changes, next) = replica.events_page(&ticket.project_id, after, page_size(limit)? as u64).await?;
+    let (size, wait, after) =
+        (page_size(limit)?, wait_time(wait)?, replica.number_of(&ticket.project_id, after).await?);
+    if !wait.is_zero() {
+        // However the wait ends, the page tells what there is.
+        stopping
+            .run_until_cancelled(tokio::time::timeout(wait, replica.until_change_after(&ticket.project_id, after)))
+            .await;
+    }
+    let (changes, next) = replica.events_page(&ticket.project_id, after, size as u64).await?;
     Ok(page(changes.iter().map(Change::to_json), next))
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Span {
-    from: u64,
-    to: Option<u64>,
+    from: ChangeName,
+    to: Option<ChangeName>,
     #[serde(default)]
     path: String,
 }
@@ -103,24 +119,21 @@ pub async fn diff(
     Extension(ticket): Extension<Ticket>,
     InQuery(Span { from, to, path }): InQuery<Span>,
 ) -> Answer<Response> {
+    let (from, to) =
+        (replica.number_of(&ticket.project_id, from).await?, replica.number_if_given(&ticket.project_id, to).await?);
     let request = DiffRequest { from, to, path };
     let parts =
         reply_stream::spawn(|replies| async move { replica.send_diff(&ticket.project_id, request, replies).await });
-    let mut patch = parts.into_inner().map_ok(|part| part.patch);
-    // A refusal comes before any of the patch, and gets a status of its own.
-    let first = patch
-        .try_next()
-        .await
-        .map_err(|status| Problem::in_status(&status).map_or(status.into(), anyhow::Error::from))?;
-    let kind = [(header::CONTENT_TYPE, "text/x-diff"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
-    Ok((kind, Body::from_stream(tokio_stream::iter(first.map(Ok)).chain(patch))).into_response())
+    streamed(parts.into_inner().map_ok(|part| part.patch), "text/x-diff").await
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Reverting {
-    changes: Vec<u64>,
+    changes: Vec<ChangeName>,
     of_session: String,
+    of_agent: String,
+    since: ChangeName,
     skip_conflicts: bool,
     message: String,
     session: String,
@@ -129,9 +142,24 @@ pub struct Reverting {
 pub async fn revert(
     State(replica): State<Arc<Replica>>,
     Extension(ticket): Extension<Ticket>,
-    InBody(Reverting { changes, of_session, skip_conflicts, message, session }): InBody<Reverting>,
+    InBody(Reverting { changes: named, of_session, of_agent, since, skip_conflicts, message, session }): InBody<
+        Reverting,
+    >,
 ) -> Answer<Response> {
-    let request = UndoRequest { changes, of_session, skip_conflicts, message, session, ..UndoRequest::default() };
+    let (since, mut changes) = (replica.number_of(&ticket.project_id, since).await?, Vec::new());
+    for name in named {
+        changes.push(replica.number_of(&ticket.project_id, name).await?);
+    }
+    let request = UndoRequest {
+        changes,
+        of_session,
+        of_agent,
+        since,
+        skip_conflicts,
+        message,
+        session,
+        ..UndoRequest::default()
+    };
     Ok(outcome(replica.undo(&ticket, request).await?, skip_conflicts))
 }
 
@@ -139,7 +167,7 @@ pub async fn revert(
 #[serde(deny_unknown_fields)]
 pub struct Restoring {
     path: String,
-    at: u64,
+    at: ChangeName,
     #[serde(default)]
     exact: bool,
     #[serde(default)]
@@ -153,6 +181,7 @@ pub async fn restore(
     Extension(ticket): Extension<Ticket>,
     InBody(Restoring { path, at, exact, message, session }): InBody<Restoring>,
 ) -> Answer<Response> {
+    let at = replica.number_of(&ticket.project_id, at).await?;
     let request =
         UndoRequest { restore: Some(Restore { path, at, exact }), message, session, ..UndoRequest::default() };
     Ok(outcome(replica.undo(&ticket, request).await?, false))
@@ -162,7 +191,7 @@ pub async fn restore(
 #[serde(deny_unknown_fields)]
 pub struct Forking {
     name: String,
-    at: Option<u64>,
+    at: Option<ChangeName>,
 }
 
 pub async fn fork(
@@ -170,7 +199,27 @@ pub async fn fork(
     Extension(ticket): Extension<Ticket>,
     InBody(Forking { name, at }): InBody<Forking>,
 ) -> Answer<(StatusCode, Json<Value>)> {
+    let at = replica.number_if_given(&ticket.project_id, at).await?;
     // It goes on if the caller loses patience.
     let forked = tokio::spawn(async move { replica.fork(&ticket, ForkRequest { name, at }).await });
     Ok((StatusCode::CREATED, Json(projects::shown(forked.await??))))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Merging {
+    dry_run: bool,
+    keep_both: bool,
+    message: String,
+    session: String,
+}
+
+pub async fn merge(
+    State(replica): State<Arc<Replica>>,
+    Extension(ticket): Extension<Ticket>,
+    InBody(Merging { dry_run, keep_both, message, session }): InBody<Merging>,
+) -> Answer<Response> {
+    let request = MergeRequest { dry_run, keep_both, message, session };
+    // It goes on if the caller loses patience.
+    Ok(outcome(tokio::spawn(async move { replica.merge(&ticket, request).await }).await??, keep_both || dry_run))
 }

@@ -1,24 +1,30 @@
 //! The JSON API, version 1. `openapi.json` describes it.
 
+mod claims;
 mod conditions;
 mod files;
 mod history;
 mod projects;
+mod tags;
 mod tokens;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use axum::body::HttpBody;
+use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::middleware::from_fn;
-use axum::routing::{get, post};
-use axum::{Json, Router};
-use futures_util::TryStreamExt;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post, put};
+use axum::{Extension, Json, Router};
+use futures_util::{Stream, StreamExt, TryStreamExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+use tonic::Status;
 use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::Token;
 
@@ -31,6 +37,7 @@ use crate::project::Replica;
 const MAX_BODY_BYTES: u64 = 16 << 20;
 const DEFAULT_PAGE: usize = 100;
 const LARGEST_PAGE: usize = 200;
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
 const SEE_DESCRIPTION: &str = "see /api/v1/openapi.json";
 
 type Answer<T = Json<Value>> = Result<T, HttpFailure>;
@@ -51,7 +58,7 @@ pub fn control_routes(control: Arc<Control>) -> Router {
 }
 
 /// They need the request's ticket among its extensions.
-pub fn project_routes(replica: Arc<Replica>) -> Router {
+pub fn project_routes(replica: Arc<Replica>, stopping: CancellationToken) -> Router {
     Router::new()
         .route("/api/v1/projects/{project}/tree", get(files::list))
         .route("/api/v1/projects/{project}/changes", get(history::log).post(files::change))
@@ -61,6 +68,15 @@ pub fn project_routes(replica: Arc<Replica>) -> Router {
         .route("/api/v1/projects/{project}/revert", post(history::revert))
         .route("/api/v1/projects/{project}/restore", post(history::restore))
         .route("/api/v1/projects/{project}/fork", post(history::fork))
+        .route("/api/v1/projects/{project}/merge", post(history::merge))
+        .route("/api/v1/projects/{project}/archive", get(files::archive))
+        .route("/api/v1/projects/{project}/usage", get(files::usage))
+        .route("/api/v1/projects/{project}/who", get(claims::who))
+        .route("/api/v1/projects/{project}/claims", get(claims::list).post(claims::take))
+        .route("/api/v1/projects/{project}/claims/{*name}", put(claims::renew).delete(claims::release))
+        .route("/api/v1/projects/{project}/tags", get(tags::list))
+        .route("/api/v1/projects/{project}/tags/{name}", get(tags::show).put(tags::create).delete(tags::delete))
+        .route_layer(Extension(stopping))
         .route_layer(from_fn(conditions::refuse_on_writes))
         .route("/api/v1/projects/{project}/files/{*path}", get(files::read).put(files::write).delete(files::delete))
         .method_not_allowed_fallback(wrong_method)
@@ -82,6 +98,29 @@ fn page_size(limit: Option<usize>) -> Answer<usize> {
 
 fn page(items: impl IntoIterator<Item = Value>, next: Option<impl Serialize>) -> Json<Value> {
     Json(json!({"items": Vec::from_iter(items), "next": next}))
+}
+
+/// For a list that has a limit of its own.
+fn whole_list(items: impl IntoIterator<Item = Value>) -> Json<Value> {
+    page(items, None::<()>)
+}
+
+fn wait_time(seconds: f64) -> Answer<Duration> {
+    let time = Duration::try_from_secs_f64(seconds).ok().filter(|time| *time <= LONGEST_WAIT);
+    time.ok_or_else(|| malformed(format!("a wait is from 0 to {} seconds", LONGEST_WAIT.as_secs())))
+}
+
+/// A refusal comes before any of the bytes, and gets a status of its own.
+async fn streamed(
+    mut pieces: impl Stream<Item = Result<Bytes, Status>> + Unpin + Send + 'static,
+    kind: &str,
+) -> Answer<Response> {
+    let first = pieces
+        .try_next()
+        .await
+        .map_err(|status| Problem::in_status(&status).map_or(status.into(), anyhow::Error::from))?;
+    let headers = [(header::CONTENT_TYPE, kind), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
+    Ok((headers, Body::from_stream(tokio_stream::iter(first.map(Ok)).chain(pieces))).into_response())
 }
 
 fn created_or_found(is_new: bool) -> StatusCode {

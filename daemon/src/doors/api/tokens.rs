@@ -37,6 +37,7 @@ pub struct Wanted {
     admin: bool,
     prefix: Option<String>,
     ttl_seconds: Option<u64>,
+    paths: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -63,6 +64,7 @@ pub async fn create(
         grants: wanted.projects.into_iter().map(grant).collect(),
         ttl_ms: wanted.ttl_seconds.map(|seconds| seconds.saturating_mul(1000)),
         admin_prefix: wanted.admin.then(|| wanted.prefix.unwrap_or_default()),
+        paths: wanted.paths,
     };
     let (created, is_new) = match headers.get("idempotency-key").filter(|key| !key.is_empty()) {
         Some(key) => control.create_token_once((&caller, &credential(&headers)?), &hex::encode(key), request).await?,

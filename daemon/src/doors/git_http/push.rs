@@ -110,7 +110,10 @@ fn refuse_ref(update: &RefUpdate) -> Option<Violation> {
     let (reason, hint) = match update.name.as_str() {
         BRANCH if update.new != NO_COMMIT => return None,
         BRANCH => ("main cannot be deleted", "to delete the project, have an admin run `wsctl project delete`"),
-        _ => ("a project has one branch, main, and no tags", "push to it alone: `git push origin HEAD:main`"),
+        tag if tag.starts_with("refs/tags/") => {
+            ("tags cannot be pushed", "push main alone, and name its change with `wsctl tag`")
+        }
+        _ => ("a project has one branch, main", "push to it alone: `git push origin HEAD:main`"),
     };
     Some(Violation::new(&update.name, "ref", reason, hint))
 }

@@ -11,10 +11,11 @@ use tracing::Instrument;
 use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::repository_server::{Repository, RepositoryServer, SERVICE_NAME};
 use ws_shared::proto::{
-    AddMessageRequest, Change, CompactRequest, Compacted, DescribeRequest, Descriptions, DiffPart, DiffRequest, Empty,
-    EventBatch, EventsRequest, FetchRequest, FilePart, ForkRequest, GiveBackTurnRequest, LogRequest, ProjectState,
-    PurgeRequest, Purged, ReadRequest, Refused, Source, SubmitPart, SubmitReply, UndoRequest, Undone, Update,
-    VisitRequest, submit_reply,
+    AddMessageRequest, ArchivePart, ArchiveRequest, Attached, Change, Claim, ClaimAnswer, ClaimProof, ClaimRequest,
+    CompactRequest, Compacted, DescribeRequest, Descriptions, DiffPart, DiffRequest, Empty, EventBatch, EventsRequest,
+    FetchRequest, FilePart, ForkRequest, GiveBackTurnRequest, LogRequest, MergeRequest, ProjectState, PurgeRequest,
+    Purged, ReadRequest, Refused, RenewClaimRequest, Source, SpaceReport, SpaceRequest, SubmitPart, SubmitReply, Tag,
+    TagRequest, UndoRequest, Undone, Update, VisitRequest, submit_reply,
 };
 use ws_shared::time;
 
@@ -65,6 +66,10 @@ impl Repository for Service {
     type DiffStream = ReplyStream<DiffPart>;
     type ReadFileStream = ReplyStream<FilePart>;
     type ReadTextStream = ReplyStream<FilePart>;
+    type ListClaimsStream = ReplyStream<Claim>;
+    type WhoStream = ReplyStream<Attached>;
+    type ListTagsStream = ReplyStream<Tag>;
+    type ArchiveStream = ReplyStream<ArchivePart>;
 
     async fn fetch(&self, request: Request<FetchRequest>) -> Reply<Update> {
         let (replica, ticket, request) = self.open(request)?;
@@ -73,7 +78,7 @@ impl Repository for Service {
                 // Reading must work on a full disk too.
                 visit(&replica, &ticket, u64::MAX).await.ok();
             }
-            replica.send_update(&ticket.project_id, request.since.as_ref(), &replies).await
+            replica.send_update(&ticket.project_id, &request, &replies).await
         }))
     }
 
@@ -92,8 +97,18 @@ impl Repository for Service {
     async fn watch(&self, request: Request<FetchRequest>) -> Reply<Update> {
         let ((replica, ticket, request), stopping) = (self.open(request)?, self.stopping.clone());
         Ok(reply_stream::spawn(|replies| async move {
-            while_welcome(&ticket, &stopping, &replies, replica.watch(&ticket.project_id, request.since, &replies))
-                .await
+            let presence = replica.admit_watcher(&ticket, &request)?;
+            while_welcome(
+                &ticket,
+                &stopping,
+                &replies,
+                replica.watch(&ticket.project_id, request, &presence, &replies),
+            )
+            .await?;
+            if ticket.expires <= time::now() || stopping.is_cancelled() {
+                presence.expect_back();
+            }
+            Ok(())
         }))
     }
 
@@ -160,10 +175,84 @@ impl Repository for Service {
         let (replica, ticket, PurgeRequest { path }) = self.open(request)?;
         to_its_end(async move { replica.purge(&ticket, &path).await }).await
     }
+
+    async fn take_claim(&self, request: Request<ClaimRequest>) -> Result<Response<ClaimAnswer>, Status> {
+        let (replica, ticket, request) = self.open(request)?;
+        let request =
+            ClaimRequest { wait_ms: request.wait_ms.min(ticket.expires.saturating_sub(time::now())), ..request };
+        let answer = self.stopping.run_until_cancelled(replica.take_claim(&ticket, request)).await;
+        answer.ok_or_else(failure::stopping)?.map(Response::new).map_err(failure::status)
+    }
+
+    async fn renew_claim(&self, request: Request<RenewClaimRequest>) -> Result<Response<ClaimAnswer>, Status> {
+        let (replica, ticket, RenewClaimRequest { claim, ttl_ms }) = self.open(request)?;
+        to_its_end(async move { replica.renew_claim(&ticket, &claim.unwrap_or_default(), ttl_ms).await }).await
+    }
+
+    async fn release_claim(&self, request: Request<ClaimProof>) -> Result<Response<ClaimAnswer>, Status> {
+        let (replica, ticket, proof) = self.open(request)?;
+        to_its_end(async move { replica.release_claim(&ticket, &proof).await }).await
+    }
+
+    async fn list_claims(&self, request: Request<Empty>) -> Reply<Claim> {
+        let (replica, ticket, _) = self.open(request)?;
+        one_by_one(replica.claims(&ticket.project_id).await)
+    }
+
+    async fn who(&self, request: Request<Empty>) -> Reply<Attached> {
+        let (replica, ticket, _) = self.open(request)?;
+        one_by_one(replica.who(&ticket.project_id).await)
+    }
+
+    async fn create_tag(&self, request: Request<TagRequest>) -> Result<Response<Tag>, Status> {
+        let (replica, ticket, request) = self.open(request)?;
+        to_its_end(async move { replica.create_tag(&ticket, request).await.map(|(tag, _)| tag) }).await
+    }
+
+    async fn delete_tag(&self, request: Request<TagRequest>) -> Result<Response<Tag>, Status> {
+        let (replica, ticket, TagRequest { name, .. }) = self.open(request)?;
+        to_its_end(async move { replica.delete_tag(&ticket, &name).await }).await
+    }
+
+    async fn list_tags(&self, request: Request<TagRequest>) -> Reply<Tag> {
+        let (replica, Ticket { project_id, .. }, TagRequest { name, .. }) = self.open(request)?;
+        one_by_one(if name.is_empty() {
+            replica.tags(&project_id).await
+        } else {
+            replica.tag(&project_id, &name).await.map(|tag| vec![tag])
+        })
+    }
+
+    async fn merge(&self, request: Request<MergeRequest>) -> Result<Response<Undone>, Status> {
+        let (replica, ticket, request) = self.open(request)?;
+        to_its_end(async move { replica.merge(&ticket, request).await }).await
+    }
+
+    async fn archive(&self, request: Request<ArchiveRequest>) -> Reply<ArchivePart> {
+        let (replica, ticket, request) = self.open(request)?;
+        Ok(reply_stream::spawn(
+            |replies| async move { replica.send_archive(&ticket.project_id, request, replies).await },
+        ))
+    }
+
+    async fn measure_space(&self, request: Request<SpaceRequest>) -> Result<Response<SpaceReport>, Status> {
+        let (replica, ticket, SpaceRequest { path }) = self.open(request)?;
+        replica.measure_space(&ticket.project_id, path).await.map(Response::new).map_err(failure::status)
+    }
 }
 
 async fn visit(replica: &Replica, ticket: &Ticket, change: u64) -> Result<()> {
     replica.record_visit(&ticket.project_id, &Visitor::Folder(ticket.actor.clone()), change).await
+}
+
+fn one_by_one<T: Send + Sync + 'static>(all: Result<Vec<T>>) -> Reply<T> {
+    let all = all.map_err(failure::status)?;
+    Ok(reply_stream::spawn(|replies| async move {
+        for one in all {
+            replies.send(one).await?;
+        }
+        Ok(())
+    }))
 }
 
 /// For a stream that has no end of its own.
@@ -209,7 +298,8 @@ async fn submit(
     match outcome {
         Decision::Accepted(accepted) => reply(submit_reply::Outcome::Accepted(*accepted)).await,
         Decision::Stale => {
-            let sent = replica.send_update(&ticket.project_id, header.base.as_ref(), &replies).await;
+            let lacked = FetchRequest { since: header.base, only: header.only, ..FetchRequest::default() };
+            let sent = replica.send_update(&ticket.project_id, &lacked, &replies).await;
             // A caller that did not get the update cannot use its turn.
             sent.inspect_err(|_| replica.give_back_turn(&ticket, &header.unit))
         }
@@ -236,5 +326,11 @@ async fn receive(replica: &Replica, mut parts: Streaming<SubmitPart>) -> Result<
         pack.write(&part.pack).await?;
     }
     let header = header.ok_or_else(|| Problem::invalid("the submit has no header", "put one in its first part"))?;
-    Ok(Some(Submission { header, pack: pack.into_file().await?, pack_start: 0, transfer_time: started.elapsed() }))
+    Ok(Some(Submission {
+        header,
+        pack: pack.into_file().await?,
+        pack_start: 0,
+        transfer_time: started.elapsed(),
+        merge: None,
+    }))
 }

@@ -72,7 +72,15 @@ async fn pass(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Re
         Some(id) => cut::when(body, revoked(gate.control.clone(), id.clone())),
         None => body,
     };
-    next.run(Request::from_parts(parts, until_revoked(body))).await.map(until_revoked)
+    let (only_reads, answer) = (parts.method.is_safe(), next.run(Request::from_parts(parts, until_revoked(body))));
+    match token_id.clone().filter(|_| only_reads) {
+        // A long poll has no body to cut while it waits.
+        Some(id) => tokio::select! {
+            response = answer => response.map(until_revoked),
+            problem = revoked(gate.control.clone(), id) => route.refuse(problem),
+        },
+        None => answer.await.map(until_revoked),
+    }
 }
 
 impl Gate {

@@ -2,6 +2,7 @@
 
 use axum::extract::Path;
 use maud::{Markup, html};
+use ws_shared::change_name::ChangeName;
 use ws_shared::git::diff::Diff;
 use ws_shared::merge::unified::{self, Line};
 use ws_shared::proto::Change;
@@ -19,8 +20,9 @@ use crate::project::read::files::Preview;
 const FILES_PER_PAGE: usize = 20;
 const MAX_LINES: usize = 1500;
 
-pub async fn page(request: PageRequest, Path((_, number)): Path<(String, u64)>) -> Result<Page, Failure> {
-    let change = request.web.replica.change(&request.ticket.project_id, number).await?;
+pub async fn page(request: PageRequest, Path((_, name)): Path<(String, ChangeName)>) -> Result<Page, Failure> {
+    let change = request.web.replica.named_change(&request.ticket.project_id, name).await?;
+    let number = change.number;
 
     let (is_kept, diffs) = match diffs(&request, &change).await {
         Ok(diffs) => (true, diffs),
@@ -34,7 +36,7 @@ pub async fn page(request: PageRequest, Path((_, number)): Path<(String, u64)>) 
     request.page(Tab::History, &format!("Change {number}"), html! {
   div .row {
    div .grows {
-    h2 .subject { (one_line(change.subject())) }
+    h2 .subject { (one_line(change.subject())) (layout::tags(&change)) }
     p .quiet { (layout::author(&change.actor())) " · " (layout::when(change.time)) " · change " (number) @if !change.session.is_empty() { " · session " code { (one_line(&change.session)) } } }
    }
    div .tools { @if is_kept {

@@ -66,6 +66,10 @@ pub fn author(actor: &Actor) -> Markup {
     html! { span .author { @if actor.agent.is_empty() { strong { (actor.user) } } @else { strong { (actor.agent) } " " span .tag.agent { "agent" } " for " (actor.user) } } }
 }
 
+pub fn tags(change: &Change) -> Markup {
+    html! { @for name in &change.tags { " " span .tag title="A tag" { (name) } } }
+}
+
 /// What came of the change's edits, where that was not simply that they were saved.
 pub fn notes(change: &Change, is_shown: impl Fn(&Note) -> bool) -> Markup {
     let told = change.notes.iter().filter(|one| is_shown(one));

@@ -10,6 +10,7 @@ use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
+use ws_shared::change_name::ChangeName;
 use ws_shared::git::ObjectId;
 use ws_shared::problem::Problem;
 use ws_shared::proto::note;
@@ -35,7 +36,10 @@ pub fn encoded(path: &str) -> String {
 #[serde(default)]
 pub struct Options {
     /// The change whose files to show, if not the head.
+    #[serde(skip)]
     pub at: Option<u64>,
+    #[serde(rename = "at")]
+    named_at: Option<ChangeName>,
     pub page: usize,
     pub before: u64,
     /// The timeline's mark as it was on its first page.
@@ -73,10 +77,12 @@ impl FromRequestParts<Arc<Web>> for PageRequest {
             let Path(mut names) = Path::<HashMap<String, String>>::from_request_parts(parts, web)
                 .await
                 .map_err(|error| wrong(error.body_text()))?;
-            let Query(options) = Query::try_from_uri(&parts.uri).map_err(|error| wrong(error.body_text()))?;
+            let Query(mut options) =
+                Query::<Options>::try_from_uri(&parts.uri).map_err(|error| wrong(error.body_text()))?;
             let ticket = ticket_of(&web.signer, &parts.headers)?;
             let person = Person::of(&web.signer, &parts.headers, &ticket.actor.user)?;
             let record = web.replica.readable(&ticket.project_id).await?;
+            options.at = web.replica.number_if_given(&ticket.project_id, options.named_at.take()).await?;
             let path = names.remove("path").unwrap_or_default().trim_end_matches('/').to_owned();
             if !path.is_empty() {
                 parse_path(&path)?;

@@ -55,7 +55,8 @@ fn entry(request: &PageRequest, change: &Change, is_new: bool) -> Markup {
     html! { li .new[is_new] {
      div .grows {
       a .subject href=(request.change_url(change.number)) { (one_line(change.subject())) }
-      @if is_new { " " span .tag.fresh { "new" } }
+      (layout::tags(change))
+                @if is_new { " " span .tag.fresh { "new" } }
       p .quiet { (layout::author(&change.actor())) " · " (layout::when(change.time)) " · change " (change.number) }
       ul .paths { @for one in shown { li { (path_label(one)) } } @if more > 0 { li .quiet { "and " (more) " more" } } }
      }

@@ -9,6 +9,7 @@ use ws_shared::git::tree::{Node, Tree};
 use ws_shared::git::{Error, ObjectId, Result};
 use ws_shared::lfs::pointer::Pointer;
 use ws_shared::path::{MAX_DEPTH, WsPath};
+use ws_shared::path_rules::PathRules;
 use ws_shared::proto::{Usage, Violation};
 use ws_shared::settings::{MAX_INLINE_SIZE, Settings};
 
@@ -52,6 +53,7 @@ impl Findings {
 struct Examiner<'a> {
     quarantine: &'a Quarantine,
     base: &'a ProjectRecord,
+    rules: &'a PathRules,
     /// The most files and folders that a tree may have.
     max_entries: usize,
     entry_counts: HashMap<ObjectId, usize>,
@@ -61,7 +63,7 @@ struct Examiner<'a> {
 pub fn examine(
     repository: &Repository,
     quarantine: &Quarantine,
-    base: &ProjectRecord,
+    (base, rules): (&ProjectRecord, &PathRules),
     tip: ObjectId,
 ) -> Result<Findings> {
     let (settings, usage) = (Settings::of(&base.project), base.head.usage.unwrap_or_default());
@@ -69,7 +71,7 @@ pub fn examine(
     let max_entries =
         usize::try_from(settings.files.max(usage.files).saturating_mul(2)).unwrap_or(usize::MAX).max(1_000_000);
     let mut examiner =
-        Examiner { quarantine, base, max_entries, entry_counts: HashMap::new(), findings: Findings::default() };
+        Examiner { quarantine, base, rules, max_entries, entry_counts: HashMap::new(), findings: Findings::default() };
     let (commit, head) = (Commit::load(quarantine, tip)?, base.head.commit_id()?);
     let Some(steps) = new_commits(repository, quarantine, head, tip)? else {
         let reason = "the commits do not build on the head of main, and history cannot be rewritten by a push";
@@ -85,7 +87,7 @@ pub fn examine(
         examiner.check_each(&steps, &settings)?;
     }
     let diff = examiner.diff(base.head.tree_id()?, commit.tree)?;
-    let new_usage = examiner.check(&diff, &settings, usage, None)?;
+    let new_usage = examiner.check((&diff, commit.tree), &settings, usage, None)?;
     let mut findings = examiner.findings;
     // Git knows the empty tree without being sent it, but its fsck wants it stored.
     findings.borrowed.extend(steps.iter().map(|step| step.after).filter(|tree| *tree == ObjectId::EMPTY_TREE));
@@ -156,18 +158,25 @@ impl Examiner<'_> {
             if differences > MAX_DIFFERENCES {
                 return Err(Error::TooLarge(format!("its commits change more than {MAX_DIFFERENCES} paths")));
             }
-            self.check(&diff, &settings, Usage::default(), Some(step.commit))?;
+            self.check((&diff, step.after), &settings, Usage::default(), Some(step.commit))?;
         }
         Ok(())
     }
 
-    fn check(&mut self, diff: &Diff, settings: &Settings, usage: Usage, commit: Option<ObjectId>) -> Result<Usage> {
+    fn check(
+        &mut self,
+        (diff, tree): (&Diff, ObjectId),
+        settings: &Settings,
+        usage: Usage,
+        commit: Option<ObjectId>,
+    ) -> Result<Usage> {
         let (verdict, findings) = (contract::check(self.quarantine, settings, usage, diff)?, &mut self.findings);
         let place = commit.map(|commit| format!(" (in commit {:.10})", commit.to_string())).unwrap_or_default();
         findings.refuse(
             verdict
                 .violations
                 .into_iter()
+                .chain(self.rules.check(self.quarantine, tree, &diff.files)?)
                 .map(|violation| Violation { reason: violation.reason + &place, ..violation }),
         );
         if let Some(complaint) = &self.quarantine.complaint {

@@ -20,12 +20,14 @@ use ws_shared::proto::{Accepted, Head, MAX_MESSAGE_BYTES, MAX_NOTES, SubmitHeade
 use ws_shared::text::truncate;
 use ws_shared::{moves, time};
 
+use super::edit::Merging;
 use super::{OpenProject, Replica, history, record};
 use crate::access::ticket::Ticket;
 use crate::storage::database::{HeadMove, ProjectRecord};
 use crate::support::blocking;
 use examine::{Findings, examine};
 use quarantine::Quarantine;
+use ws_shared::settings::Settings;
 
 pub struct Submission {
     /// Without a message, the change gets its last commit's.
@@ -35,6 +37,8 @@ pub struct Submission {
     pub pack_start: u64,
     /// How long the pack took to arrive.
     pub transfer_time: Duration,
+    /// Set if it brings in a fork's work.
+    pub merge: Option<Arc<Merging>>,
 }
 
 #[derive(Debug)]
@@ -98,7 +102,7 @@ impl Replica {
         let head = self.readable(&ticket.project_id).await?.head;
         let base = (head.commit == old).then(|| head.position(&ticket.project_id));
         let header = SubmitHeader { base, commit: new, session: "git-push".into(), ..SubmitHeader::default() };
-        self.accept(ticket, Submission { header, pack, pack_start, transfer_time: Duration::ZERO }).await
+        self.accept(ticket, Submission { header, pack, pack_start, transfer_time: Duration::ZERO, merge: None }).await
     }
 
     /// None if the head could not be moved.
@@ -111,11 +115,15 @@ impl Replica {
     ) -> Result<Option<Decision>> {
         let examined = {
             let (project, base, submission) = (project.clone(), base.clone(), submission.clone());
+            let rules = ticket.path_rules(&Settings::of(&base.project))?;
             blocking(move || {
                 let repository = &project.repository;
                 repository.ensure_exists()?;
                 Ok(Quarantine::take(repository, &submission.pack, submission.pack_start).and_then(|quarantine| {
-                    Ok((examine(repository, &quarantine, &base, submission.header.commit.parse()?)?, quarantine))
+                    Ok((
+                        examine(repository, &quarantine, (&base, &rules), submission.header.commit.parse()?)?,
+                        quarantine,
+                    ))
                 }))
             })
         };
@@ -163,8 +171,22 @@ impl Replica {
             Ok((quarantine.admit(&owner.repository, findings.borrowed)?, change, head))
         })
         .await?;
-        let visits = submission.header.visits;
-        let moved = HeadMove { head: &head, change: &change, added_bytes, rewrite: None, visits, brings_content };
+        let (visits, mut along) = (submission.header.visits, Vec::new());
+        if let Some(merging) = &submission.merge {
+            along.push(self.move_merge_base(merging).await?);
+        }
+        // Read last, as it changes whenever someone joins its line.
+        if let Some(proof) = &submission.header.claim {
+            match self.guard_claim(&project.id, proof).await? {
+                Ok(guard) => along.push(guard),
+                Err(violation) => {
+                    return self.expect_garbage(&base).await.map(|()| Some(Decision::Refused(vec![violation])));
+                }
+            }
+        }
+        let change = record::with_merge(change, submission.merge.as_ref().map(|merging| merging.merged.clone()));
+        let moved =
+            HeadMove { head: &head, change: &change, added_bytes, rewrite: None, visits, brings_content, along };
         if !self.records.move_head(&base, moved).await? {
             return Ok(None);
         }

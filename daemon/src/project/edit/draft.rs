@@ -15,6 +15,8 @@ use ws_shared::{attributes, moves};
 
 use super::{Instruction, OnConflict, Round};
 
+const MERGE_HINT: &str = "make the fork's version agree with the source's there, or keep both sides with --keep-both";
+
 pub struct Draft<'a> {
     pub objects: Overlay<'a>,
     pub tree: ObjectId,
@@ -60,7 +62,11 @@ impl<'a> Draft<'a> {
         instruction: &Instruction,
     ) -> Result<()> {
         let mut files = Snapshot::new(self.tree);
-        let repeats = if let Instruction::Write { repeats, .. } = instruction { *repeats } else { Repeats::Drop };
+        let repeats = match instruction {
+            Instruction::Write { repeats, .. } => *repeats,
+            Instruction::Merge(_) => Repeats::Keep,
+            _ => Repeats::Drop,
+        };
         if let Instruction::Revert(_) = instruction {
             // A revert neither repeats what is undone already, nor brings back a file that was deleted since.
             let mut needless = HashSet::new();
@@ -80,13 +86,14 @@ impl<'a> Draft<'a> {
                 change: self.head.change,
                 user: self.user,
             };
-            let hints = Hints { repeats, moved, folders: &folders };
+            let hints = Hints { repeats, moved, folders: &folders, is_view: false };
             let (rebased, mut failed) = (rebase_knowing(&hints, &onto, large, &edits)?, HashSet::new());
             let copies: HashSet<_> =
                 rebased.notes.iter().filter(|one| one.kind == note::CONFLICT).map(|one| one.copy.clone()).collect();
             for (at, (edit, outcome)) in edits.iter().zip(rebased.outcomes).enumerate() {
                 let hint = match instruction {
                     Instruction::Restore(_) => "move it away first, or restore the folder around it with --exact",
+                    Instruction::Merge(_) => MERGE_HINT,
                     _ => "edit it by hand, or bring back a whole version with `wsctl restore`",
                 };
                 let conflict = |reason| Violation::new(&edit.path, "conflict", reason, hint);
@@ -107,7 +114,11 @@ impl<'a> Draft<'a> {
                         let is_blocked = files.node(&self.objects, edit.path.as_str())?.is_some()
                             || path.parent() != edit.path.parent();
                         conflict(if edit.from.is_some() || !is_blocked {
-                            "later work changed the same part of it"
+                            if instruction.merging().is_some() {
+                                "both sides changed the same part of it"
+                            } else {
+                                "later work changed the same part of it"
+                            }
                         } else {
                             "something else is in its place now"
                         })
@@ -120,6 +131,9 @@ impl<'a> Draft<'a> {
                 }
             }
             if failed.is_empty() {
+                if instruction.merging().is_some() && self.on_conflict != OnConflict::KeepBoth {
+                    self.conflicts.extend(rebased.notes.iter().filter_map(clash_in));
+                }
                 self.tree = rebased.tree;
                 self.objects.new.0.extend(rebased.objects.0);
                 self.notes.extend(rebased.notes);
@@ -128,6 +142,17 @@ impl<'a> Draft<'a> {
             remove_with_other_halves(&self.objects, &mut edits, failed);
         }
     }
+}
+
+/// A folder settles these by itself, and tells. Whoever merges a fork must decide.
+fn clash_in(one: &Note) -> Option<Violation> {
+    let reason = match one.kind.as_str() {
+        note::RESTORED => "the fork changed or moved it, and the source deleted it",
+        note::KEPT => "the fork deleted it, and the source moved it",
+        note::MOVED_FIRST => "both sides moved it, to different places",
+        _ => return None,
+    };
+    Some(Violation::new(&one.path, "conflict", reason, MERGE_HINT))
 }
 
 /// Half of a move would lose the file, or double it.

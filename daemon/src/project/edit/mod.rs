@@ -3,25 +3,26 @@
 mod draft;
 mod files;
 pub mod intake;
+mod merge;
 mod renames;
 mod undo;
 
 use std::collections::HashSet;
-use std::io::{BufWriter, Seek};
+use std::io::{BufWriter, Seek, Write};
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
 use ws_shared::contract::CONTENT_MISSING;
 use ws_shared::git::commit::NewCommit;
-use ws_shared::git::{Kind, Memory, Objects, Overlay};
+use ws_shared::git::{Kind, Memory, ObjectId, Objects, Overlay};
 use ws_shared::merge::Repeats;
 use ws_shared::moves::{Folders, Moved};
 use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::{MAX_MESSAGE_BYTES, MAX_NOTES, SubmitHeader, Undone, Violation};
 use ws_shared::rebase::Edit;
 use ws_shared::settings::Settings;
-use ws_shared::{moves, random, summary, text, time};
+use ws_shared::{moves, path_rules, random, summary, text, time};
 
 use super::Replica;
 use super::accept::turns::TurnGuard;
@@ -32,6 +33,8 @@ use crate::access::ticket::Ticket;
 use crate::storage::database::ProjectRecord;
 use draft::Draft;
 pub use files::Put;
+pub use merge::Merging;
+use ws_shared::git::pack::PackWriter;
 
 const MAX_LISTED: usize = 1000;
 const MAX_PATCH_BYTES: usize = 1 << 20;
@@ -55,6 +58,13 @@ pub enum Instruction {
     Put(Put),
     Revert(Vec<u64>),
     Restore(ws_shared::proto::Restore),
+    Merge(Arc<Merging>),
+}
+
+impl Instruction {
+    fn merging(&self) -> Option<&Arc<Merging>> {
+        if let Self::Merge(merging) = self { Some(merging) } else { None }
+    }
 }
 
 /// The new content that an instruction needs.
@@ -111,7 +121,7 @@ impl Replica {
         for losses in 0..ATTEMPTS {
             let (started, record) = (Instant::now(), self.readable(&ticket.project_id).await?);
             let rounds = self.rounds(&record, &editing.instruction).await?;
-            if !editing.brought.large.is_empty() {
+            if !editing.brought.large.is_empty() || editing.instruction.merging().is_some() && !editing.is_dry_run {
                 self.expect_garbage(&record).await?;
             }
             let (outcome, attempt) = self.prepare(ticket, record, editing.clone(), rounds).await?;
@@ -141,12 +151,13 @@ impl Replica {
             Instruction::Put(put) => {
                 self.putting(record, put.clone()).await.map(|(edits, at)| (vec![edits.into()], at))?
             }
+            Instruction::Merge(merging) => return self.merging_rounds(record, merging).await,
             Instruction::Revert(changes) => (self.reverting(record, changes).await?, record.head.change),
             Instruction::Restore(restore) => {
                 (vec![self.restoring(record, restore.clone()).await?.into()], record.head.change)
             }
         };
-        Ok(Rounds { edits, moved: self.moved_since(record, at).await? })
+        Ok(Rounds { edits, moved: self.moved_since(record, at, None).await? })
     }
 
     /// What the edits come to, and what to submit, if anything.
@@ -157,15 +168,20 @@ impl Replica {
         editing: Arc<Editing>,
         Rounds { edits: rounds, moved }: Rounds,
     ) -> Result<(Undone, Option<Attempt>)> {
-        let (actor, scratch) = (ticket.actor.clone(), self.storage.scratch.clone());
+        let (actor, scratch, settings) =
+            (ticket.actor.clone(), self.storage.scratch.clone(), Settings::of(&record.project));
+        let (rules, own) = (ticket.path_rules(&settings)?, self.project(&ticket.project_id));
+        let fork = editing.instruction.merging().map(|merging| self.project(&merging.merged.fork_id));
         self.with_files(&ticket.project_id, move |stored, large| {
-            let (settings, objects) =
-                (Settings::of(&record.project), Overlay { new: Memory(editing.brought.blobs.0.clone()), stored });
+            let both = fork.as_ref().map(|fork| own.repository.objects_with(&fork.repository)).transpose()?;
+            let objects =
+                Overlay { new: Memory(editing.brought.blobs.0.clone()), stored: both.as_ref().unwrap_or(stored) };
+            large.fork = fork.map(|fork| fork.id.clone());
             large.unstored.clone_from(&editing.brought.large);
             let mut draft = Draft::on(&record.head, objects, &settings, &actor.user, editing.on_conflict)?;
             rounds.into_iter().try_for_each(|round| draft.replay(large, round, &moved, &editing.instruction))?;
             let diff = draft.diff()?;
-            let (mut paths, Draft { mut objects, tree, mut conflicts, mut notes, gone, .. }) =
+            let (mut paths, Draft { objects, tree, mut conflicts, mut notes, gone, .. }) =
                 (moves::list(&draft.objects, &diff.files), draft);
             let message = if editing.message.is_empty() { summary::summarize(&paths) } else { editing.message.clone() };
             let path_count = paths.len() as u64;
@@ -186,6 +202,11 @@ impl Replica {
                 }
             }
             outcome.patch.truncate(outcome.patch.floor_char_boundary(MAX_PATCH_BYTES));
+            // Accept checks it again. This tells a dry run too, and spares storing content.
+            let forbidden = rules.check(&objects, tree, &diff.files)?;
+            if !forbidden.is_empty() {
+                return Err(refusal(&forbidden).into());
+            }
             let is_stopped = editing.on_conflict == OnConflict::ChangeNothing && !outcome.conflicts.is_empty();
             if editing.is_dry_run || is_stopped || diff.files.is_empty() {
                 return Ok((outcome, None));
@@ -200,7 +221,6 @@ impl Replica {
                 }
             }
             let (message, session) = (text::truncate(&message, MAX_MESSAGE_BYTES), &editing.session);
-            let mut sent = Memory(diff.new_objects().iter().filter_map(|id| objects.new.0.remove_entry(id)).collect());
             let commit = NewCommit {
                 tree,
                 parent: record.head.commit_id()?,
@@ -210,8 +230,10 @@ impl Replica {
                 message,
                 notes: &notes,
             };
-            let commit = sent.write(Kind::Commit, commit.encode())?.to_string();
-            let mut pack = sent.write_pack(BufWriter::new(scratch.file()?))?;
+            let (commit, mut ids) = (commit.encode(), diff.new_objects());
+            ids.retain(|id| objects.new.0.contains_key(id) || both.is_some() && !stored.has(*id));
+            let mut pack = write_pack(&objects, &commit, &ids, BufWriter::new(scratch.file()?))?;
+            let commit = ObjectId::of(Kind::Commit, &commit)?.to_string();
             pack.rewind()?;
             let base = Some(record.head.position(&record.project.id));
             let header = SubmitHeader {
@@ -222,20 +244,41 @@ impl Replica {
                 notes,
                 ..SubmitHeader::default()
             };
-            let submission =
-                Submission { header, pack: pack.into_inner()?, pack_start: 0, transfer_time: Default::default() };
+            let submission = Submission {
+                header,
+                pack: pack.into_inner()?,
+                pack_start: 0,
+                transfer_time: Default::default(),
+                merge: editing.instruction.merging().cloned(),
+            };
             Ok((outcome, Some(Attempt { submission, at_hand })))
         })
         .await
     }
 }
 
+fn write_pack<W: Write>(objects: &dyn Objects, commit: &[u8], ids: &[ObjectId], output: W) -> Result<W> {
+    let mut pack = PackWriter::new(output, ids.len() + 1)?;
+    pack.add(Kind::Commit, commit)?;
+    for id in ids {
+        let (kind, data) = objects.find(*id)?.ok_or(ws_shared::git::Error::Missing(*id))?;
+        pack.add(kind, &data)?;
+    }
+    Ok(pack.finish()?)
+}
+
 pub fn refusal(violations: &[Violation]) -> Problem {
-    let Violation { path, reason, hint, .. } = violations.first().cloned().unwrap_or_default();
+    let Violation { path, rule, reason, hint } = violations.first().cloned().unwrap_or_default();
     let others = if violations.len() > 1 {
         format!(" (and {})", text::count(violations.len() - 1, "other path"))
     } else {
         String::new()
     };
-    Problem::invalid(format!("nothing was changed, because of {path}{others}: {reason}"), hint)
+    let message = format!("nothing was changed, because of {path}{others}: {reason}");
+    match rule.as_str() {
+        path_rules::PATH | path_rules::PROTECT => {
+            Problem::new(Code::Forbidden, message, "leave that path out, or use a token that may change it")
+        }
+        _ => Problem::invalid(message, hint),
+    }
 }

@@ -37,9 +37,10 @@ impl Renames {
 }
 
 impl Replica {
-    /// Where the files and folders of change `at` have gone since.
-    pub(super) async fn moved_since(&self, record: &ProjectRecord, at: u64) -> Result<Moved> {
-        let (later, mut renames) = (self.moves_since(record, at).await?, Renames::default());
+    /// Where the files and folders of change `at` have gone since. A `fork` knows what its own merges did.
+    pub(super) async fn moved_since(&self, record: &ProjectRecord, at: u64, fork: Option<&str>) -> Result<Moved> {
+        let (mut later, mut renames) = (self.moves_since(record, at).await?, Renames::default());
+        later.retain(|_, change| change.merged.as_ref().is_none_or(|merged| Some(merged.fork_id.as_str()) != fork));
         later.values().rev().for_each(|change| renames.step_back(&change.paths));
         let parse = |(then, now): (String, String)| WsPath::new(&then).ok().zip(WsPath::new(&now).ok());
         let folders = later.values().flat_map(|change| &change.notes).filter_map(Note::folder_move).collect();
@@ -62,8 +63,10 @@ impl Replica {
                         .await?;
                 }
                 change.paths.retain(|one| one.op == op::ADD || one.op == op::MOVE);
-                let Change { number, paths, notes, .. } = change;
-                found.extend((!paths.is_empty()).then(|| (number, Change { paths, notes, ..Change::default() })));
+                let Change { number, paths, notes, merged, .. } = change;
+                found.extend(
+                    (!paths.is_empty()).then(|| (number, Change { paths, notes, merged, ..Change::default() })),
+                );
             }
         }
         Ok(found)

@@ -22,14 +22,38 @@ use crate::support::errors::no_such_change;
 
 const MAX_REVERTED: usize = 100_000;
 
-fn towards(file: Difference) -> Edit {
+pub(super) fn towards(file: Difference) -> Edit {
     Edit { path: file.path, from: file.before, to: file.after, landed: None }
+}
+
+fn unclear() -> Problem {
+    let hint = "name either changes, or a session, or an agent and perhaps since when, or a path to restore";
+    Problem::invalid("it is not clear what to undo", hint)
 }
 
 impl Replica {
     pub async fn undo(&self, ticket: &Ticket, request: UndoRequest) -> Result<Undone> {
-        let UndoRequest { changes, of_session, restore, dry_run, skip_conflicts, message, session } = request;
+        let UndoRequest { changes, of_session, of_agent, since, restore, dry_run, skip_conflicts, message, session } =
+            request;
         let (description, instruction) = match (changes.as_slice(), of_session.as_str(), restore) {
+            ([], "", None) if !of_agent.is_empty() => {
+                let what = format!(
+                    "the agent '{of_agent}'{}",
+                    if since > 0 { format!(" after change {since}") } else { String::new() }
+                );
+                let changes = self
+                    .changes_matching(
+                        ticket,
+                        LogRequest { agent: of_agent.clone(), since, ..LogRequest::default() },
+                        &what,
+                    )
+                    .await?;
+                (
+                    format!("Revert agent {}: {}", one_line(&of_agent), count(changes.len(), "change")),
+                    Instruction::Revert(changes),
+                )
+            }
+            _ if !of_agent.is_empty() || since > 0 => return Err(unclear().into()),
             ([], "", Some(restore)) => {
                 let path = if restore.path.is_empty() { "all files".into() } else { one_line(&restore.path) };
                 (format!("Restore {path} as of change {}", restore.at), Instruction::Restore(restore))
@@ -44,19 +68,14 @@ impl Replica {
                 Instruction::Revert(changes),
             ),
             ([], label, None) if !label.is_empty() => {
-                let changes = self.changes_of_session(ticket, label).await?;
+                let filter = LogRequest { session: label.to_owned(), ..LogRequest::default() };
+                let changes = self.changes_matching(ticket, filter, &format!("the session '{label}'")).await?;
                 (
                     format!("Revert session {}: {}", one_line(label), count(changes.len(), "change")),
                     Instruction::Revert(changes),
                 )
             }
-            _ => {
-                return Err(Problem::invalid(
-                    "it is not clear what to undo",
-                    "name either changes, or a session, or a path to restore",
-                )
-                .into());
-            }
+            _ => return Err(unclear().into()),
         };
         let on_conflict = if skip_conflicts { OnConflict::Skip } else { OnConflict::ChangeNothing };
         let message = if message.is_empty() { description } else { message };
@@ -67,18 +86,17 @@ impl Replica {
         .await
     }
 
-    async fn changes_of_session(&self, ticket: &Ticket, label: &str) -> Result<Vec<u64>> {
-        let mut log = self
-            .log(&ticket.project_id, &ticket.actor, LogRequest { session: label.to_owned(), ..LogRequest::default() })
-            .await?;
+    /// `what` is the filter in words.
+    async fn changes_matching(&self, ticket: &Ticket, filter: LogRequest, what: &str) -> Result<Vec<u64>> {
+        let mut log = self.log(&ticket.project_id, &ticket.actor, filter).await?;
         let mut numbers = Vec::new();
         while let page @ [_, ..] = log.next_page().await?.as_slice() {
             numbers.extend(page.iter().map(|change| change.number));
         }
         let unknown = Problem::new(
             Code::NotFound,
-            format!("no change has the session '{label}'"),
-            "see each change's session with `wsctl log`",
+            format!("no change has {what}"),
+            "see each change's agent and session with `wsctl log`",
         );
         if numbers.is_empty() { Err(unknown.into()) } else { Ok(numbers) }
     }

@@ -1,5 +1,6 @@
 //! Compaction: the newest changes stay as they are, and the rest become a few snapshots.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -35,10 +36,13 @@ fn not_due(project: &str) -> Problem {
     )
 }
 
-/// The last of each hour for thirty days, and the last of all before.
-fn snapshots_among(stops: &[Stop], now: u64) -> Vec<Stop> {
+/// The last of each hour for thirty days, the last of all before, and the `pinned` ones.
+fn snapshots_among(stops: &[Stop], pinned: &HashSet<u64>, now: u64) -> Vec<Stop> {
     let period = |stop: &Stop| (now.saturating_sub(stop.time) <= HOURLY_FOR).then_some(stop.time / HOUR);
-    stops.chunk_by(|left, right| period(left) == period(right)).filter_map(|same| same.last().copied()).collect()
+    stops
+        .chunk_by(|left, right| period(left) == period(right) && !pinned.contains(&left.number))
+        .filter_map(|same| same.last().copied())
+        .collect()
 }
 
 impl Replica {
@@ -83,8 +87,10 @@ impl Replica {
         }
         let mut thinned = self.stops(&start).await?;
         let kept = thinned.split_off(thinned.partition_point(|stop| stop.number <= thinned_through));
+        let tagged = self.records.tags(&start).await?.into_iter().map(|one| one.tag.change);
+        let pinned = tagged.chain([start.history.merged_through]).collect();
         let (snapshots, mut replay) =
-            (snapshots_among(&thinned, time::now()), Replay::new(self.project(project_id), None));
+            (snapshots_among(&thinned, &pinned, time::now()), Replay::new(self.project(project_id), None));
         let count = snapshots.len() as u64;
         let replay = blocking(move || {
             let (stored, actor) =
@@ -130,6 +136,10 @@ mod tests {
             .zip(times)
             .map(|(number, time)| Stop { number, time, commit: ws_shared::git::ObjectId::EMPTY_TREE })
             .collect();
-        assert_eq!(snapshots_among(&stops, now).iter().map(|stop| stop.number).collect::<Vec<_>>(), [2, 3, 5, 7]);
+        let kept = |pinned: &[u64]| -> Vec<_> {
+            snapshots_among(&stops, &pinned.iter().copied().collect(), now).iter().map(|stop| stop.number).collect()
+        };
+        assert_eq!(kept(&[]), [2, 3, 5, 7]);
+        assert_eq!(kept(&[1, 4]), [1, 2, 3, 4, 5, 7]);
     }
 }

@@ -7,7 +7,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use ws_shared::git::diff::Diff;
 use ws_shared::git::{Kind, Memory, ObjectId};
 use ws_shared::lfs::pointer::Pointer;
-use ws_shared::proto::{Actor, Change, ForkRequest, Head, Project, SubmitHeader, Usage};
+use ws_shared::proto::{Actor, Change, ForkRequest, Head, Origin, Project, SubmitHeader, Usage};
 use ws_shared::{contract, random, time};
 
 use super::timeline;
@@ -34,10 +34,18 @@ impl Replica {
         let lease = self.lease(source_id).await?;
         let outcome = async {
             let source = self.readable(source_id).await?;
-            let fork = Project { id: random::hex::<12>()?, name, created: time::now(), ..source.project.value.clone() };
+            let change = at.unwrap_or(source.head.change);
+            let forked_from = Some(Origin { project_id: source_id.clone(), project: ticket.project.clone(), change });
+            let fork = Project {
+                id: random::hex::<12>()?,
+                name,
+                created: time::now(),
+                forked_from,
+                ..source.project.value.clone()
+            };
             // If it never gets its name, this frees what was copied.
             self.records.schedule(&Due::at(&fork, time::now() + time::millis(UPLOAD_TIME))).await?;
-            let beginning = self.copy_project(&source, &fork.id, at.unwrap_or(source.head.change), actor).await?;
+            let beginning = self.copy_project(&source, &fork.id, change, actor).await?;
             if !self.records.add_project(&fork, &beginning).await? {
                 return Err(name_taken(&fork.name).into());
             }
@@ -87,10 +95,15 @@ impl Replica {
                 )],
             )
             .await?;
+        let mut tags = self.records.tags(source).await?;
+        tags.retain(|one| one.tag.change <= at);
+        self.records.add_first_tags(fork_id, &tags).await?;
         let history = History {
             rewritten_at: head.change,
             timeline: Some(timeline),
             thinned_through: source.history.thinned_through.min(at),
+            tags_made: tags.len() as u64,
+            merged_through: at,
             ..History::default()
         };
         Ok(Beginning { head, git_bytes, lfs_bytes, history })

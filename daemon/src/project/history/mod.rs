@@ -5,6 +5,8 @@ mod fork;
 mod purge;
 mod replay;
 mod rewrite;
+mod tags;
 mod timeline;
 
 pub use compact::is_compaction_due;
+pub use tags::TagsByChange;

@@ -80,6 +80,7 @@ impl Replica {
                 added_bytes: replay.written_bytes,
                 rewrite: Some((history, due)),
                 visits: false,
+                along: Vec::new(),
             };
             if self.records.move_head(&base, moved).await? {
                 project.accepted.send_replace(head.change);

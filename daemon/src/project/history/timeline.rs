@@ -42,7 +42,7 @@ fn decode(blob: &[u8]) -> Result<Vec<Stop>> {
 
 impl Replica {
     /// Those before the last rewrite, oldest first.
-    async fn rewritten_stops(&self, record: &ProjectRecord) -> Result<Vec<Stop>> {
+    pub(super) async fn rewritten_stops(&self, record: &ProjectRecord) -> Result<Vec<Stop>> {
         let (project, Some(blob)) = (self.project(&record.project.id), record.history.timeline) else {
             return Ok(Vec::new());
         };

@@ -5,9 +5,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tokio::sync::watch;
-use ws_shared::proto::{Change, EventBatch, EventsRequest, Position, Update};
+use ws_shared::parts::Parts;
+use ws_shared::proto::{Change, EventBatch, EventsRequest, FetchRequest, Update};
 
+use crate::project::attached::Presence;
 use crate::project::{OpenProject, Replica};
+use crate::storage::database::ProjectRecord;
 use crate::support::errors::no_such_change;
 use crate::support::streams::Sink;
 
@@ -38,9 +41,11 @@ impl Replica {
     pub async fn watch(
         &self,
         project_id: &str,
-        mut since: Option<Position>,
+        request: FetchRequest,
+        presence: &Presence,
         replies: &impl Sink<Update>,
     ) -> Result<()> {
+        let (mut since, parts) = (request.since, Parts::new(&request.only)?);
         let mut follower = self.follow(project_id);
         let (mut told_project, mut told_at) = (None, Instant::now());
         loop {
@@ -50,7 +55,8 @@ impl Replica {
                 || told_project.as_ref() != Some(&record.project.value)
                 || told_at.elapsed() > HEARTBEAT
             {
-                replies.send(self.brief_update(&record, since.as_ref()).await?).await?;
+                replies.send(self.brief_update(&record, since.as_ref(), &parts).await?).await?;
+                presence.note_told(record.head.change);
                 (since, told_project, told_at) = (position, Some(record.project.value), Instant::now());
             }
             follower.until_news().await;
@@ -59,16 +65,25 @@ impl Replica {
 
     /// At most `limit` changes, and the number to go on after if there are more.
     pub async fn events_page(&self, project_id: &str, after: u64, limit: u64) -> Result<(Vec<Change>, Option<u64>)> {
-        let head = self.head_from(project_id, after).await?;
+        let record = self.record_from(project_id, after).await?;
+        let (head, tags) = (record.head.change, self.tags_by_change(&record).await?);
         let changes = self.records.changes_after(project_id, after, head.min(after + limit)).await?;
         let next = changes.last().map(|last| last.number).filter(|last| *last < head);
-        Ok((changes, next))
+        Ok((changes.into_iter().map(|change| tags.put_on(change)).collect(), next))
     }
 
-    /// The head's number, for a cursor that must not be beyond it.
-    async fn head_from(&self, project_id: &str, cursor: u64) -> Result<u64> {
-        let head = self.records.project(project_id).await?.head.change;
-        if cursor > head { Err(no_such_change(cursor, head).into()) } else { Ok(head) }
+    pub async fn until_change_after(&self, project_id: &str, cursor: u64) -> Result<()> {
+        let mut follower = self.follow(project_id);
+        while self.record_from(project_id, cursor).await?.head.change == cursor {
+            if self.is_alone() { follower.accepted.changed().await? } else { follower.until_news().await }
+        }
+        Ok(())
+    }
+
+    /// For a cursor that must not be beyond the head.
+    async fn record_from(&self, project_id: &str, cursor: u64) -> Result<ProjectRecord> {
+        let record = self.records.project(project_id).await?;
+        if cursor > record.head.change { Err(no_such_change(cursor, record.head.change).into()) } else { Ok(record) }
     }
 
     pub async fn send_events(
@@ -79,10 +94,13 @@ impl Replica {
     ) -> Result<()> {
         let (mut follower, mut told_at) = (self.follow(project_id), None::<Instant>);
         loop {
-            let head = self.head_from(project_id, after).await?;
+            let record = self.record_from(project_id, after).await?;
+            let head = record.head.change;
+            let tags = if head > after { self.tags_by_change(&record).await? } else { Default::default() };
             let mut outbox = self.records.outbox(project_id, std::mem::replace(&mut after, head), head);
             while !outbox.is_done() || told_at.is_none_or(|time| time.elapsed() > HEARTBEAT) {
-                replies.send(EventBatch { changes: outbox.next_batch().await? }).await?;
+                let changes = outbox.next_batch().await?.into_iter().map(|change| tags.put_on(change)).collect();
+                replies.send(EventBatch { changes }).await?;
                 told_at = Some(Instant::now());
             }
             if !follow {

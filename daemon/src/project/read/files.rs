@@ -35,6 +35,8 @@ pub struct LargeFiles {
     runtime: Handle,
     /// What a request brought, and what merges made.
     pub unstored: Unstored,
+    /// The id of a fork whose content counts as this project's too.
+    pub fork: Option<String>,
 }
 
 impl Replica {
@@ -49,6 +51,7 @@ impl Replica {
             project_id: project.id.clone(),
             runtime: Handle::current(),
             unstored: HashMap::new(),
+            fork: None,
         };
         blocking(move || work(&project.repository.objects()?, &mut large)).await
     }
@@ -80,9 +83,12 @@ impl Replica {
 }
 
 impl LargeFiles {
-    /// Stores content that a change turns out to need. False if it is not among the unstored.
+    /// Stores content that a change turns out to need. False if it is neither among the unstored nor the fork's.
     pub fn keep(&self, pointer: Pointer) -> Result<bool> {
-        let Some(file) = self.unstored.get(&pointer) else { return Ok(false) };
+        let Some(file) = self.unstored.get(&pointer) else {
+            let copy = |fork| self.runtime.block_on(self.storage.copy_content(fork, &self.project_id, pointer));
+            return self.fork.as_deref().map_or(Ok(false), copy);
+        };
         self.runtime.block_on(self.storage.keep_content(&self.project_id, pointer, File::open(&**file)?))?;
         Ok(true)
     }
@@ -93,8 +99,13 @@ impl Contents for LargeFiles {
         if let Some(file) = self.unstored.get(&pointer) {
             return Ok(Content::Ready(Box::new(File::open(&**file)?)));
         }
-        let pieces =
-            self.runtime.block_on(self.storage.read_content(&self.project_id, pointer)).map_err(io::Error::other)?;
+        let read = |project_id| {
+            self.runtime.block_on(self.storage.read_content(project_id, pointer)).map_err(io::Error::other)
+        };
+        let pieces = match (read(&self.project_id)?, &self.fork) {
+            (None, Some(fork)) => read(fork)?,
+            (own, _) => own,
+        };
         Ok(pieces.map_or(Content::Gone, |pieces| {
             Content::Ready(Box::new(SyncIoBridge::new_with_handle(StreamReader::new(pieces), self.runtime.clone())))
         }))

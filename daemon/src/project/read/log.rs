@@ -12,6 +12,7 @@ use ws_shared::path::is_within;
 use ws_shared::proto::{self, Actor, Change, LogRequest, PathChange, op};
 
 use crate::project::Replica;
+use crate::project::history::TagsByChange;
 use crate::storage::database::Digest;
 use crate::support::blocking;
 
@@ -54,6 +55,7 @@ pub struct LogReader<'a> {
     left: u64,
     /// Of the next blocks, oldest first.
     digests: Vec<Digest>,
+    tags: TagsByChange,
 }
 
 impl Replica {
@@ -63,11 +65,12 @@ impl Replica {
         caller: &'a Actor,
         filter: LogRequest,
     ) -> Result<LogReader<'a>> {
-        let head = self.readable(project_id).await?.head.change;
+        let record = self.readable(project_id).await?;
+        let (head, tags) = (record.head.change, self.tags_by_change(&record).await?);
         // A path is its name at the head, so moves are followed from there.
         let next = filter.before.checked_sub(1).filter(|_| filter.path.is_empty()).map_or(head, |last| last.min(head));
         let left = if filter.limit == 0 { u64::MAX } else { filter.limit };
-        Ok(LogReader { replica: self, project_id, caller, filter, next, left, digests: Vec::new() })
+        Ok(LogReader { replica: self, project_id, caller, filter, next, left, digests: Vec::new(), tags })
     }
 
     pub(in crate::project) async fn digest_log(&self, project_id: &str) -> Result<()> {
@@ -95,7 +98,7 @@ impl LogReader<'_> {
             {
                 if self.left > 0 && self.follow_path(&change).await? && self.is_wanted(&change) {
                     self.left -= 1;
-                    found.push(change);
+                    found.push(self.tags.put_on(change));
                 }
             }
         }

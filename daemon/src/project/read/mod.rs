@@ -1,23 +1,27 @@
 //! Reading a project: its files at any change, its log, and what a caller lacks.
 
+mod archive;
 pub mod compare;
 pub mod condition;
 pub(super) mod conflicts;
 pub mod events;
 pub mod files;
 pub mod log;
+mod space;
 mod streams;
 mod update;
 mod visible;
 mod visits;
 
 use anyhow::Result;
+use ws_shared::change_name::ChangeName;
 use ws_shared::git::ObjectId;
 use ws_shared::lfs::pointer::Pointer;
 use ws_shared::proto::{Change, Description};
 
 use super::Replica;
 use crate::storage::blobs::Pieces;
+use crate::storage::git::repository::Repository;
 use crate::support::blocking;
 use crate::support::errors::no_such_change;
 use crate::support::scratch::Folder;
@@ -34,6 +38,12 @@ impl Replica {
         }
     }
 
+    /// With its tags.
+    pub async fn named_change(&self, project_id: &str, name: ChangeName) -> Result<Change> {
+        let change = self.change(project_id, self.number_of(project_id, name).await?).await?;
+        Ok(self.tags_by_change(&self.records.project(project_id).await?).await?.put_on(change))
+    }
+
     /// The number and tree of a change, or of the head.
     pub async fn tree_at(&self, project_id: &str, at: Option<u64>) -> Result<(u64, ObjectId)> {
         let record = self.readable(project_id).await?;
@@ -43,8 +53,13 @@ impl Replica {
 
     /// A repository for Git to read, whose branch is the head that the database has now.
     pub async fn head_view(&self, project_id: &str) -> Result<Folder> {
-        let (head, project) = (self.readable(project_id).await?.head, self.project(project_id));
-        blocking(move || project.repository.view(&head.commit).map(Folder::from)).await
+        let (record, project) = (self.readable(project_id).await?, self.project(project_id));
+        let tags = self.tagged_commits(&record).await?;
+        blocking(move || {
+            let view = project.repository.view(&record.head.commit)?;
+            Repository::tag_view(view.path(), &tags).map(|()| view.into())
+        })
+        .await
     }
 
     /// What the parser made of a large file.

@@ -1,5 +1,6 @@
 //! What a caller lacks: the changes after its position, and the objects of the head's tree.
 
+use std::collections::BTreeSet;
 use std::process::Stdio;
 use std::sync::Arc;
 
@@ -8,8 +9,9 @@ use bytes::BytesMut;
 use tokio::io::AsyncReadExt;
 use ws_shared::git::diff::Diff;
 use ws_shared::git::pack::PackWriter;
-use ws_shared::git::{self, ObjectId, Objects};
-use ws_shared::proto::{self, PACK_PIECE, Position, Update};
+use ws_shared::git::{self, ObjectId, Objects, Overlay};
+use ws_shared::parts::Parts;
+use ws_shared::proto::{self, FetchRequest, PACK_PIECE, Position, Update};
 
 use crate::project::{OpenProject, Replica};
 use crate::storage::database::ProjectRecord;
@@ -26,6 +28,7 @@ const SMALL_CHANGES: u64 = 64;
 struct Span {
     from_tree: ObjectId,
     to_tree: ObjectId,
+    parts: Parts,
     head: u64,
     /// The last message, without changes or pack.
     closing: Update,
@@ -37,14 +40,12 @@ enum Payload {
 }
 
 impl Replica {
-    pub async fn send_update(
-        &self,
-        project_id: &str,
-        since: Option<&Position>,
-        sink: &impl Sink<Update>,
-    ) -> Result<()> {
-        let project = self.project(project_id);
-        let span = self.span(&self.readable(project_id).await?, since).await?;
+    pub async fn send_update(&self, project_id: &str, request: &FetchRequest, sink: &impl Sink<Update>) -> Result<()> {
+        let (project, parts) = (self.project(project_id), Parts::new(&request.only)?);
+        let mut span = self.span(&self.readable(project_id).await?, request.since.as_ref(), &parts).await?;
+        if request.whole_pack {
+            span.from_tree = ObjectId::EMPTY_TREE;
+        }
         let mut outbox = self.records.outbox(project_id, span.closing.since, span.head);
         let mut part = Update { changes: outbox.next_batch().await?, ..Update::default() };
         while !outbox.is_done() {
@@ -59,9 +60,14 @@ impl Replica {
     }
 
     /// The whole update in one message, or else an announcement of it.
-    pub async fn brief_update(&self, record: &ProjectRecord, since: Option<&Position>) -> Result<Update> {
+    pub async fn brief_update(
+        &self,
+        record: &ProjectRecord,
+        since: Option<&Position>,
+        parts: &Parts,
+    ) -> Result<Update> {
         let project = self.project(&record.project.id);
-        let span = self.span(record, since).await?;
+        let span = self.span(record, since, parts).await?;
         if since.is_some() && !span.closing.rejoin && span.head - span.closing.since <= SMALL_CHANGES {
             let mut outbox = self.records.outbox(&project.id, span.closing.since, span.head);
             let changes = outbox.next_batch().await?;
@@ -74,7 +80,7 @@ impl Replica {
         Ok(Update { announcement: true, ..span.closing })
     }
 
-    async fn span(&self, record: &ProjectRecord, since: Option<&Position>) -> Result<Span> {
+    async fn span(&self, record: &ProjectRecord, since: Option<&Position>, parts: &Parts) -> Result<Span> {
         let (id, head) = (&record.project.id, &record.head.value);
         let known = match since {
             Some(since) if since.project_id != *id || since.change > head.change => None,
@@ -92,10 +98,11 @@ impl Replica {
             project: Some(record.project.value.clone()),
             since: known.map_or(head.change, |known| known.change),
             rejoin: since.is_some() && known.is_none(),
+            is_partial: !parts.is_whole(),
             ..Update::default()
         };
         let from_tree = proto::tree_id(known.map_or("", |known| &known.tree))?;
-        Ok(Span { from_tree, to_tree: head.tree_id()?, head: head.change, closing })
+        Ok(Span { from_tree, to_tree: head.tree_id()?, parts: parts.clone(), head: head.change, closing })
     }
 
     /// Git copies objects out of its packs without inflating them.
@@ -121,24 +128,41 @@ impl Replica {
 
 /// None if more than `entries` files and folders differ.
 async fn pack(project: &Arc<OpenProject>, span: &Span, entries: usize) -> Result<Option<Payload>> {
-    let (project, from, to) = (project.clone(), span.from_tree, span.to_tree);
+    let (project, parts, from, to) = (project.clone(), span.parts.clone(), span.from_tree, span.to_tree);
     if from == to {
         return Ok(Some(Payload::Small(Vec::new())));
     }
     blocking(move || {
         let objects = project.repository.objects()?;
-        let diff = match Diff::bounded(&objects, from, to, entries) {
+        let lacked = match lacked_objects(&objects, &parts, [from, to], entries) {
             // The caller's tree was compacted or purged away, so it gets the head's whole.
-            Err(git::Error::Missing(_)) => Diff::bounded(&objects, ObjectId::EMPTY_TREE, to, entries),
-            diff => diff,
+            Err(git::Error::Missing(_)) => lacked_objects(&objects, &parts, [ObjectId::EMPTY_TREE, to], entries),
+            lacked => lacked,
         };
-        let ids = match diff {
+        let ids = match lacked {
             Err(git::Error::TooLarge(_)) => return Ok(None),
-            diff => diff?.new_objects(),
+            lacked => lacked?,
         };
         Ok(Some(small_pack(&objects, &ids)?.map_or(Payload::Large(ids), Payload::Small)))
     })
     .await
+}
+
+/// The caller makes the trees of its view by itself, from the real ones.
+fn lacked_objects(
+    stored: &dyn Objects,
+    parts: &Parts,
+    [from, to]: [ObjectId; 2],
+    entries: usize,
+) -> git::Result<Vec<ObjectId>> {
+    let mut objects = Overlay::on(stored);
+    let (old, new) = (parts.view(&mut objects, from)?, parts.view(&mut objects, to)?);
+    let mut ids = Diff::bounded(&objects, old.tree, new.tree, entries)?.new_objects();
+    let real: BTreeSet<_> = new.real_trees.into_iter().filter(|id| !old.real_trees.contains(id)).collect();
+    ids.retain(|id| {
+        !real.contains(id) && (!objects.new.0.contains_key(id) || matches!(stored.header(*id), Ok(Some(_))))
+    });
+    Ok(real.into_iter().chain(ids).collect())
 }
 
 fn small_pack(objects: &dyn Objects, ids: &[ObjectId]) -> git::Result<Option<Vec<u8>>> {

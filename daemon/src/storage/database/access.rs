@@ -96,6 +96,16 @@ impl Records {
         Ok(self.get(TOKENS, id).await?.map(|stored| stored.value))
     }
 
+    /// It does nothing if the token was revoked meanwhile.
+    pub async fn note_token_used(&self, id: &str, time: u64) -> Result<()> {
+        if let Some(old) = self.get::<StoredToken>(TOKENS, id).await? {
+            let new =
+                StoredToken { token: Token { last_used: Some(time), ..old.token.clone() }, hash: old.hash.clone() };
+            self.0.transact(vec![Write::put(TOKENS, id, &new)?.if_still(&old)]).await?;
+        }
+        Ok(())
+    }
+
     pub async fn tokens_after(&self, id: Option<&str>) -> Result<Vec<StoredToken>> {
         self.page(TOKENS, id, Order::Ascending, PAGE).await
     }

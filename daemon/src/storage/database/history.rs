@@ -8,7 +8,7 @@ use ws_shared::git::ObjectId;
 use ws_shared::path::WsPath;
 use ws_shared::proto::{Change, Head};
 
-use super::projects::{self, FENCE, GIT_BYTES, HEAD, HISTORY};
+use super::projects::{self, FENCE, GIT_BYTES, HEAD};
 use super::{Due, Order, PAGE, ProjectRecord, Records, Visitor, Write, parsed, visits};
 
 fn partition(project_id: &str) -> String {
@@ -48,6 +48,10 @@ pub struct History {
     /// Earlier heads, whose objects stay for the grace period.
     pub retired: Vec<Retired>,
     pub has_purged: bool,
+    /// It only rises.
+    pub tags_made: u64,
+    /// For a fork: the last of its changes that its source has. Compaction keeps it, as the base of the next merge.
+    pub merged_through: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,6 +70,8 @@ pub struct HeadMove<'a> {
     pub visits: bool,
     /// Whether it puts large content at a path, which the parser must hear of.
     pub brings_content: bool,
+    /// What else must hold, or be written, for it to move.
+    pub along: Vec<Write>,
 }
 
 impl Records {
@@ -85,8 +91,9 @@ impl Records {
             writes.push(visits::write(&base.project.id, &Visitor::Folder(moved.change.actor()), moved.change.number)?);
         }
         if let Some((history, due)) = moved.rewrite {
-            writes.extend([Write::put(&own, HISTORY, &history)?.if_still(&base.history), due.write()?]);
+            writes.extend([base.replace_history(&history)?, due.write()?]);
         }
+        writes.extend(moved.along);
         self.0.transact(writes).await
     }
 

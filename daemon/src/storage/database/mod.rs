@@ -1,6 +1,8 @@
 //! The database: the only truth about each project's head.
 
 mod access;
+mod attached;
+mod claims;
 mod content;
 mod copy;
 pub mod dynamodb;
@@ -13,6 +15,7 @@ mod parsed;
 mod postgres;
 mod projects;
 pub mod sqlite;
+mod tags;
 mod upkeep;
 mod visits;
 mod webhooks;
@@ -22,16 +25,18 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use ws_shared::problem::Problem;
 
 pub use access::{StoredToken, TokenRequest};
+pub use claims::{ClaimRecord, Claimant};
 pub use content::Content;
 pub use history::{Digest, HeadMove, History, Retired};
 pub(super) use measured::Measured;
 pub use parsed::{Cursor, Parsed, ParserTask, Skill};
 pub use projects::{Beginning, ProjectRecord};
+pub use tags::StoredTag;
 pub use upkeep::{Due, Duty};
 pub use visits::Visitor;
 
@@ -129,6 +134,29 @@ impl<T> std::ops::Deref for Stored<T> {
 
     fn deref(&self) -> &T {
         &self.value
+    }
+}
+
+/// The version of a record that names its own. A newer one does not parse.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "u32", into = "u32")]
+pub struct Format;
+
+impl TryFrom<u32> for Format {
+    type Error = String;
+
+    fn try_from(format: u32) -> Result<Self, String> {
+        if format == 1 {
+            Ok(Self)
+        } else {
+            Err(format!("a record has format {format}, and this wsd reads 1: upgrade it"))
+        }
+    }
+}
+
+impl From<Format> for u32 {
+    fn from(_: Format) -> Self {
+        1
     }
 }
 

@@ -39,6 +39,11 @@ impl ProjectRecord {
         self.git_bytes.value + self.lfs_bytes.value
     }
 
+    /// A write that fails if the history is no longer as it was read.
+    pub fn replace_history(&self, new: &History) -> Result<Write> {
+        Ok(Write::put(&partition(&self.project.id), HISTORY, new)?.if_still(&self.history))
+    }
+
     /// The objects from which all that is kept can be reached.
     pub fn roots(&self) -> Vec<String> {
         let others = self.history.retired.iter().map(|retired| retired.commit).chain(self.history.timeline);
@@ -154,7 +159,19 @@ impl Records {
 
     /// Drops what is left of a project that was removed.
     pub async fn forget_project(&self, id: &str) -> Result<()> {
-        for kind in ["changes", "content", "condemned", "purged", "digests", "parsed", "visits", "project"] {
+        for kind in [
+            "changes",
+            "content",
+            "condemned",
+            "purged",
+            "digests",
+            "parsed",
+            "visits",
+            "claims",
+            "tags",
+            "attached",
+            "project",
+        ] {
             self.clear(&format!("{kind}/{id}")).await?;
         }
         Ok(())

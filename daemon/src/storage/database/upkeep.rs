@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use ws_shared::proto::Project;
 use ws_shared::time;
 
-use super::projects::{self, FENCE, GIT_BYTES, HISTORY, PROJECT};
+use super::projects::{self, FENCE, GIT_BYTES, PROJECT};
 use super::{History, Order, PAGE, ProjectRecord, Records, Write};
 
 /// Work that one process at a time does for a project.
@@ -123,7 +123,7 @@ impl Records {
             history.retired.retain(|retired| retired.time > retired_by);
             let writes = vec![
                 Write::put(&own, FENCE, &(old.fence.value + 1))?.if_still(&old.fence),
-                Write::put(&own, HISTORY, &history)?.if_still(&old.history),
+                old.replace_history(&history)?,
             ];
             if self.0.transact(writes).await? {
                 return self.project(project_id).await;

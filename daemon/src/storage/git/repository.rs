@@ -84,6 +84,12 @@ impl Repository {
         Ok(view)
     }
 
+    /// Gives a view tags, as pairs of name and commit.
+    pub fn tag_view(view: &Path, tags: &[(String, ObjectId)]) -> Result<()> {
+        let lines: String = tags.iter().map(|(name, commit)| format!("{commit} refs/tags/{name}\n")).collect();
+        Ok(fs::write(view.join("packed-refs"), lines)?)
+    }
+
     /// Calls `visit` with each object that `git rev-list` lists, and its path if it has one.
     pub fn list_objects(
         &self,
@@ -129,6 +135,12 @@ impl Repository {
         }
     }
 
+    /// Its objects together with another's.
+    pub fn objects_with(&self, other: &Self) -> Result<ObjectReader> {
+        let both = ObjectReader::open(&self.path.join("objects"))?;
+        both.add(&other.path.join("objects")).map(|()| both)
+    }
+
     /// libgit2 holds every pack that it ever opened, deleted or not, until it is opened anew.
     pub fn close(&self) {
         self.reader.lock().take();
@@ -147,9 +159,12 @@ pub struct ObjectReader(Arc<Odb<'static>>);
 
 impl ObjectReader {
     pub fn open(objects_folder: &Path) -> Result<Self> {
-        let odb = Odb::new()?;
-        odb.add_disk_alternate(objects_folder.to_str().context("the data folder's path is not UTF-8")?)?;
-        Ok(Self(Arc::new(odb)))
+        let reader = Self(Arc::new(Odb::new()?));
+        reader.add(objects_folder).map(|()| reader)
+    }
+
+    fn add(&self, objects_folder: &Path) -> Result<()> {
+        Ok(self.0.add_disk_alternate(objects_folder.to_str().context("the data folder's path is not UTF-8")?)?)
     }
 
     /// Without the search for new packs that a miss otherwise causes.

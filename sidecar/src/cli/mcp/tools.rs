@@ -8,7 +8,9 @@ enum Kind {
     Number,
     Switch,
     Texts,
-    Numbers,
+    /// A number or a tag.
+    Change,
+    Changes,
 }
 
 /// Its name, its flag or none for a place, its kind, and what it means.
@@ -24,6 +26,9 @@ pub struct Tool {
 
 const PATH: Parameter = Parameter("path", None, Kind::Text, "Only this file or folder");
 const LIMIT: Parameter = Parameter("limit", Some("-n"), Kind::Number, "At most this many");
+const SINCE: Parameter =
+    Parameter("since", Some("--since"), Kind::Change, "Only after this change, by its number or a tag");
+const CLAIM: Parameter = Parameter("name", None, Kind::Text, "The claim's name, such as a task's path");
 const MESSAGE: Parameter = Parameter("message", Some("--message"), Kind::Text, "The change's message");
 
 pub const TOOLS: &[Tool] = &[
@@ -71,7 +76,7 @@ pub const TOOLS: &[Tool] = &[
         parameters: &[
             PATH,
             LIMIT,
-            Parameter("since", Some("--since"), Kind::Number, "Only after this change"),
+            SINCE,
             Parameter("user", Some("--user"), Kind::Text, "Only by this user"),
             Parameter("agent", Some("--agent"), Kind::Text, "Only by this agent"),
             Parameter("session", Some("--session"), Kind::Text, "Only in this session"),
@@ -97,11 +102,74 @@ pub const TOOLS: &[Tool] = &[
         only_reads: false,
         required: &[],
         parameters: &[
-            Parameter("changes", None, Kind::Numbers, "The numbers of the changes"),
+            Parameter("changes", None, Kind::Changes, "The changes, by their numbers or tags"),
             Parameter("session", Some("--session"), Kind::Text, "Instead, every change of this session"),
+            Parameter("agent", Some("--agent"), Kind::Text, "Instead, every change of this agent"),
+            SINCE,
             Parameter("dry_run", Some("--dry-run"), Kind::Switch, "Only show the effect"),
             MESSAGE,
         ],
+    },
+    Tool {
+        name: "claim",
+        description: "Take a task so that no other agent does, and bring in the newest work. It fails, naming the holder, if another has it.",
+        only_reads: false,
+        required: &[],
+        parameters: &[
+            CLAIM,
+            Parameter("any", Some("--any"), Kind::Texts, "Instead, the first of these names that is free"),
+            Parameter("wait", Some("--wait"), Kind::Text, "How long to wait for it, such as 30s"),
+        ],
+    },
+    Tool {
+        name: "release",
+        description: "Save, and give up a claim.",
+        only_reads: false,
+        required: &["name"],
+        parameters: &[CLAIM],
+    },
+    Tool {
+        name: "claims",
+        description: "The claims, and who has them.",
+        only_reads: true,
+        required: &[],
+        parameters: &[],
+    },
+    Tool {
+        name: "wait",
+        description: "Wait until a file is here, with all that was saved together with it; for 50s unless a timeout is given.",
+        only_reads: true,
+        required: &["path"],
+        parameters: &[
+            Parameter("path", None, Kind::Text, "A file, a folder or a glob"),
+            Parameter("changed", Some("--changed"), Kind::Switch, "Wait until someone else changes it"),
+            Parameter("timeout", Some("--timeout"), Kind::Text, "Such as 5m"),
+        ],
+    },
+    Tool {
+        name: "who",
+        description: "The people and agents who have the project attached now.",
+        only_reads: true,
+        required: &[],
+        parameters: &[],
+    },
+    Tool {
+        name: "tag",
+        description: "Save, and name the project's state, so that it can be found and restored; or list the tags.",
+        only_reads: false,
+        required: &[],
+        parameters: &[
+            Parameter("name", None, Kind::Text, "Such as v1.2"),
+            Parameter("at", Some("--at"), Kind::Change, "An earlier change to name"),
+            Parameter("list", Some("--list"), Kind::Switch, "Instead, list the tags"),
+        ],
+    },
+    Tool {
+        name: "usage",
+        description: "What takes the space, at the head and in history.",
+        only_reads: true,
+        required: &[],
+        parameters: &[PATH],
     },
 ];
 
@@ -112,7 +180,8 @@ impl Kind {
             Self::Number => json!({"type": "integer", "minimum": 0}),
             Self::Switch => json!({"type": "boolean"}),
             Self::Texts => json!({"type": "array", "items": Self::Text.schema()}),
-            Self::Numbers => json!({"type": "array", "items": Self::Number.schema()}),
+            Self::Change => json!({"type": ["integer", "string"]}),
+            Self::Changes => json!({"type": "array", "items": Self::Change.schema()}),
         }
     }
 
@@ -123,7 +192,7 @@ impl Kind {
             (Self::Switch, _) => None,
             (_, Value::String(text)) => Some(vec![text.clone()]),
             (_, Value::Number(number)) => Some(vec![number.to_string()]),
-            (Self::Texts | Self::Numbers, Value::Array(all)) => {
+            (Self::Texts | Self::Changes, Value::Array(all)) => {
                 all.iter().map(|one| Self::Text.words(one)?.pop()).collect()
             }
             _ => None,
@@ -146,8 +215,11 @@ impl Tool {
     /// No value can pass for a flag. The error is for the caller.
     pub fn arguments(&self, mut given: Map<String, Value>) -> Result<Vec<String>, String> {
         given.retain(|_, value| !value.is_null() && value != "");
-        if self.name == "log" {
-            given.entry("limit").or_insert(json!(20));
+        match self.name {
+            "log" => drop(given.entry("limit").or_insert(json!(20))),
+            // Clients give a call up after a minute.
+            "wait" => drop(given.entry("timeout").or_insert(json!("50s"))),
+            _ => {}
         }
         let (mut flags, mut places) = (vec![self.name.to_owned()], vec!["--".to_owned()]);
         for Parameter(name, flag, kind, _) in self.parameters {

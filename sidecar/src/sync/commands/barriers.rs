@@ -9,6 +9,7 @@ use crate::folder::sample::Urgency;
 use crate::state::Source;
 use crate::sync::detect::marks::RETRY;
 use crate::sync::incoming::landing::Wave;
+use crate::sync::outgoing::queue::Terms;
 use crate::sync::timer::Timer;
 
 pub type BarrierId = u64;
@@ -74,7 +75,7 @@ struct Run {
     unit: Option<u64>,
     /// The barrier that followed its command. None while that runs.
     ended_by: Option<BarrierId>,
-    is_atomic: bool,
+    terms: Terms,
 }
 
 #[derive(Default)]
@@ -243,12 +244,17 @@ impl Barriers {
     }
 
     /// Until the next barrier, nothing lands and no unit closes.
-    pub fn pause(&mut self, is_atomic: bool) {
-        self.run = Some(Run { unit: self.unit_of_run(), ended_by: None, is_atomic });
+    pub fn pause(&mut self, terms: Terms) {
+        self.run = Some(Run { unit: self.unit_of_run(), ended_by: None, terms });
     }
 
-    pub fn is_run_atomic(&self) -> bool {
-        self.run.as_ref().is_some_and(|run| run.is_atomic)
+    /// For a sidecar that was killed during a run: the next capture is that run's.
+    pub fn inherit_run(&mut self, terms: Terms) {
+        self.run = Some(Run { unit: None, ended_by: Some(0), terms });
+    }
+
+    pub fn terms_of_run(&self) -> Option<&Terms> {
+        self.run.as_ref().map(|run| &run.terms)
     }
 
     pub fn is_paused(&self) -> bool {

@@ -5,6 +5,7 @@ pub mod discard;
 pub mod hydrate;
 pub mod rollbacks;
 pub mod status;
+pub mod waits;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
@@ -37,6 +38,10 @@ impl FileCommand {
     }
 }
 
+fn is_glob(pattern: &str) -> bool {
+    pattern.contains(['*', '?', '[', '{']) && GlobBuilder::new(pattern).build().is_ok()
+}
+
 /// The paths that the patterns name among the `unsaved` ones, and with `with_index` among the indexed too. A pattern is
 /// a file, a folder, or else a glob from the folder's root.
 fn select(
@@ -57,7 +62,7 @@ fn select(
     if !named.is_empty() || exists {
         return Ok(named);
     }
-    if !pattern.contains(['*', '?', '[', '{']) || GlobBuilder::new(pattern).build().is_err() {
+    if !is_glob(pattern) {
         let hint = "check the path, or run `wsctl sync` to get the newest files";
         return Err(Problem::new(Code::NotFound, format!("there is no file or folder '{pattern}'"), hint));
     }

@@ -77,6 +77,9 @@ impl View<'_> {
             joined_anew: cx.state.meta.joined_anew.map(ws_shared::time::rfc3339),
             state_put_back: cx.state.meta.put_back.map(ws_shared::time::rfc3339),
             read_only: cx.is_read_only(),
+            paths: cx.state.meta.access.iter().flat_map(|access| access.paths.clone()).collect(),
+            protected: cx.protected().to_vec(),
+            only: cx.parts.named().to_vec(),
             user: actor.user,
             agent: actor.agent,
             session: cx.options.session.clone(),
@@ -203,7 +206,12 @@ pub fn of_path(
     } else if stat.is_some() {
         ("synced", None, None)
     } else {
-        return Ok(Err(Problem::new(Code::NotFound, format!("there is no file or folder '{path}'"), "check the path")));
+        let hint = if cx.parts.touch(path) {
+            "check the path"
+        } else {
+            "it is outside the parts that this folder has; see `wsctl status`"
+        };
+        return Ok(Err(Problem::new(Code::NotFound, format!("there is no file or folder '{path}'"), hint)));
     };
     let (kind, size, pointer) = content(cx, path, stat)?;
     let oid = pointer.map(|pointer| pointer.oid.to_string());

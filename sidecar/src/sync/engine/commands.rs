@@ -8,7 +8,7 @@ use anyhow::Result;
 use ws_shared::lfs::pointer::Pointer;
 use ws_shared::path::WsPath;
 use ws_shared::problem::Problem;
-use ws_shared::proto::{Note, note};
+use ws_shared::proto::{ClaimProof, Note, note};
 
 use super::{Engine, Phase};
 use crate::folder::ignore::Reason;
@@ -20,7 +20,8 @@ use crate::sync::commands::discard::EditId;
 use crate::sync::commands::status::{self, View};
 use crate::sync::commands::{FileCommand, discard, hydrate};
 use crate::sync::incoming::landing::{Blocker, Wave, Wish};
-use crate::sync::status::{FilesReport, PathProblem, PathStatus, ShownNotice, Status, SyncReport};
+use crate::sync::outgoing::queue::Terms;
+use crate::sync::status::{CLAIM_LOST, FilesReport, PathProblem, PathStatus, ShownNotice, Status, SyncReport};
 
 impl Engine {
     /// It ends a pause.
@@ -89,10 +90,33 @@ impl Engine {
     }
 
     /// Until the next sync, nothing lands and no unit closes.
-    pub fn pause(&mut self, is_atomic: bool) {
+    pub fn pause(&mut self, terms: Terms) {
         // A worker that has yet to read a file would find the command's writes in it.
         self.abandon_all_readings();
-        self.barriers.pause(is_atomic);
+        self.barriers.pause(terms);
+    }
+
+    /// Whether all that the barrier waits for, and that can be saved, is.
+    pub fn is_sent(&self, id: BarrierId) -> bool {
+        self.barriers.get(id).is_none_or(|barrier| barrier.is_sent(self.first_unsent()))
+    }
+
+    /// Whether a request has failed that began after the barrier did.
+    pub fn has_failed_for(&self, id: BarrierId) -> bool {
+        self.link.has_failed(id)
+    }
+
+    /// Whether the last run that saved anything under a claim did so under this one.
+    pub fn has_saved_under(&self, claim: &ClaimProof) -> bool {
+        self.queue.saved_under() == Some(&claim.id)
+    }
+
+    pub fn note_lost_claim(&mut self, name: String, loss: Problem) {
+        self.notices.add_own(
+            &mut self.cx,
+            Note { kind: CLAIM_LOST.into(), path: name, ..Note::default() },
+            loss.message,
+        );
     }
 
     /// `hydrate` or `dehydrate`.
@@ -304,7 +328,12 @@ impl Engine {
     pub fn notices_digest(&self) -> u64 {
         let mut digest = DefaultHasher::new();
         (self.detector.holds().revision(), self.queue.sources_of_others(self.cx.user())).hash(&mut digest);
-        self.default_hydrate_under().hash(&mut digest);
+        (
+            self.default_hydrate_under(),
+            self.cx.protected(),
+            self.cx.state.meta.access.as_ref().map(|access| &access.paths),
+        )
+            .hash(&mut digest);
         (self.inventory.copies(), self.last_notice(), self.cx.state.meta.joined_anew).hash(&mut digest);
         self.cx
             .is_read_only()

@@ -16,6 +16,7 @@ use crate::folder::sample::Urgency;
 use crate::folder::{FileKind, Place, Slot};
 use crate::state::{Deletions, Entry, Form, QueuedEdit, Source};
 
+use crate::sync::commands::waits::Writer;
 use crate::sync::decide::capture::{Facts, Meaning, meaning};
 use crate::sync::decide::deletions;
 use crate::sync::detect::volumes;
@@ -79,6 +80,7 @@ impl Engine {
         for (path, edit, entry) in found {
             self.arrivals.forget(&self.cx, &path);
             self.cx.set_entry(&path, entry);
+            self.waits.note(&path, entry.is_some(), Writer::Here);
             if entry.is_none() {
                 self.queue.undivert(&path);
             } else if edit.edit.path != path {
@@ -87,12 +89,10 @@ impl Engine {
             edits.push(edit);
         }
         let open = self.barriers.unit_of_run().filter(|_| purpose.is_of_run);
-        let (message, is_atomic) = (purpose.message, purpose.is_of_run && self.barriers.is_run_atomic());
-        let unit = self.queue.add(
-            &self.cx,
-            NewUnit { key, edits, message: message.clone(), since, folders, is_atomic },
-            open,
-        )?;
+        let (message, terms) =
+            (purpose.message, self.barriers.terms_of_run().filter(|_| purpose.is_of_run).cloned().unwrap_or_default());
+        let unit =
+            self.queue.add(&self.cx, NewUnit { key, edits, message: message.clone(), since, folders, terms }, open)?;
         match (message, unit) {
             (Some(message), Some(_)) => self.barriers.note_message_used(&message),
             (Some(message), None) if !purpose.is_of_run => self.queue.add_message(message),

@@ -6,7 +6,7 @@ use anyhow::Result;
 use tempfile::SpooledTempFile;
 use ws_shared::lfs::pointer::Pointer;
 use ws_shared::problem::Problem;
-use ws_shared::proto::{Accepted, Position, SubmitHeader, Update, Violation};
+use ws_shared::proto::{Accepted, FetchRequest, SubmitHeader, Update, Violation};
 
 use super::Engine;
 use crate::state::{Access, Source};
@@ -17,7 +17,7 @@ use crate::sync::transfers::Transfer;
 /// Jobs may run at once and end in any order. At most one fetch or submit is under way at a time.
 pub enum Job {
     Task(Task),
-    Fetch(Option<Position>),
+    Fetch(Box<FetchRequest>),
     /// To be sent only under a token of `user`.
     Submit {
         header: Box<SubmitHeader>,

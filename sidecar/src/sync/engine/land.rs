@@ -11,6 +11,7 @@ use super::{Engine, Phase};
 use crate::folder::Place;
 use crate::folder::ignore::folder_ruled_by;
 use crate::state::Form;
+use crate::sync::commands::waits::Writer;
 use crate::sync::context::Disk;
 use crate::sync::decide::OnDisk;
 use crate::sync::decide::landing::Situation;
@@ -52,6 +53,7 @@ impl Engine {
                 for path in paths {
                     let entry = written.next_if(|(next, _)| *next == path);
                     engine.landing.end(&path, entry.is_some());
+                    entry.iter().for_each(|_| engine.waits.note(&path, true, Writer::Elsewhere));
                     entry.into_iter().for_each(|(path, entry)| engine.cx.state.index.insert(path, entry));
                 }
                 engine.phase = Phase::FirstLanding;

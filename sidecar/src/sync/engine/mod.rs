@@ -13,6 +13,7 @@ mod open;
 mod receive;
 mod send;
 mod swap;
+mod wait;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -26,6 +27,7 @@ use ws_shared::time::millis;
 use super::commands::barriers::Barriers;
 use super::commands::discard::Recalls;
 use super::commands::rollbacks::Rollbacks;
+use super::commands::waits::Waits;
 use super::context::{Context, Disk};
 use super::detect::Detector;
 use super::detect::holds::{LOCKED, UNREADABLE};
@@ -43,7 +45,7 @@ use super::incoming::strays::Strays;
 use super::incoming::swaps::Swaps;
 use super::link::Link;
 use super::outgoing::captures::Captures;
-use super::outgoing::queue::Queue;
+use super::outgoing::queue::{Queue, Terms};
 use super::outgoing::sender::Sender;
 use super::path_state::Paths;
 use super::tidy::{Tidy, collect_objects};
@@ -99,6 +101,7 @@ pub struct Engine {
     barriers: Barriers,
     recalls: Recalls,
     rollbacks: Rollbacks,
+    waits: Waits,
     tidy: Tidy,
     hold_retry: Timer,
 
@@ -115,7 +118,7 @@ impl Engine {
         cx.folder().clear_staged_trees();
         let mut engine = Self {
             phase: Phase::AwaitingHead,
-            is_first_attach: cx.state.meta.head.is_none(),
+            is_first_attach: !cx.has_head(),
             detector: Detector::load(&cx)?,
             captures: Captures::default(),
             queue: Queue::load(&cx.state)?,
@@ -135,6 +138,7 @@ impl Engine {
             barriers: Barriers::default(),
             recalls: Recalls::default(),
             rollbacks: Rollbacks::load(&cx.state)?,
+            waits: Waits::default(),
             tidy: Tidy::default(),
             hold_retry: Timer::default(),
             jobs: Vec::new(),
@@ -147,6 +151,9 @@ impl Engine {
             engine.recover_from_removal()?;
         }
         engine.sender.doubt(engine.queue.units().range(..=engine.cx.state.meta.last_offered).map(|(_, unit)| unit));
+        if let claim @ Some(_) = engine.cx.state.meta.claim_of_run.clone() {
+            engine.barriers.inherit_run(Terms { claim, is_atomic: false });
+        }
         engine.recover_swaps()?;
         engine.arrivals.watch_again(&engine.cx);
         let differences = compare::head_with_index(&engine.cx)?;
@@ -245,8 +252,9 @@ impl Engine {
         self.cx.check_in_place() == Err(Lost::State)
     }
 
+    /// None until the folder has the head's files, of the parts that it was asked to have.
     pub fn position(&self) -> Option<Position> {
-        self.cx.position()
+        self.cx.position().filter(|_| self.cx.has_head())
     }
 
     fn paths(&self) -> Paths<'_> {
@@ -258,7 +266,7 @@ impl Engine {
     }
 
     fn advance_start(&mut self) -> Result<()> {
-        if self.phase == Phase::AwaitingHead && self.cx.state.meta.head.is_some() {
+        if self.phase == Phase::AwaitingHead && self.cx.has_head() {
             self.phase = Phase::FirstLanding;
             if self.cx.state.index.is_empty() {
                 self.fill()?;
@@ -345,6 +353,7 @@ impl Engine {
 
     fn commit(&mut self) -> Result<()> {
         self.cx.host.reached(Point::BeforeCommit)?;
+        self.cx.state.meta.claim_of_run = self.barriers.terms_of_run().and_then(|terms| terms.claim.clone());
         self.rollbacks.keep_only(|path| self.landing.is_discarding(path));
         let ([units, diverted], [notices, fresh]) = (self.queue.tables(), self.notices.tables());
         let (large, folders, rollbacks) = (self.inventory.table(), self.folder_moves.table(), self.rollbacks.table());

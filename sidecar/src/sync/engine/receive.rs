@@ -12,7 +12,7 @@ use ws_shared::problem::Problem;
 use ws_shared::proto::{Change, Head, PathChange, Project, Update, Usage, op};
 
 use super::{Answer, Engine, Phase, Report};
-use crate::state::{Access, Form, Source};
+use crate::state::{Access, Form, QueuedEdit, Source};
 use crate::sync::incoming::landing::Wish;
 use crate::sync::link::is_final;
 use crate::sync::outgoing::queue::Rerouted;
@@ -23,7 +23,7 @@ impl Engine {
         self.reports_taken += 1;
         match report {
             Report::Finished(finished) => self.take_finished(finished)?,
-            Report::Access(access) => self.take_access(access),
+            Report::Access(access) => self.take_access(access)?,
             Report::Answer(Ok(Answer::Update(mut received))) if received.has_pack() => self.offload(
                 "store pack",
                 move |disk| received.store_pack(&disk.objects).map(|()| received),
@@ -54,12 +54,15 @@ impl Engine {
         self.landing.retry_now();
     }
 
-    fn take_access(&mut self, access: Access) {
+    fn take_access(&mut self, access: Access) -> Result<()> {
         self.queue.name_author(&access.actor);
-        if self.cx.state.meta.access.replace(access.clone()) != Some(access) {
+        let old = self.cx.state.meta.access.replace(access.clone());
+        if old.as_ref() != Some(&access) {
             self.sender.forget_progress();
             self.retry_now();
         }
+        let has_other_rules = old.is_some_and(|old| (old.paths, old.is_admin) != (access.paths, access.is_admin));
+        if has_other_rules { self.retry_holds(|_| true) } else { Ok(()) }
     }
 
     /// The pack of an update is stored by now.
@@ -82,7 +85,11 @@ impl Engine {
         match (answer, attempt) {
             (Answer::Update(received), _) => {
                 let (update, mut changes) = received.open()?;
-                if update.rejoin || self.read_up_to_head(update.since, &mut changes)? {
+                let is_late = |queued: &QueuedEdit| queued.source.path().is_none();
+                if update.rejoin && self.barriers.is_paused() && self.queue.edits().any(is_late) {
+                    // Joining anew puts late writes into the folder, where nothing may appear during a run.
+                    self.link.park();
+                } else if update.rejoin || self.read_up_to_head(update.since, &mut changes)? {
                     self.take_update(update, changes)?;
                 } else {
                     self.link.lose_step();
@@ -120,7 +127,7 @@ impl Engine {
     /// The answer to a stale submit starts from that submit's base, which the head may have left since. Returns whether
     /// the changes after `since` lead through our head. After a restore they need not.
     fn read_up_to_head(&self, since: u64, changes: &mut impl Iterator<Item = Result<Change>>) -> Result<bool> {
-        let Some(ours) = self.position().filter(|ours| since < ours.change) else { return Ok(true) };
+        let Some(ours) = self.cx.position().filter(|ours| since < ours.change) else { return Ok(true) };
         let last = changes.nth((ours.change - since - 1) as usize).transpose()?;
         Ok(last.is_some_and(|last| last.tree_after == ours.tree))
     }
@@ -210,13 +217,14 @@ impl Engine {
 
     fn move_head(&mut self, head: Head, changes: impl Iterator<Item = Result<Change>>) -> Result<()> {
         let usage = head.usage.unwrap_or_default();
-        let diff = Diff::between(&self.cx.state.objects, self.cx.head_tree(), head.tree_id()?)?;
-        diff.refused.iter().for_each(|one| tracing::warn!("not landing {:?}: {}", one.path, one.reason));
+
         if self.cx.head_tree() == ObjectId::EMPTY_TREE {
             count_objects_as_live(&mut self.cx);
         }
         let is_new_commit = self.cx.state.meta.head.as_ref().is_some_and(|old| old.commit != head.commit);
-        let old = self.cx.set_head(Some(head))?;
+        let (old_tree, old) = (self.cx.head_tree(), self.cx.set_head(Some(head))?);
+        let diff = Diff::between(&self.cx.state.objects, old_tree, self.cx.head_tree())?;
+        diff.refused.iter().for_each(|one| tracing::warn!("not landing {:?}: {}", one.path, one.reason));
         if is_new_commit {
             self.retry_holds(|rule| rule == BAD_PACK)?;
         }
@@ -252,7 +260,8 @@ impl Engine {
     }
 
     fn follow_moves(&mut self, paths: &[PathChange]) {
-        let moved = paths.iter().filter(|one| one.op == op::MOVE);
+        // To this folder, a file that left its parts was deleted.
+        let moved = paths.iter().filter(|one| one.op == op::MOVE && self.cx.parts.cover(&one.path));
         let mut moves: HashMap<_, _> =
             moved.filter_map(|one| Some((WsPath::new(&one.from).ok()?, WsPath::new(&one.path).ok()?))).collect();
         let is_empty =

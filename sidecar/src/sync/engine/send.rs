@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use ws_shared::claim;
 use ws_shared::lfs::pointer::Pointer;
-use ws_shared::proto::Violation;
+use ws_shared::path_rules::PathRules;
+use ws_shared::proto::{FetchRequest, Note, Violation};
 
 use super::{Engine, Job};
 use crate::folder::{Folder, Stamp};
@@ -13,6 +15,7 @@ use crate::sync::decide::sending::{Next, Standing, next};
 use crate::sync::incoming::landing::Wish;
 use crate::sync::outgoing::prepare::{Attempt, Preparation, Prepared, Submit, Withdrawals};
 use crate::sync::outgoing::rollback::Rollback;
+use crate::sync::status::{CLAIM_LOST, ROLLED_BACK};
 use crate::sync::transfers::Transfer;
 
 impl Engine {
@@ -54,7 +57,7 @@ impl Engine {
     }
 
     fn prepare(&mut self, key: u64, numbers: &[u32]) {
-        let (meta, now) = (&mut self.cx.state.meta, self.cx.host.now());
+        let (view, meta, now) = (self.cx.head_tree(), &mut self.cx.state.meta, self.cx.host.now());
         let (Some(unit), Some(access), Some(head)) = (self.queue.units().get(&key), &meta.access, &meta.head) else {
             return;
         };
@@ -66,10 +69,23 @@ impl Engine {
         let (id, message, session) = (unit.id.clone(), unit.message.clone(), unit.session.clone());
         let preparation = Preparation {
             key,
-            unit: Unit { id, message, session, edits, folders, atomic: unit.atomic.clone(), ..Unit::default() },
+            unit: Unit {
+                id,
+                message,
+                session,
+                edits,
+                folders,
+                atomic: unit.atomic.clone(),
+                claim: unit.claim.clone(),
+                ..Unit::default()
+            },
             actor: access.actor.clone(),
             project_id: meta.project.id.clone(),
             head: head.clone(),
+            view,
+            parts: self.cx.parts.clone(),
+            // The server has parsed the same globs, and checks them again.
+            rules: PathRules::new(&access.paths, access.is_admin, &self.cx.settings).unwrap_or_default(),
             settings: self.cx.settings.clone(),
             transfers: self.transfers.outcomes().clone(),
             time: now,
@@ -111,6 +127,10 @@ impl Engine {
     }
 
     pub(super) fn take_refusal(&mut self, attempt: &Attempt, violations: Vec<Violation>) -> Result<()> {
+        if let Some(lost) = violations.iter().find(|violation| violation.rule == claim::LOST) {
+            self.queue.condemn(attempt.key, lost.clone());
+            return Ok(());
+        }
         let without_path = |one: &Violation| Violation {
             path: String::new(),
             reason: format!("{}: {}", one.path, one.reason),
@@ -130,7 +150,9 @@ impl Engine {
     /// Its files are kept by now, and go back to the head's versions as in a discard.
     fn roll_back(&mut self, key: u64, Rollback { objection, files }: Rollback) -> Result<()> {
         let sources: BTreeSet<_> = files.iter().map(|(path, _)| Source::Path(path.clone())).collect();
-        self.queue.end_atomic(key);
+
+        let lost = self.queue.end_atomic(key).filter(|_| objection.rule == claim::LOST);
+        let (kind, path) = lost.map_or((ROLLED_BACK, objection.path), |proof| (CLAIM_LOST, proof.name));
         // Newest first, so that the index ends where each chain began.
         self.queue
             .remove_before(u64::MAX, |edit| sources.contains(&edit.source))
@@ -142,7 +164,8 @@ impl Engine {
             self.landing.wish(&path, Wish::Discard(stamp));
             self.rollbacks.add(path, stamp);
         }
-        self.notices.add_rollback(&mut self.cx, objection.path, objection.reason, Folder::keepsakes_of(key));
+        let note = Note { kind: kind.into(), path, copy: Folder::keepsakes_of(key), ..Note::default() };
+        self.notices.add_own(&mut self.cx, note, objection.reason);
         Ok(())
     }
 
@@ -197,13 +220,18 @@ impl Engine {
     }
 
     pub(super) fn fetch(&mut self) {
+        if !self.barriers.is_paused() {
+            self.link.unpark();
+        }
         // The answer to a submit tells the head as well, so a barrier needs no fetch while one is coming.
         let now = self.stepped_at;
         let is_capturing =
             self.has_scanned() && self.barriers.has_demand() || self.captures.first_awaited(now).is_some();
         let wanted = self.barriers.head_wanted_since().filter(|_| !is_capturing && !self.sender.is_about_to_send(now));
         if self.link.begin_fetch(wanted, self.barriers.epoch(), now) {
-            self.jobs.push(Job::Fetch(self.position()));
+            let (since, only, whole_pack) =
+                (self.cx.position(), self.cx.options.only.named().to_vec(), !self.cx.has_head());
+            self.jobs.push(Job::Fetch(FetchRequest { since, only, whole_pack, ..FetchRequest::default() }.into()));
         }
     }
 }

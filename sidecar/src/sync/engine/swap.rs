@@ -15,6 +15,7 @@ use super::Engine;
 use crate::folder::ignore::folder_ruled_by;
 use crate::folder::{Place, Slot, Staged, is_absent};
 use crate::state::{Displaced, Entry, Form, SwapRecord};
+use crate::sync::commands::waits::Writer;
 use crate::sync::context::Disk;
 use crate::sync::detect::volumes;
 use crate::sync::incoming::landing::{Blocker, Wish};
@@ -202,6 +203,9 @@ impl Engine {
         let target = self.queue.diverted().get(path).unwrap_or(path).clone();
         if old.map(|old| old.version) != new.map(|new| new.version) {
             self.queue.undivert(path);
+        }
+        if old.map(|old| old.version) != new.map(|new| new.version) || record.discards {
+            self.waits.note(path, new.is_some(), if record.discards { Writer::Here } else { Writer::Elsewhere });
         }
         match *old {
             Some(_) if record.discards => self.tidy.throw_away([slot]),

@@ -51,6 +51,10 @@ impl FolderMoves {
     /// For someone else's change.
     pub fn take_change(&mut self, cx: &Context, change: &Change) {
         for (from, to) in change.notes.iter().filter_map(Note::folder_move) {
+            if !cx.parts.cover(from.as_str()) || !cx.parts.cover(to.as_str()) {
+                self.all.retain(|_, target| !is_within(target.as_str(), from.as_str()));
+                continue;
+            }
             self.all.edit_all(|_, target| {
                 let further = if *target == from { Some(to.clone()) } else { in_moved_folder(target, &from, &to) };
                 further.map(|further| *target = further).is_some()

@@ -11,7 +11,7 @@ use ws_shared::proto::{Change, Note, PathChange, note, op};
 use crate::state::{Notice, State, Stored, Table};
 use crate::sync::context::Context;
 use crate::sync::decide::arrival::RECENT;
-use crate::sync::status::{DELETED, ROLLED_BACK};
+use crate::sync::status::{CLAIM_LOST, DELETED, ROLLED_BACK};
 
 const MAX_NOTICES: usize = 100;
 
@@ -46,7 +46,7 @@ impl Notices {
         let concerns_us = |one: &&Note| {
             let is_involved = cx.user().is_none_or(|user| user == change.user || user == one.other_user);
             // Status needs each conflict's path, which a long name loses in its copy.
-            one.kind == note::CONFLICT || is_involved && one.kind != note::FOLDER_MOVED
+            one.kind == note::CONFLICT && cx.parts.touch(&one.path) || is_involved && one.kind != note::FOLDER_MOVED
         };
         let notes: Vec<_> =
             change.notes.iter().filter(concerns_us).chain(&deletions).take(MAX_NOTICES).cloned().collect();
@@ -89,15 +89,15 @@ impl Notices {
         deletions
     }
 
-    /// `kept_in` is the folder that has the edits.
-    pub fn add_rollback(&mut self, cx: &mut Context, path: String, cause: String, kept_in: String) {
-        let note = Note { kind: ROLLED_BACK.into(), path, copy: kept_in, ..Note::default() };
+    /// For what no change tells of: a rollback, or a lost claim.
+    pub fn add_own(&mut self, cx: &mut Context, note: Note, cause: String) {
         self.add(cx, Notice { time: cx.now(), change: cx.change(), author: own_party(cx), note, is_own: true, cause });
     }
 
     fn add(&mut self, cx: &mut Context, notice: Notice) {
         // These decide an exit code, so no flood of others may push them out.
-        let is_grave = |one: &Notice| one.is_own && [note::CONFLICT, ROLLED_BACK].contains(&one.note.kind.as_str());
+        let is_grave =
+            |one: &Notice| one.is_own && [note::CONFLICT, ROLLED_BACK, CLAIM_LOST].contains(&one.note.kind.as_str());
         let alike = self.all.iter().rev().filter(|(_, one)| is_grave(one) == is_grave(&notice));
         if let Some(oldest) = alike.map(|(key, _)| *key).nth(MAX_NOTICES - 1) {
             self.all.remove(&oldest);

@@ -14,8 +14,12 @@ use ws_shared::git::{self, Kind, ObjectId, Objects, Overlay, Version};
 use ws_shared::lfs::pointer::Pointer;
 use ws_shared::merge::Repeats;
 use ws_shared::moves::Moved;
+use ws_shared::parts;
+use ws_shared::parts::Parts;
+use ws_shared::path_rules::PathRules;
 use ws_shared::proto::{
-    Actor, EditRange, Head, MAX_EDIT_RANGES, MAX_MESSAGE_BYTES, MAX_NOTES, Note, SubmitHeader, Violation, note,
+    Actor, ClaimProof, EditRange, Head, MAX_EDIT_RANGES, MAX_MESSAGE_BYTES, MAX_NOTES, Note, SubmitHeader, Violation,
+    note,
 };
 use ws_shared::rebase::{Content, Contents, Hints, Onto, Outcome, rebase_knowing};
 use ws_shared::settings::Settings;
@@ -34,6 +38,10 @@ pub struct Preparation {
     pub actor: Actor,
     pub project_id: String,
     pub head: Head,
+    /// The head's tree, as far as the folder has it.
+    pub view: ObjectId,
+    pub parts: Arc<Parts>,
+    pub rules: PathRules,
     pub settings: Arc<Settings>,
     pub transfers: Outcomes,
     pub time: u64,
@@ -100,11 +108,21 @@ impl Preparation {
         let pointers = pointers.map(|version| version.id).collect();
         let mut stock =
             Stock { disk, gone: &self.transfers.gone, sources, pointers, wanted: Vec::new(), made: HashSet::new() };
-        let onto = Onto { objects: &disk.objects, settings, tree, change: self.head.change, user: &self.actor.user };
+        let onto = Onto {
+            objects: &disk.objects,
+            settings,
+            tree: self.view,
+            change: self.head.change,
+            user: &self.actor.user,
+        };
         let files =
             edits.iter().filter_map(|queued| Some((queued.edit.path.clone(), queued.moved_to.clone()?))).collect();
-        let hints =
-            Hints { repeats: Repeats::Keep, moved: &Moved { files, folders: Vec::new() }, folders: &self.unit.folders };
+        let hints = Hints {
+            repeats: Repeats::Keep,
+            moved: &Moved { files, folders: Vec::new() },
+            folders: &self.unit.folders,
+            is_view: !self.parts.is_whole(),
+        };
         let mut rebased = rebase_knowing(
             &hints,
             &onto,
@@ -122,9 +140,17 @@ impl Preparation {
                 Outcome::Settled => {}
             }
         }
-        let objects = Overlay { new: rebased.objects, stored: &disk.objects };
-        let diff = Diff::between(&objects, tree, rebased.tree)?;
-        let verdict = contract::check(&objects, settings, self.head.usage.unwrap_or_default(), &diff)?;
+        unfit.extend(self.outside_parts(disk));
+        let mut objects = Overlay { new: rebased.objects, stored: &disk.objects };
+        let mut diff = Diff::between(&objects, self.view, rebased.tree)?;
+        let mut forbidden = self.parts.check(&objects, &diff.files);
+        forbidden.extend(self.rules.check(&objects, rebased.tree, &diff.files)?);
+        if !self.parts.is_whole() && forbidden.is_empty() {
+            rebased.tree = parts::graft(&mut objects, tree, &diff.files)?;
+            diff = Diff::between(&objects, tree, rebased.tree)?;
+        }
+        let mut verdict = contract::check(&objects, settings, self.head.usage.unwrap_or_default(), &diff)?;
+        verdict.violations.extend(forbidden);
         let is_ours = |pointer| stock.sources.contains_key(pointer) || stock.made.contains(pointer);
         let ours = verdict.pointers.iter().filter(|(_, pointer)| is_ours(pointer));
         let attempt = Attempt {
@@ -146,12 +172,31 @@ impl Preparation {
             Prepared::Refused(verdict.violations)
         } else if let Some(unready) = self.lack_of_content(&attempt, stock, waiting) {
             unready
-        } else if diff.files.is_empty() && attempt.notes.iter().find_map(message_of).is_none() {
+        } else if diff.files.is_empty() && self.message_without_files(&attempt.notes).is_none() {
             Prepared::Empty
         } else {
             Prepared::Ready(self.pack(disk, &objects, (rebased.tree, &diff), &attempt.notes, ranges)?)
         };
         Ok((attempt, prepared))
+    }
+
+    /// Before the rebase, which would take the deletion of a file that the view lacks for done.
+    fn outside_parts(&self, disk: &Disk) -> Withdrawals {
+        let edits = self.unit.edits.iter().take_while(|_| !self.parts.is_whole());
+        let files: Vec<_> = edits.map(|queued| queued.edit.difference()).collect();
+        let refused: HashMap<_, _> =
+            self.parts.check(&disk.objects, &files).into_iter().map(|one| (one.path.clone(), one)).collect();
+        let withdrawal =
+            |queued: &QueuedEdit| Some((queued.number, Some(refused.get(queued.edit.path.as_str())?.clone())));
+        self.unit.edits.iter().filter_map(withdrawal).collect()
+    }
+
+    /// Why there must be a change even if no file differs. Under a claim, the head may be alike because the claim's
+    /// next holder did the same work, and only the server can tell.
+    fn message_without_files(&self, notes: &[Note]) -> Option<String> {
+        let confirm =
+            |claim: &ClaimProof| format!("Confirm work under the claim {}, which was there already", claim.name);
+        notes.iter().find_map(message_of).or_else(|| self.unit.claim.as_ref().map(confirm))
     }
 
     /// None if the merges had all their content, and the server has all of ours.
@@ -190,7 +235,7 @@ impl Preparation {
     ) -> Result<Submit> {
         let (unit, actor, notes) = (&self.unit, &self.actor, &notes[..notes.len().min(MAX_NOTES)]);
         let message = (unit.message.clone())
-            .or_else(|| notes.iter().find_map(message_of).filter(|_| diff.files.is_empty()))
+            .or_else(|| self.message_without_files(notes).filter(|_| diff.files.is_empty()))
             .unwrap_or_else(|| summary::summarize(&moves::list(objects, &diff.files)));
         let (message, parent) = (text::truncate(&message, MAX_MESSAGE_BYTES), self.head.commit_id()?);
         let commit =
@@ -215,6 +260,8 @@ impl Preparation {
             unit_edits,
             message: message.to_owned(),
             notes: notes.to_vec(),
+            only: self.parts.named().to_vec(),
+            claim: unit.claim.clone(),
             ..SubmitHeader::default()
         };
         Ok(Submit { header: Box::new(header), pack, user: actor.user.clone() })

@@ -8,7 +8,7 @@ use anyhow::Result;
 use ws_shared::conflict;
 use ws_shared::moves::Folders;
 use ws_shared::path::WsPath;
-use ws_shared::proto::{Actor, Change, Violation, note};
+use ws_shared::proto::{Actor, Change, ClaimProof, Violation, note};
 
 use crate::state::{Atomic, QueuedEdit, Source, State, Stored, Table, Unit};
 use crate::sync::context::Context;
@@ -24,6 +24,14 @@ pub struct Queue {
     /// Worked out from `units` when it is asked for.
     paths: OnceCell<HashSet<WsPath>>,
     released: Vec<WsPath>,
+    saved_under: Option<String>,
+}
+
+/// On which the work of a `wsctl run` is saved.
+#[derive(Clone, Default, PartialEq)]
+pub struct Terms {
+    pub is_atomic: bool,
+    pub claim: Option<ClaimProof>,
 }
 
 pub struct NewUnit {
@@ -33,7 +41,7 @@ pub struct NewUnit {
     /// When the first of its edits was noticed.
     pub since: u64,
     pub folders: Folders,
-    pub is_atomic: bool,
+    pub terms: Terms,
 }
 
 /// Files whose edits go to a new path from now on.
@@ -42,7 +50,7 @@ pub type Rerouted = Vec<(Source, WsPath)>;
 impl Queue {
     pub fn load(state: &State) -> Result<Self> {
         let (units, diverted) = (state.table("queue")?, state.table("diverted")?);
-        Ok(Self { units, diverted, paths: OnceCell::new(), released: Vec::new() })
+        Ok(Self { units, diverted, paths: OnceCell::new(), released: Vec::new(), saved_under: None })
     }
 
     pub fn tables(&mut self) -> [&mut dyn Stored; 2] {
@@ -109,7 +117,7 @@ impl Queue {
         let author = access.map(|access| access.actor.clone());
         // A joined unit gets a new id, so one that the server may know must stay as it is.
         let overflow = self.units.last_key_value().filter(|(key, last)| {
-            let is_ordinary = last.atomic.is_none() && !new.is_atomic;
+            let is_ordinary = last.atomic.is_none() && last.claim.is_none() && new.terms == Terms::default();
             self.units.len() > SEPARATE_UNITS
                 && is_ordinary
                 && last.author == author
@@ -124,14 +132,15 @@ impl Queue {
             let (edits, message) = (join(earlier.edits, new.edits), new.message.or(earlier.message));
             new = NewUnit { key, edits, message, since, ..new };
         }
-        let NewUnit { key, mut edits, message, since, folders, is_atomic } = new;
+        let NewUnit { key, mut edits, message, since, folders, terms: Terms { is_atomic, claim } } = new;
         if edits.is_empty() {
             return Ok(None);
         }
         edits.iter_mut().zip(0..).for_each(|(edit, number)| edit.number = number);
         let (id, session) = (cx.host.unit_id()?, cx.options.session.clone());
         let atomic = is_atomic.then(Atomic::default);
-        self.units_mut().insert(key, Unit { id, message, author, session, edits, since: Some(since), folders, atomic });
+        self.units_mut()
+            .insert(key, Unit { id, message, author, session, edits, since: Some(since), folders, atomic, claim });
         Ok(Some(key))
     }
 
@@ -152,9 +161,24 @@ impl Queue {
         atomic.flatten().map(|atomic| atomic.objections.extend(objections)).is_some()
     }
 
-    /// What is left of it is saved like any other work.
-    pub fn end_atomic(&mut self, key: u64) {
-        self.units.get_mut(&key).into_iter().for_each(|unit| (unit.atomic, unit.message) = (None, None));
+    /// It will be rolled back, atomic or not.
+    pub fn condemn(&mut self, key: u64, objection: Violation) {
+        self.units
+            .get_mut(&key)
+            .into_iter()
+            .for_each(|unit| unit.atomic = Some(Atomic { objections: vec![objection.clone()] }));
+    }
+
+    /// What is left of it is saved like any other work. Returns the claim that it was under.
+    pub fn end_atomic(&mut self, key: u64) -> Option<ClaimProof> {
+        let unit = self.units.get_mut(&key)?;
+        (unit.atomic, unit.message) = (None, None);
+        unit.claim.take()
+    }
+
+    /// The id of the last claim under which a unit was accepted.
+    pub fn saved_under(&self) -> Option<&str> {
+        self.saved_under.as_deref()
     }
 
     /// For units that were made before the server said whose the token is.
@@ -201,7 +225,8 @@ impl Queue {
 
     /// Drops the edits that a change covers, whether this process sent them or not. None if it covers no unit of ours.
     pub fn acknowledge(&mut self, cx: &Context, change: &Change) -> Option<Rerouted> {
-        let (&key, _) = self.units.iter().find(|(_, unit)| unit.id == change.unit)?;
+        let (&key, unit) = self.units.iter().find(|(_, unit)| unit.id == change.unit)?;
+        self.saved_under = unit.claim.as_ref().map(|claim| claim.id.clone()).or(self.saved_under.take());
         let is_covered = |edit: &QueuedEdit| covers(change, edit.number);
         let covered = self.remove(key, is_covered);
         // A copy of this sandbox may have folded earlier edits of the same files into these.

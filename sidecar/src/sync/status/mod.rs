@@ -7,7 +7,7 @@ use ws_shared::proto::note;
 
 mod notice;
 
-pub use notice::{DELETED, ROLLED_BACK, ShownNotice, code};
+pub use notice::{CLAIM_LOST, DELETED, ROLLED_BACK, ShownNotice, code};
 
 use crate::folder::ignore::Reason;
 use crate::texts::TextProgress;
@@ -48,6 +48,12 @@ pub struct Status {
     pub state_put_back: Option<String>,
     /// The token may not write, so nothing here is saved.
     pub read_only: bool,
+    /// If there are any, the token may change only what these globs cover.
+    pub paths: Vec<String>,
+    /// The globs of what only an admin may change, unless the token is one.
+    pub protected: Vec<String>,
+    /// The parts of the project that the folder has; none for all of it.
+    pub only: Vec<String>,
     pub text: TextProgress,
     pub user: String,
     pub agent: String,
@@ -142,4 +148,11 @@ pub struct PathStatus {
     pub oid: Option<String>,
     pub reason: Option<String>,
     pub hint: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct WaitReport {
+    /// The files that came or changed; at most 1,000.
+    pub paths: Vec<String>,
+    pub change: u64,
 }

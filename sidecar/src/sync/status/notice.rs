@@ -8,8 +8,10 @@ use ws_shared::time::rfc3339;
 
 use crate::state::Notice;
 
-/// Two kinds that no change carries. Someone deleted a file that this folder had just saved.
+/// Three kinds that no change carries. Someone deleted a file that this folder had just saved.
 pub const DELETED: &str = "deleted";
+/// The claim `path` went to someone else. If a run was rolled back for that, its files are in the folder `copy`.
+pub const CLAIM_LOST: &str = "claim-lost";
 /// An atomic run was not saved, and its files are in the folder `copy`.
 pub const ROLLED_BACK: &str = "rolled-back";
 
@@ -60,6 +62,10 @@ impl ShownNotice {
     }
 }
 
+fn rolled_back(kept_in: &str, quote: Quote) -> String {
+    format!("Its files are back at the project's versions, and what it wrote is kept in {}", quote(kept_in))
+}
+
 fn describe(Notice { change, author, note, cause, .. }: &Notice, quote: Quote) -> Option<String> {
     let Note { path, copy, other_change, .. } = note;
     match note.kind.as_str() {
@@ -73,9 +79,13 @@ fn describe(Notice { change, author, note, cause, .. }: &Notice, quote: Quote) -
         }
         ROLLED_BACK => {
             let place = if path.is_empty() { String::new() } else { format!("{}: ", quote(path)) };
-            let outcome =
-                format!("Its files are back at the project's versions, and what it wrote is kept in {}", quote(copy));
+            let outcome = rolled_back(copy, quote);
+
             Some(format!("Nothing of an atomic run was saved ({place}{}). {outcome}.", one_line(cause)))
+        }
+        CLAIM_LOST if copy.is_empty() => Some(format!("This folder did not renew in time, so {}.", one_line(cause))),
+        CLAIM_LOST => {
+            Some(format!("What a run wrote was not saved, as {}. {}.", one_line(cause), rolled_back(copy, quote)))
         }
         _ => note.describe(author, quote),
     }

@@ -25,7 +25,11 @@ impl Folder {
 
     /// Returns when the sidecar has started its command.
     pub fn attach(&mut self) {
-        let mut command = self.member.sidecar(&["--", "cat"]);
+        self.attach_with(&[]);
+    }
+
+    pub fn attach_with(&mut self, options: &[&str]) {
+        let mut command = self.member.sidecar(&[options, &["--", "cat"]].concat());
         let sidecar = self.sidecar.insert(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
         sidecar.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
         sidecar.stdout.as_mut().unwrap().read_exact(&mut [0]).expect("the sidecar ended before it was attached");

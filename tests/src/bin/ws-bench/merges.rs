@@ -111,8 +111,12 @@ fn replay(objects: &mut Overlay, [base, head, ours, authors]: [ObjectId; 4]) -> 
             .collect(),
         folders: Folders::between(objects, [base, head], &theirs.files)?.moves(&theirs.files, &pairs),
     };
-    let hints =
-        Hints { repeats: Repeats::Keep, moved: &moved, folders: &Folders::between(objects, [base, ours], &own.files)? };
+    let hints = Hints {
+        is_view: false,
+        repeats: Repeats::Keep,
+        moved: &moved,
+        folders: &Folders::between(objects, [base, ours], &own.files)?,
+    };
     let edit = |Difference { path, before, after }| Edit { path, from: before, to: after, landed: None };
     let settings = Settings { inline_size: MAX_INLINE_SIZE, ..Settings::default() };
     let onto = Onto { objects, settings: &settings, tree: head, change: 1, user: "bench" };

@@ -76,6 +76,8 @@ pub enum Row {
     Costs,
     /// Slow: a first attach after 50,000 changes
     AttachOld,
+    /// Slow: a first attach of 1,000 files of 100,000, against a project of only those
+    AttachPart,
     /// Slow: peak memory with a file of 5 GB, against one of 256 MiB
     Huge,
     /// Slow: 500,000 files, against a tenth

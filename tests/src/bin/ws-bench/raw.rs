@@ -54,7 +54,8 @@ pub async fn watch(session: Session, mut on_change: impl FnMut(u64)) -> Result<I
     let mut head = Head::default();
     loop {
         let ticket = session.ticket().await?;
-        let request = ticket.on(FetchRequest { since: Some(head.position(&ticket.project_id)), visits: false })?;
+        let request =
+            ticket.on(FetchRequest { since: Some(head.position(&ticket.project_id)), ..FetchRequest::default() })?;
         let mut updates = session.repository().watch(request).await?.into_inner();
         while let Some(update) = updates.message().await? {
             head = update.head.unwrap_or(head);

@@ -30,8 +30,15 @@ async fn swap(records: &Records, id: &str, number: u64, commit: String) -> anyho
     let base = records.project(id).await?;
     let head = Head { change: number, commit: commit.clone(), ..Head::default() };
     let change = Change { number, commit, ..Change::default() };
-    let moved =
-        HeadMove { head: &head, change: &change, added_bytes: 1, rewrite: None, visits: false, brings_content: false };
+    let moved = HeadMove {
+        head: &head,
+        change: &change,
+        added_bytes: 1,
+        rewrite: None,
+        visits: false,
+        brings_content: false,
+        along: Vec::new(),
+    };
     Ok(base.head.change + 1 == number && records.move_head(&base, moved).await?)
 }
 

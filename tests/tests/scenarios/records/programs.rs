@@ -60,6 +60,20 @@ fn moved(world: World, url: &str) -> World {
     world
 }
 
+#[test]
+fn claims_tags_and_who_work_on_each_database() {
+    let (postgres, dynamodb) = (Postgres::start(), DynamoDb::start());
+    let on_postgres = postgres.as_ref().map(|postgres| World::stopped().with("WSD_DATABASE", &postgres.url()));
+    for world in [Some(World::stopped()), on_postgres, dynamodb.as_ref().map(DynamoDb::world)].into_iter().flatten() {
+        let world = world.started();
+        let members = ["ana", "ben", "cat", "dan", "eve"].map(|user| world.join_manual(user));
+        crate::claims::have_one_holder(&world, &members);
+        wait_until("all are listed once", || crate::waiting::who(&world) == ["ana", "ben", "cat", "dan", "eve"]);
+        members[0].ctl(&["tag", "counted"]).ok();
+        assert_eq!(members[1].ctl(&["show", "count", "--at", "counted"]).ok(), "15\n");
+    }
+}
+
 fn works(world: &World) {
     let (ana, ben) = world.pair(&[("a.md", b"one"), ("a.bin", &noise(1, 2 << 20))]);
     ben.save("a.md", "two");

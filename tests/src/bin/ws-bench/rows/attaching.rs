@@ -1,12 +1,14 @@
 //! The wait before an agent can start.
 
+use ws_tests::harness::{Relay, World, peak_memory};
+
 use crate::folders::{Folder, commit, git};
 use crate::gauges::{Pairs, in_turn, seconds};
 use crate::plan::Plan;
 use crate::raw::{self, Admin, Writer};
-use crate::report::Figure;
+use crate::report::{Figure, Unit};
 use crate::stage::{Route, Servers, Stage, Twins};
-use crate::trees::digest;
+use crate::trees::{Shape, digest, path_of, text_of};
 
 const CHANGES_BEHIND: usize = 10;
 
@@ -51,6 +53,39 @@ pub fn after_many_changes(plan: &Plan, files: usize) -> Vec<Figure> {
     servers.assert_same_tree();
     let what = format!("first attach after {changes} changes, {files} files");
     vec![Figure::faster(what, "shallow clone", &time_first(&servers, plan.runs(5))).at_least(1.0)]
+}
+
+pub fn part(plan: &Plan) -> Vec<Figure> {
+    let files = plan.shrunk(1000);
+    let [whole, alone] = [99 * files, 0].map(|others| {
+        let world = World::start();
+        let mut writer = Folder::new(world.member("ana"));
+        (0..files)
+            .for_each(|number| writer.member.write(&format!("part/{}", path_of(number)), text_of(others + number)));
+        Shape::Nested.write(&writer.member.root, others);
+        writer.attach();
+        writer.sync();
+        writer.detach();
+        world
+    });
+    let attach = |world: &World, options: &[&str]| {
+        let relay = Relay::to(world.address);
+        let mut folder = Folder::new(world.member("ben").with("WS_SERVER", &relay.url));
+        let time = seconds(|| folder.attach_with(options));
+        let (sent, received) = relay.bytes();
+        let costs = [time, (sent + received) as f64, peak_memory(folder.sidecar_id()) as f64];
+        assert_eq!(folder.member.names().len(), files);
+        folder.detach();
+        costs
+    };
+    let measure = |run| in_turn(run, || attach(&whole, &["--only", "part"]), || attach(&alone, &[]));
+    let runs: Vec<_> = (0..plan.runs(9)).map(measure).collect();
+    let figure = |(at, (what, unit)): (usize, _)| {
+        let pairs = runs.iter().map(|(ours, theirs)| (ours[at], theirs[at])).collect();
+        Figure::as_much(format!("{what}, {files} files of {}", 100 * files), unit, "those alone", &pairs).at_most(1.5)
+    };
+    let costs = [("first attach", Unit::Seconds), ("bytes moved", Unit::Bytes), ("peak memory", Unit::Bytes)];
+    costs.into_iter().enumerate().map(figure).collect()
 }
 
 pub fn catch_up(plan: &Plan, stage: &mut Stage) -> Vec<Figure> {

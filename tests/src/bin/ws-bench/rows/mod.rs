@@ -66,6 +66,7 @@ fn measure_at(row: Row, plan: &Plan, files: usize, stage: &mut Option<Stage>) ->
         Row::Capacity => capacity::run(plan).unwrap(),
         Row::Costs => costs::run(plan, files).unwrap(),
         Row::AttachOld => attaching::after_many_changes(plan, files),
+        Row::AttachPart => attaching::part(plan),
         Row::Huge => large::huge(plan),
         Row::LimitFiles => limits::tree(Shape::Nested, plan.shrunk(50_000), "files"),
         Row::LimitFolder => limits::tree(Shape::Flat, plan.shrunk(5000), "in a folder"),
