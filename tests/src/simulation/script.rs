@@ -96,13 +96,13 @@ impl Script<'_, '_> {
         self.0.push_update(who);
         self.0.is_server_down = true;
         self.run_until(who, |case| !case.0.sandboxes[who].status().unwrap().pending.is_empty());
+        self.0.sandboxes[who].agent.borrow_mut().in_mind = None;
         self.0.is_server_down = false;
     }
 
     /// Then its sandbox is copied, to a new last folder.
     pub fn copy_with_work_queued(&mut self, who: usize) {
         self.queue_work(who);
-        self.0.sandboxes[who].agent.borrow_mut().in_mind = None;
         self.0.copy_sandbox(who);
     }
 

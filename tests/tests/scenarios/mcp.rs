@@ -24,7 +24,7 @@ fn the_python_client_uses_every_tool() {
         ("claims", json!({}), false, r#""user":"ben""#),
         ("release", json!({"name": "-t1"}), false, r#""released":true"#),
         ("wait", json!({"path": "*.md"}), false, r#""paths":["a.md"]"#),
-        ("who", json!({}), false, r#""user":"ana""#),
+        ("who", json!({}), false, r#""user":"ben""#),
         ("tag", json!({"name": "good", "at": 1}), false, r#""change":1"#),
         ("log", json!({"since": "good"}), false, r#""change":2"#),
         ("usage", json!({}), false, r#""bytes":5000"#),

@@ -44,12 +44,14 @@ fn two_servers_on_one_folder_and_postgres_are_two_replicas() {
 fn a_claim_has_one_holder_across_replicas_and_each_knows_the_others_folders() {
     let Some(postgres) = Postgres::start() else { return };
     let (world, second) = (World::stopped().with("WSD_DATABASE", &postgres.url()).started(), free_address());
-    let admin = fs::read_to_string(world.data().join("admin.token")).unwrap();
+
     let mut server =
         Daemon::start(world.wsd(&["serve"]).env("WSD_LISTEN", second.to_string()), &world.path("second.log"));
-    // The stored one is now sent only to the second server.
-    let world = world.with("WS_TOKEN", admin.trim());
+
     server.wait_until("it is ready", || http_get(second, "/readyz").contains("200 OK"));
+    // The admin token is sent only to the server that started last.
+    world.kill_server();
+    world.start_server();
     let join = |user, address| world.member(user).with("WS_SERVER", &format!("http://{address}")).attached();
     let members = [join("ana", world.address), join("ben", second), join("cat", world.address), join("dan", second)];
     wait_until("all are listed", || crate::waiting::who(&world) == ["ana", "ben", "cat", "dan"]);
