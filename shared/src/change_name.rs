@@ -31,7 +31,7 @@ pub fn check_tag(name: &str) -> Result<(), Problem> {
         && !name.chars().all(|c| c.is_ascii_digit())
         && !(name.contains("..") || name.ends_with('.') || name.ends_with(".lock") || ["HEAD", "main"].contains(&name));
     let hint = format!(
-        "use up to {MAX_TAG_BYTES} letters, digits, '.', '_' and '-', as in v1.2; not digits alone, '..', HEAD or main"
+        "use up to {MAX_TAG_BYTES} letters, digits, '.', '_' and '-', as in v1.2, with a letter or digit first; not digits alone, '..', '.' or '.lock' at the end, HEAD or main"
     );
     if is_valid { Ok(()) } else { Err(Problem::invalid(format!("'{name}' cannot be a tag's name"), hint)) }
 }

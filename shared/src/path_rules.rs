@@ -49,7 +49,7 @@ impl RootGlobs {
     }
 
     /// A conflict copy counts as its original too.
-    fn cover(&self, path: &WsPath) -> bool {
+    pub fn cover(&self, path: &WsPath) -> bool {
         let matches = |path: &str| {
             path.match_indices('/').map(|(end, _)| &path[..end]).chain([path]).any(|part| self.set.is_match(part))
         };

@@ -39,7 +39,7 @@ pub struct Claim {
 pub struct Release {
     #[arg(value_parser = parse_name)]
     name: String,
-    /// How long to wait for the save. The claim is released once that is done, however late
+    /// How long to wait for the save. The claim is released once that is done, however late. A held file does not keep it
     #[arg(long, value_name = "TIME", default_value = "60s", value_parser = humantime::parse_duration)]
     timeout: Duration,
 }
@@ -47,7 +47,7 @@ pub struct Release {
 /// The options of `wsctl run`.
 #[derive(clap::Args)]
 pub struct ForRun {
-    /// Wait for this claim, run on the newest files, save, and release it. If it is lost meanwhile, save nothing and exit with 4
+    /// Wait for this claim, run on the newest files, save even if the command fails, and release it unless the folder had it before. If it is lost meanwhile, save nothing and exit with 4
     #[arg(long, value_name = "NAME", value_parser = parse_name)]
     pub claim: Option<String>,
     /// How long the claim outlives this folder's sidecar [default: 30s]

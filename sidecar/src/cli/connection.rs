@@ -34,7 +34,21 @@ pub fn resolve(here: &Path, path: &Path) -> PathBuf {
     resolved
 }
 
+/// A copy of a connection that child processes inherit. Dropping it ends the connection for them too.
+pub struct Shared(UnixStream);
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.0.shutdown(std::net::Shutdown::Both).ok();
+    }
+}
+
 impl Connection {
+    pub fn share_with_children(&self) -> Result<Shared, Problem> {
+        let copy = rustix::io::dup(self.stream.get_ref()).map_err(|error| super::system_problem(error.into()))?;
+        Ok(Shared(copy.into()))
+    }
+
     pub fn find(start: &Path) -> Result<Self, Problem> {
         let start = start.canonicalize().unwrap_or_else(|_| start.to_owned());
         for root in start.ancestors() {

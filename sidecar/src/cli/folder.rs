@@ -104,6 +104,8 @@ impl Context {
                 }
             }
         }
+        // If this process is killed, the run and its claim must last for as long as the command can write.
+        let _shared = (is_atomic || claiming.claim.is_some()).then(|| sidecar.share_with_children()).transpose()?;
         let code = block_on(async { child::run(command, variables, &mut Signals::catch(&ALL_SIGNALS)?).await })?;
         // Standard output is the command's.
         let outcome = save(&mut sidecar, SyncRequest { message, ..SyncRequest::default() }, timeout);
@@ -187,11 +189,16 @@ impl Context {
 
     /// A glob without a slash matches at any depth below where we are.
     pub fn pattern(&self, sidecar: &Connection, path: &Path) -> Result<String, Problem> {
+        self.pattern_below("**/", sidecar, path)
+    }
+
+    /// `depth` goes between where we are and a glob without a slash.
+    pub fn pattern_below(&self, depth: &str, sidecar: &Connection, path: &Path) -> Result<String, Problem> {
         let text = path.to_string_lossy();
         let is_glob = text.contains(['*', '?', '[', '{']) && self.here.join(path).symlink_metadata().is_err();
         match sidecar.relative(&self.here, Path::new(".")) {
             Ok(folder) if is_glob && !folder.is_empty() && !text.contains('/') => {
-                Ok(format!("{}/**/{text}", globset::escape(&folder)))
+                Ok(format!("{}/{depth}{text}", globset::escape(&folder)))
             }
             _ => sidecar.relative(&self.here, path),
         }

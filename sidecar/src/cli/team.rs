@@ -18,7 +18,7 @@ use crate::sync::status::WaitReport;
 
 #[derive(clap::Args)]
 pub struct Wait {
-    /// A file, a folder, or a quoted glob such as 'results/*.json'
+    /// A file, a folder, or a quoted glob such as 'results/*.json', which matches as in a shell
     #[arg(value_name = "PATH_OR_GLOB")]
     path: PathBuf,
     /// Wait until someone else changes, adds or deletes it, whatever is here now
@@ -32,7 +32,7 @@ pub struct Wait {
 pub fn wait(context: &Context, Wait { path, changed, timeout }: Wait) -> Outcome {
     let mut sidecar = context.connect(Some(&path))?;
     let command = Command::Wait {
-        pattern: context.pattern(&sidecar, &path)?,
+        pattern: context.pattern_below("", &sidecar, &path)?,
         is_for_change: changed,
         timeout_ms: timeout.map(millis),
     };

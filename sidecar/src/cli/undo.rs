@@ -140,7 +140,13 @@ pub fn merge(context: &Context, Merge { fork, dry_run, keep_both, message }: Mer
     let request = MergeRequest { dry_run, keep_both, message: message.unwrap_or_default(), session: String::new() };
     let merged = change_project(&mut source, Query::Merge { fork, request }, dry_run)?;
     let is_stopped = !merged.conflicts.is_empty() && !keep_both;
-    let conflicts = show(context, &merged, dry_run, is_stopped && !dry_run, "Nothing to merge");
+    let conflicts = show(
+        context,
+        &merged,
+        dry_run,
+        is_stopped && !dry_run,
+        "Nothing to merge: the fork has nothing new since its last merge. If that was reverted, revert the revert",
+    );
     let title = match (is_stopped, dry_run) {
         (true, true) => "error: nothing would be merged, because of conflicts",
         (true, false) => "error: nothing was merged, because of conflicts",

@@ -185,3 +185,31 @@ fn bad_names_and_times_readers_and_too_many_claims_are_refused() {
     reader.ctl(&["claim", "t"]).fails(1, &["read-only"]);
     assert_eq!(claims(&world), [""; 0]);
 }
+
+#[test]
+fn a_run_keeps_its_claim_until_its_command_ends_although_wsctl_is_killed() {
+    let world = World::start();
+    let (ana, ben) = world.pair(&[("count", b"0\n")]);
+    let go_on = world.path("go-on");
+    let script = format!("touch begun; until [ -e {} ]; do sleep 0.05; done; {ADD_ONE}", go_on.display());
+    let mut run = ana.wsctl(&["run", "--claim", "count", "--", "sh", "-ec", &script]).spawn().unwrap();
+    wait_until("the command runs", || ana.has("begun"));
+    run.kill().unwrap();
+    run.wait().unwrap();
+    let early = ben.ctl(&["claim", "count", "--wait", "500ms"]);
+    std::fs::write(&go_on, "").unwrap();
+    early.fails(4, &["is claimed by"]);
+    ben.ctl(&["run", "--claim", "count", "--", "sh", "-ec", ADD_ONE]).ok();
+    assert_eq!(ben.read("count"), "2\n");
+}
+
+#[test]
+fn a_run_leaves_a_claim_that_its_folder_had_before() {
+    let world = World::start();
+    let ana = world.join_manual("ana");
+    ana.ctl(&["claim", "task"]).ok();
+    ana.ctl(&["run", "--claim", "task", "--", "touch", "step"]).ok();
+    ana.sync();
+    assert_eq!((claims(&world), world.change()), (vec!["task ana".into()], 1));
+    ana.ctl(&["release", "task"]).ok();
+}

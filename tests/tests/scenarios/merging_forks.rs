@@ -16,7 +16,7 @@ fn merge(world: &World, options: &[&str]) -> Ran {
 fn a_fork_comes_back_as_one_change_again_and_again_and_can_be_reverted() {
     let world = World::start();
     let (ana, cat) = forked(&world);
-    assert_eq!(merge(&world, &[]).ok(), "Nothing to merge\n");
+    assert!(merge(&world, &[]).ok().starts_with("Nothing to merge"));
     ana.save("a.md", "one\n2\n3\n4\n5\n");
     cat.save("a.md", "1\n2\n3\n4\nfive\n");
     cat.save("large.bin", noise(1, 2 << 20));
@@ -28,7 +28,7 @@ fn a_fork_comes_back_as_one_change_again_and_again_and_can_be_reverted() {
         merged["fork"] == "try" && merged["authors"] == serde_json::json!([{"user": "cat", "agent": null}]),
         "{merged}"
     );
-    assert_eq!(merge(&world, &[]).ok(), "Nothing to merge\n");
+    assert!(merge(&world, &[]).ok().starts_with("Nothing to merge"));
 
     // What was merged once is not brought again over later work.
     ana.sync();

@@ -196,7 +196,7 @@ fn a_late_write_is_not_put_into_the_folder_during_a_run_that_meets_a_restore() {
         case.queue_work(1);
         case.back_up_or_restore();
         case.begin_run(1, false);
-        case.run_alone(1);
+        case.run_until(1, |_| true);
         assert!(!case.has(1, "a.conflict-user1-2.log"));
         case.end_run_slowly(1);
         assert!(case.has(1, "a.conflict-user1-2.log"));

@@ -19,7 +19,9 @@ fn wait_ends_when_a_match_is_in_the_folder() {
     let (ana, ben) = world.pair(&[("results/old.md", b"old"), ("odd [1].md", b"")]);
     assert_eq!(ben.ctl(&["wait", "results"]).ok(), "results/old.md\n");
     assert_eq!(ben.ctl(&["wait", "odd [1].md"]).ok(), "odd [1].md\n");
-    ben.ctl(&["wait", "results/*.json", "--timeout", "50ms"]).fails(1, &["results/*.json"]);
+    for glob in ["results/*.json", "old.*", "results/OLD.*"] {
+        ben.ctl(&["wait", glob, "--timeout", "50ms"]).fails(1, &[glob]);
+    }
     ben.ctl(&["wait", "results/*[", "--timeout", "5s"]).fails(1, &["glob"]);
     scope(|scope| {
         let waiting = scope.spawn(|| ben.agent("cd results; wsctl wait '*.json' >&2; cat 1.json").run());

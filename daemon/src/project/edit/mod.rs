@@ -277,7 +277,7 @@ pub fn refusal(violations: &[Violation]) -> Problem {
     let message = format!("nothing was changed, because of {path}{others}: {reason}");
     match rule.as_str() {
         path_rules::PATH | path_rules::PROTECT => {
-            Problem::new(Code::Forbidden, message, "leave that path out, or use a token that may change it")
+            Problem::new(Code::Forbidden, message, "use a token that may change that path, or ask an admin")
         }
         _ => Problem::invalid(message, hint),
     }

@@ -57,7 +57,11 @@ impl Replica {
                     return Err(Problem::new(Code::TooLarge, message, "delete some with `wsctl tag --delete`").into());
                 }
                 None if change == 0 => {
-                    return Err(Problem::invalid("there is no change to tag", "save a file first").into());
+                    return Err(Problem::invalid(
+                        "change 0 is the empty project, which cannot be tagged",
+                        "save a file first, or name a later change",
+                    )
+                    .into());
                 }
                 None => {}
             }

@@ -29,6 +29,8 @@ pub struct Held {
     pub id: String,
     /// The connection whose run it is for.
     pub run: Option<Caller>,
+    /// One that the folder had before its run stays after it.
+    pub ends_with_run: bool,
     pub loss: Option<Problem>,
     session: Arc<Session>,
     _renewal: AbortOnDropHandle<()>,
@@ -79,7 +81,10 @@ impl Claims {
             inbox.send(Message::Claim(ClaimNews::Lost(proof, loss))).ok();
         });
         let (id, run, _renewal) = (request.id, is_for_run.then_some(caller), AbortOnDropHandle::new(renewal));
-        self.held.insert(claim.name.clone(), Held { claim, id, run, loss: None, session, _renewal });
+        self.held.insert(
+            claim.name.clone(),
+            Held { claim, id, run, ends_with_run: is_for_run, loss: None, session, _renewal },
+        );
     }
 
     /// For a caller that has gone. The server may have granted its request just now.

@@ -73,6 +73,10 @@ impl Runner {
 
     pub(super) fn begin_release(&mut self, caller: &Caller, name: &str, timeout_ms: u64) {
         match self.claims.held.get_mut(name) {
+            Some(held) if held.run.as_ref() == Some(caller) && !held.ends_with_run => {
+                held.run = None;
+                return caller.answer(Ok(Released::default()));
+            }
             Some(held) if held.run.as_ref().is_none_or(|run| run == caller) => held.run = None,
             Some(_) => return caller.fail(busy(name)),
             None => return caller.fail(not_held(name)),
@@ -85,11 +89,9 @@ impl Runner {
     pub(super) fn drop_claims_of(&mut self, caller: &Caller) {
         self.claims.stop_asking(|asker| asker == caller);
         self.claim_steps.iter_mut().for_each(|step| _ = step.caller.take_if(|own| own == caller));
-        let of_run = self
-            .claims
-            .held
-            .iter_mut()
-            .filter_map(|(name, held)| held.run.take_if(|run| run == caller).map(|_| name.clone()));
+        let of_run = self.claims.held.iter_mut().filter_map(|(name, held)| {
+            held.run.take_if(|run| run == caller).filter(|_| held.ends_with_run).map(|_| name.clone())
+        });
         of_run.collect::<Vec<_>>().iter().for_each(|name| self.add_step(name, None, Kind::Release { timeout: None }));
     }
 

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ws_shared::path::{WsPath, is_within};
+use ws_shared::path_rules::RootGlobs;
 use ws_shared::problem::Problem;
-use ws_shared::settings::Globs;
 
 use super::is_glob;
 use crate::sync::context::Context;
@@ -22,7 +22,7 @@ pub enum Writer {
 pub struct Wait {
     /// A file or a folder, even if it reads as a glob too.
     path: String,
-    glob: Globs,
+    glob: RootGlobs,
     /// What is here already does not count, nor what this folder does itself.
     is_for_change: bool,
     pub found: BTreeSet<WsPath>,
@@ -48,7 +48,7 @@ impl Wait {
             Vec::from_iter((is_glob(pattern) || pattern.contains('*') && !is_named).then(|| pattern.to_owned()));
         Ok(Self {
             path: pattern.to_owned(),
-            glob: Globs::new(&globs)?,
+            glob: RootGlobs::new(&globs)?,
             is_for_change,
             found: BTreeSet::new(),
             lands_through: None,
@@ -57,7 +57,7 @@ impl Wait {
 
     pub fn note(&mut self, path: &WsPath, is_there: bool, writer: Writer) {
         let counts = if self.is_for_change { writer == Writer::Elsewhere } else { is_there };
-        if counts && self.found.len() < MAX_REPORTED && (is_within(path.as_str(), &self.path) || self.glob.covers(path))
+        if counts && self.found.len() < MAX_REPORTED && (is_within(path.as_str(), &self.path) || self.glob.cover(path))
         {
             self.found.insert(path.clone());
         }
