@@ -194,7 +194,13 @@ pub fn check_size(settings: &Settings, path: &WsPath, size: u64) -> Option<Viola
 pub fn over_total(path: impl ToString, rule: &str, limit: u64) -> Violation {
     let limit = if rule == "files" { limit.to_string() } else { exact_size(limit) };
     let reason = format!("it would take the project over its {rule} limit of {limit}");
-    Violation::new(path, rule, reason, format!("remove files that are no longer needed, or {}", raise(rule)))
+    Violation::new(path, rule, reason, hint_for_total(rule))
+}
+
+pub fn hint_for_total(rule: &str) -> String {
+    // History keeps a removed file, so removing alone frees nothing that is stored.
+    let then = if rule == "stored-total" { " and have an admin run `wsctl project compact NAME --all`" } else { "" };
+    format!("remove files that are no longer needed{then}, or {}", raise(rule))
 }
 
 fn raise(key: &str) -> String {

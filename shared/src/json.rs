@@ -149,6 +149,7 @@ impl Space {
             "files": self.files,
             "bytes": self.bytes,
             "history_bytes": self.history_bytes,
+            "stored_bytes": self.stored_bytes,
         })
     }
 }

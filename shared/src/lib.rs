@@ -4,6 +4,7 @@
 
 pub mod attributes;
 pub mod change_name;
+pub mod chunks;
 pub mod claim;
 pub mod conflict;
 pub mod content;

@@ -1,11 +1,11 @@
 //! A permit: the signed part of a link, good for one content, one way, for a while.
 
 use serde::{Deserialize, Serialize};
-use ws_shared::lfs::pointer::Pointer;
+use ws_shared::lfs::pointer::{ContentHash, Pointer};
 use ws_shared::problem::{Code, Problem};
 
 use super::signer::{Claims, Signer};
-use super::ticket::require_cell;
+use super::ticket::{Ticket, require_cell};
 use crate::storage::DEFAULT_CELL;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -13,9 +13,19 @@ pub enum Right {
     Download,
     Upload,
     Verify,
+    /// To take the steps of an upload in chunks.
+    UploadChunks,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct PackUpload {
+    pub id: u64,
+    pub made_for: ContentHash,
+    /// As in its offer.
+    pub place: Option<u32>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Permit {
     pub project_id: String,
     #[serde(default = "default_cell")]
@@ -27,6 +37,9 @@ pub struct Permit {
     pub pointer: Pointer,
     /// Empty for an upload, which gets a new one each time.
     pub key: String,
+    /// If what is uploaded is a chunk pack.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pack: Option<PackUpload>,
     pub expires: u64,
 }
 
@@ -39,6 +52,13 @@ fn invalid_link() -> Problem {
 }
 
 impl Permit {
+    /// It has expired until it is given a time.
+    pub fn new(ticket: &Ticket, right: Right, pointer: Pointer, key: String) -> Self {
+        let (project_id, cell, token_id) =
+            (ticket.project_id.clone(), ticket.cell.clone(), Some(ticket.token_id.clone()));
+        Self { project_id, cell, token_id, right, pointer, key, pack: None, expires: 0 }
+    }
+
     pub fn of(signer: &Signer, signed: &str) -> Result<Self, Problem> {
         signer.verify(signed).ok_or_else(invalid_link)
     }

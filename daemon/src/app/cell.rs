@@ -48,5 +48,6 @@ pub fn start(
         .merge(api::project_routes(replica.clone(), stopping))
         .merge(web::project_routes(replica, signer.clone()))
         .route_layer(middleware::from_fn_with_state((signer, cell), require_ticket))
+        .merge(lfs::chunks::routes(lfs.clone()))
         .merge(lfs::links::routes(lfs))
 }

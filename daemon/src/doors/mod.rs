@@ -7,6 +7,7 @@ pub mod git_http;
 pub mod grpc;
 pub mod lfs;
 pub mod proxy;
+mod ranges;
 mod reply_stream;
 mod request_body;
 pub mod route;

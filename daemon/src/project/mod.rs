@@ -3,6 +3,7 @@
 
 pub mod accept;
 pub mod attached;
+mod chunked_transfer;
 pub mod claims;
 pub mod edit;
 pub mod history;

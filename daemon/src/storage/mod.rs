@@ -1,6 +1,7 @@
 //! All that a server stores, and opening it. Every command of `wsd` names it in the same way.
 
 pub mod blobs;
+pub mod chunked;
 mod content;
 pub mod data_folder;
 pub mod database;
@@ -17,6 +18,7 @@ use ws_shared::problem::Problem;
 
 use crate::support::scratch::Scratch;
 use blobs::{Blobs, DiskBlobs, S3Blobs};
+use chunked::HeadStarts;
 use data_folder::DataFolder;
 use database::{Measured, Records};
 use reserve::Reserve;
@@ -80,6 +82,7 @@ pub struct Storage {
     pub reserve: Reserve,
     /// Tells this process from others that share the storage.
     pub process_name: String,
+    pub head_starts: HeadStarts,
 }
 
 impl Storage {
@@ -145,6 +148,7 @@ impl Storage {
             scratch,
             reserve: data.reserve(),
             process_name,
+            head_starts: HeadStarts::default(),
         })
     }
 

@@ -59,7 +59,7 @@ impl Storage {
         let copy = |parsed: Parsed| async move {
             let Some((key, text)) = parsed.stored_text() else { return Ok(()) };
             let Some(pieces) = self.blobs.read(key, 0..text.size).await? else { return Ok(()) };
-            target.blobs.write(key, text, pieces).await.map(drop)
+            target.blobs.write(key, text.into(), pieces).await.map(drop)
         };
         let all = target.records.all_parsed(project_id).await?;
         stream::iter(all).map(copy).buffer_unordered(COPIES_AT_ONCE).try_collect().await

@@ -29,6 +29,9 @@ pub struct Request {
 pub struct Object {
     pub oid: String,
     pub size: i64,
+    /// Ours: the version of `chunks::protocol` in which the client would move it. Other servers ignore it.
+    #[serde(default, rename = "ws-chunks", skip_serializing_if = "Option::is_none")]
+    pub chunks: Option<u32>,
 }
 
 impl Object {
@@ -39,7 +42,7 @@ impl Object {
 
 impl From<Pointer> for Object {
     fn from(pointer: Pointer) -> Self {
-        Self { oid: pointer.oid.to_string(), size: pointer.size.try_into().unwrap_or(i64::MAX) }
+        Self { oid: pointer.oid.to_string(), size: pointer.size.try_into().unwrap_or(i64::MAX), chunks: None }
     }
 }
 
@@ -71,16 +74,30 @@ pub struct Actions {
     pub verify: Option<Link>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub download: Option<Link>,
+    /// In place of the others, only for a client that asked.
+    #[serde(default, rename = "ws-chunks", skip_serializing_if = "Option::is_none")]
+    pub chunks: Option<Link>,
 }
 
-#[derive(Serialize, Deserialize)]
+/// It is a credential, so it is never printed.
+#[derive(Clone, PartialEq, Serialize, Deserialize, prost::Message)]
+#[prost(skip_debug)]
 pub struct Link {
+    #[prost(string, tag = 1)]
     pub href: String,
     #[serde(default)]
+    #[prost(btree_map = "string, string", tag = 2)]
     pub header: BTreeMap<String, String>,
     /// Seconds.
     #[serde(default)]
+    #[prost(uint64, tag = 3)]
     pub expires_in: u64,
+}
+
+impl std::fmt::Debug for Link {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Link")
+    }
 }
 
 #[derive(Serialize, Deserialize)]

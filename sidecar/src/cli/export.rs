@@ -135,14 +135,22 @@ pub fn usage(context: &Context, Usage { path, scope }: Usage) -> Outcome {
         if let Item::Space(report) = item { Some(report) } else { None }
     })?;
     let row = |one: &Space, name: String| {
-        vec![rounded_size(one.bytes), rounded_size(one.history_bytes), one.files.to_string(), name]
+        vec![
+            rounded_size(one.bytes),
+            rounded_size(one.stored_bytes),
+            rounded_size(one.history_bytes),
+            one.files.to_string(),
+            name,
+        ]
     };
     let entries = report
         .entries
         .iter()
         .map(|one| row(one, format!("{}{}", one_line(&one.path), if one.is_folder { "/" } else { "" })));
     let total = report.total.iter().map(|total| row(total, format!("in all, at change {}", report.change)));
-    context.output.show(&report.to_json(), |_| table(heading("HEAD HISTORY FILES PATH").chain(entries).chain(total)));
+    context
+        .output
+        .show(&report.to_json(), |_| table(heading("HEAD STORED HISTORY FILES PATH").chain(entries).chain(total)));
     if report.entry_count > report.entries.len() as u64 {
         warn(&format!("These are the {} largest of {}.", report.entries.len(), report.entry_count));
     }

@@ -60,7 +60,12 @@ pub enum ProjectCommand {
     ///
     /// It needs an admin token, unless compaction is due.
     /// Change numbers and the log stay. Commit ids change, so a Git clone needs `git pull --rebase`.
-    Compact { name: String },
+    Compact {
+        name: String,
+        /// Keep only the head and what is tagged, and free the rest at once (admins only)
+        #[arg(long)]
+        all: bool,
+    },
     /// Erase a leaked file or folder from all history and storage. This cannot be undone
     Purge {
         name: String,
@@ -142,16 +147,25 @@ async fn manage(output: Output, server: Server, command: ProjectCommand) -> Resu
         }
         // It may go through a sidecar, so `project` has taken it.
         ProjectCommand::Merge(_) => {}
-        ProjectCommand::Compact { name } => {
+        ProjectCommand::Compact { name, all } => {
             let session = Session::new(server.clone(), &name, drop);
-            let request = session.ticket().await?.on(CompactRequest { when_due: false })?;
-            let Compacted { change, thinned_through, snapshots } =
+            let request = session.ticket().await?.on(CompactRequest { when_due: false, all })?;
+            let Compacted { change, thinned_through, snapshots, stored_bytes } =
                 session.repository().compact(request).await.map_err(failed)?.into_inner();
-            let shown = json!({"project": name, "compacted": change > 0, "change": (change > 0).then_some(change), "thinned_through": thinned_through, "snapshots": snapshots});
+            if all && stored_bytes.is_none() {
+                return Err(Problem::failed(
+                    "the server does not know --all, and compacted as it would without",
+                    "upgrade wsd",
+                ));
+            }
+            let shown = json!({"project": name, "compacted": change > 0, "change": (change > 0).then_some(change), "thinned_through": thinned_through, "snapshots": snapshots, "stored_bytes": stored_bytes});
+            let stored =
+                stored_bytes.map(|bytes| format!(". It now stores {}", rounded_size(bytes))).unwrap_or_default();
             output.show(&shown, |_| match change {
-                0 => format!("Nothing to compact: {name} has no changes to thin beyond its compact-keep"),
+                0 if all => format!("{name} has no history to drop{stored}"),
+                0 => format!("Nothing to compact: {name} has no changes to thin beyond its compact-keep. To drop all history and free its space, add --all"),
                 _ => format!(
-                    "Compacted {name}, as change {change}: changes up to {thinned_through} are now {}",
+                    "Compacted {name}, as change {change}: changes up to {thinned_through} are now {}{stored}",
                     count(snapshots as usize, "snapshot")
                 ),
             });

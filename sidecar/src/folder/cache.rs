@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fs;
 use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use tempfile::NamedTempFile;
@@ -34,9 +35,10 @@ impl Cache {
         self.path(pointer).metadata().is_ok_and(|file| file.len() == pointer.size)
     }
 
-    /// How much of it is here.
+    /// How much of it is here. A download in chunks has holes.
     pub fn bytes_of(&self, pointer: Pointer) -> u64 {
-        self.partial_path(pointer).metadata().or_else(|_| self.path(pointer).metadata()).map_or(0, |file| file.len())
+        let partial = self.partial_path(pointer).metadata().map(|file| file.len().min(file.blocks() * 512));
+        partial.or_else(|_| self.path(pointer).metadata().map(|file| file.len())).unwrap_or(0)
     }
 
     pub fn draft(&self) -> io::Result<NamedTempFile> {

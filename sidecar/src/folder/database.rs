@@ -1,10 +1,12 @@
 //! SQLite databases in the folder, whose content may be spread over several files.
 
+use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::Duration;
 
+use parking_lot::RwLock;
 use rusqlite::backup::{Backup, StepResult};
 use rusqlite::{Connection, OpenFlags};
 use tempfile::NamedTempFile;
@@ -17,6 +19,8 @@ const COMPANIONS: [&str; 3] = ["-wal", "-shm", "-journal"];
 /// The parts of the header that count writes and schema changes, and name the last writer's version.
 const COUNTERS: [Range<usize>; 3] = [24..28, 40..44, 92..100];
 const LOCK_WAIT: Duration = Duration::from_millis(250);
+
+static SNAPSHOTS: RwLock<()> = RwLock::new(());
 
 pub fn is_database(start: &[u8]) -> bool {
     start.starts_with(HEADER)
@@ -70,7 +74,14 @@ impl Folder {
         Ok(())
     }
 
+    /// Closing any descriptor of a file ends all of this process's locks on it, also the one that a snapshot relies on.
+    pub fn close_between_snapshots(&self, file: File) {
+        let _no_snapshot = SNAPSHOTS.write();
+        drop(file);
+    }
+
     fn back_up(&self, database: &WsPath, copy: &Path) -> rusqlite::Result<()> {
+        let _snapshot = SNAPSHOTS.read();
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NOFOLLOW;
         let source = Connection::open_with_flags(self.path.join(database.as_str()), flags)?;
         source.busy_timeout(LOCK_WAIT)?;

@@ -17,16 +17,12 @@ pub async fn batch(
     session: &Session,
     http: &reqwest::Client,
     operation: Operation,
-    pointers: &[Pointer],
+    objects: Vec<batch::Object>,
 ) -> Result<HashMap<Pointer, batch::Answer>, Problem> {
     let server = &session.server;
     let unreachable = |error: reqwest::Error| server.unreachable(&error.without_url());
     let url = format!("{}/git/{}.git/info/lfs/objects/batch", server.credentials.server, session.project);
-    let body = batch::Request {
-        operation,
-        objects: pointers.iter().map(|pointer| (*pointer).into()).collect(),
-        hash_algo: None,
-    };
+    let body = batch::Request { operation, objects, hash_algo: None };
     let request = http
         .post(url)
         .bearer_auth(session.ticket().await?.secret)

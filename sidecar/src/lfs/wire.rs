@@ -1,26 +1,29 @@
 //! One content over one signed link, streamed.
 
-use std::fs::{self, OpenOptions};
-use std::io::{self, Read, Write};
+use std::fs::File;
+use std::io::{self, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::TryStreamExt;
+use prost::Message;
 use reqwest::header::{CONTENT_LENGTH, RANGE};
 use reqwest::{Body, Method, RequestBuilder, Response, StatusCode};
 use tokio::io::AsyncReadExt;
 use tokio::task::spawn_blocking;
 use tokio_util::io::ReaderStream;
 use ws_shared::lfs::batch::{Link, Object};
-use ws_shared::lfs::pointer::{ContentHasher, Pointer};
+use ws_shared::lfs::pointer::Pointer;
 use ws_shared::problem::{Code, Problem};
 
+use super::gathering::{Gathering, outcome};
+use super::kin::Kin;
 use crate::folder::Folder;
 use crate::folder::cache::Cache;
 use crate::state::Source;
-use crate::sync::Transfer;
+use crate::sync::{Transfer, Upload};
 
 const PIECE: usize = 512 * 1024;
 const STALL: Duration = Duration::from_secs(60);
@@ -29,8 +32,9 @@ const SLOWEST_CHECK: u64 = 10 << 20;
 
 pub struct Wire<'a> {
     pub http: &'a reqwest::Client,
-    pub folder: &'a Folder,
+    pub folder: &'a Arc<Folder>,
     pub cache: &'a Cache,
+    pub(super) kin: &'a Kin,
     pub pointer: Pointer,
     pub moved: Arc<AtomicU64>,
 }
@@ -49,14 +53,7 @@ pub fn lost(error: reqwest::Error) -> Problem {
     broken(format!("{store}{}", anyhow::Error::from(error.without_url()).root_cause()))
 }
 
-fn disk(error: io::Error) -> Problem {
-    Problem::failed(
-        format!("cannot keep a large file in the folder's .ws: {error}"),
-        "free some space there, and try again",
-    )
-}
-
-async fn refusal(response: Response) -> Problem {
+pub(super) async fn refusal(response: Response) -> Problem {
     let status = response.status();
     match response.json::<Problem>().await {
         Ok(problem) => Problem { code: Code::Unavailable, ..problem },
@@ -65,18 +62,18 @@ async fn refusal(response: Response) -> Problem {
 }
 
 impl Wire<'_> {
-    fn request(&self, method: Method, link: &Link) -> RequestBuilder {
+    pub(super) fn request(&self, method: Method, link: &Link) -> RequestBuilder {
         link.header
             .iter()
             .fold(self.http.request(method, &link.href), |request, (name, value)| request.header(name, value))
     }
 
     /// A slow link may take any time, as long as bytes move.
-    async fn unless_stalled<T>(&self, work: impl Future<Output = Result<T, Problem>>) -> Result<T, Problem> {
+    pub(super) async fn unless_stalled<T>(&self, work: impl Future<Output = Result<T, Problem>>) -> Result<T, Problem> {
         let stalled = async {
             loop {
                 let before = self.moved.load(Ordering::Relaxed);
-                let checking = if before == self.pointer.size { before / SLOWEST_CHECK } else { 0 };
+                let checking = if before >= self.pointer.size { before / SLOWEST_CHECK } else { 0 };
                 tokio::time::sleep(STALL + Duration::from_secs(checking)).await;
                 if self.moved.load(Ordering::Relaxed) == before {
                     return Err(broken("nothing moved for a minute"));
@@ -86,15 +83,55 @@ impl Wire<'_> {
         tokio::select! { result = work => result, result = stalled => result }
     }
 
-    pub async fn upload(
+    /// One step of a transfer in chunks.
+    pub(super) async fn step<T: Message + Default>(
+        &self,
+        link: &Link,
+        name: &str,
+        message: impl Message,
+    ) -> Result<T, Problem> {
+        let request = self.http.post(format!("{}/{name}", link.href)).body(message.encode_to_vec());
+        self.unless_stalled(async {
+            let response = request.send().await.map_err(lost)?;
+            if !response.status().is_success() {
+                return Err(refusal(response).await);
+            }
+            T::decode(response.bytes().await.map_err(lost)?).map_err(broken)
+        })
+        .await
+    }
+
+    /// It starts with the content, unless it has changed.
+    pub(super) fn open(&self, upload: &Upload) -> Option<File> {
+        self.cache.open_or(self.folder, upload.source.as_ref().map(Source::place), self.pointer)
+    }
+
+    /// The server checks the hash. Only if it objects is it worth reading the file again.
+    pub(super) async fn still_has_content(&self, upload: &Upload) -> Result<bool, Problem> {
+        let (Some(file), pointer) = (self.open(upload), self.pointer) else { return Ok(false) };
+        let hashed = spawn_blocking(move || Pointer::of(&mut file.take(pointer.size), &mut io::sink()));
+        Ok(hashed.await.map_err(broken)?.ok() == Some(pointer))
+    }
+
+    /// Returns the last answer.
+    pub(super) async fn put(
         &self,
         link: &Link,
         verify: Option<&Link>,
-        source: Option<Source>,
-    ) -> Result<Transfer, Problem> {
+        blob: Pointer,
+        body: Body,
+    ) -> Result<Response, Problem> {
+        let mut request = self.request(Method::PUT, link).body(body).build().map_err(lost)?;
+        request.headers_mut().insert(CONTENT_LENGTH, blob.size.into());
+        let response = self.unless_stalled(async { self.http.execute(request).await.map_err(lost) }).await?;
+        let Some(verify) = verify.filter(|_| response.status().is_success()) else { return Ok(response) };
+        let request = self.request(Method::POST, verify).json(&Object::from(blob));
+        self.unless_stalled(async { request.send().await.map_err(lost) }).await
+    }
+
+    pub async fn upload(&self, link: &Link, verify: Option<&Link>, upload: &Upload) -> Result<Transfer, Problem> {
         let (pointer, moved) = (self.pointer, self.moved.clone());
-        let open = || self.cache.open_or(self.folder, source.as_ref().map(Source::place), pointer);
-        let Some(file) = open() else { return Ok(Transfer::Gone) };
+        let Some(file) = self.open(upload) else { return Ok(Transfer::Gone) };
         moved.store(0, Ordering::Relaxed);
         let pieces = ReaderStream::with_capacity(
             tokio::fs::File::from_std(file).take(pointer.size),
@@ -103,30 +140,14 @@ impl Wire<'_> {
         let body = Body::wrap_stream(pieces.inspect_ok(move |piece| {
             moved.fetch_add(piece.len() as u64, Ordering::Relaxed);
         }));
-        let mut request = self.request(Method::PUT, link).body(body).build().map_err(lost)?;
-        request.headers_mut().insert(CONTENT_LENGTH, pointer.size.into());
-        let mut response = self.unless_stalled(async { self.http.execute(request).await.map_err(lost) }).await?;
-        if let Some(verify) = verify.filter(|_| response.status().is_success()) {
-            response = self
-                .unless_stalled(async {
-                    self.request(Method::POST, verify).json(&Object::from(pointer)).send().await.map_err(lost)
-                })
-                .await?;
-        }
-        if response.status().is_success() {
-            return Ok(Transfer::Done);
-        }
-        // The server checks the hash. Only if it objects is it worth reading the file again.
-        if matches!(response.status(), StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY) {
-            let Some(file) = open() else { return Ok(Transfer::Gone) };
-            let hashed = spawn_blocking(move || Pointer::of(&mut file.take(pointer.size), &mut io::sink()))
-                .await
-                .map_err(broken)?;
-            if hashed.ok() != Some(pointer) {
-                return Ok(Transfer::Gone);
+        let response = self.put(link, verify, pointer, body).await?;
+        match response.status() {
+            status if status.is_success() => Ok(Transfer::Done),
+            StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY if !self.still_has_content(upload).await? => {
+                Ok(Transfer::Gone)
             }
+            _ => Err(refusal(response).await),
         }
-        Err(refusal(response).await)
     }
 
     pub async fn download(&self, link: &Link) -> Result<Transfer, Problem> {
@@ -144,23 +165,15 @@ impl Wire<'_> {
         self.moved.store(start, Ordering::Relaxed);
 
         let (sender, mut pieces) = tokio::sync::mpsc::channel::<Bytes>(8);
-        let (whole, gathering) = (self.cache.path(pointer), partial.clone());
+        let cache = self.cache.clone();
         let writer = spawn_blocking(move || {
-            let (mut file, mut hasher) =
-                (OpenOptions::new().read(true).append(true).create(true).open(&gathering)?, ContentHasher::default());
-            file.set_len(start)?;
-            io::copy(&mut io::BufReader::with_capacity(PIECE.min(start as usize + 1), &file), &mut hasher)?;
+            let mut gathering = Gathering::open(&cache, pointer)?;
+            gathering.file.set_len(start)?;
+            gathering.pass(start)?;
             while let Some(piece) = pieces.blocking_recv() {
-                hasher.update(&piece);
-                file.write_all(&piece)?;
+                gathering.add(&piece)?;
             }
-            if hasher.size() < pointer.size {
-                return Ok(false);
-            } else if hasher.finish() != pointer {
-                return fs::remove_file(&gathering).map(|()| false);
-            }
-            file.sync_data()?;
-            fs::rename(&gathering, whole).map(|()| true)
+            gathering.end()
         });
         let receive = async move {
             while let Some(piece) = response.chunk().await.map_err(lost)? {
@@ -174,18 +187,6 @@ impl Wire<'_> {
             Ok(())
         };
         let received = self.unless_stalled(receive).await;
-        match writer.await.map_err(broken)? {
-            Ok(true) => Ok(Transfer::Done),
-            Ok(false) => {
-                Err(received.err().unwrap_or_else(|| broken("what arrived is not the content that the pointer names")))
-            }
-            // On a full disk it would stand in the way of everything else.
-            Err(error) => Err(disk(
-                fs::remove_file(&partial)
-                    .err()
-                    .filter(|other| other.kind() != io::ErrorKind::NotFound)
-                    .unwrap_or(error),
-            )),
-        }
+        outcome(self.cache, pointer, writer.await.map_err(broken)?, received)
     }
 }

@@ -184,7 +184,7 @@ async fn submit(
                     // The server answers at once. If this fails, the next submit is told again.
                     tokio::time::timeout(
                         COMPACT_CALL,
-                        session.repository().compact(ticket.on(CompactRequest { when_due: true })?),
+                        session.repository().compact(ticket.on(CompactRequest { when_due: true, all: false })?),
                     )
                     .await
                     .ok();

@@ -214,7 +214,7 @@ impl Session {
         .await?;
         let Some(pointer) = large else { return Ok(()) };
         let (http, mut hasher) = (api::client()?, ContentHasher::default());
-        let link = api::batch(self, &http, Operation::Download, &[pointer])
+        let link = api::batch(self, &http, Operation::Download, vec![pointer.into()])
             .await?
             .remove(&pointer)
             .and_then(|answer| answer.actions?.download);

@@ -30,4 +30,4 @@ pub use host::{Host, Options, Point};
 pub use incoming::received::Received;
 pub use link::is_final;
 pub use outgoing::queue::Terms;
-pub use transfers::Transfer;
+pub use transfers::{Download, Transfer, Upload};

@@ -19,6 +19,7 @@ pub struct Tidy {
     trash: Vec<Slot>,
     /// How many reports the engine had taken when the cache was last listed. Only a job adds to the cache.
     listed_after: Option<u64>,
+    looked_after: Option<u64>,
     /// What the last sweep left in the cache for a good while.
     kept: HashSet<ContentHash>,
 }
@@ -35,6 +36,11 @@ impl Tidy {
     /// For when something that needed content has expired.
     pub fn forget_sweep(&mut self) {
         (self.listed_after, self.kept) = Default::default();
+    }
+
+    /// For a look at the cache that is of use only if a report has come since the last.
+    pub fn once_after<T: Default>(&mut self, reports: u64, look: impl FnOnce() -> Result<T>) -> Result<T> {
+        if self.looked_after.replace(reports) == Some(reports) { Ok(T::default()) } else { look() }
     }
 
     /// Removes the content that no needed version names. With `is_passing`, the needs end soon, so the next sweep looks

@@ -12,6 +12,22 @@ use crate::state::Source;
 
 const SMALL_PER_JOB: usize = 500;
 
+#[derive(Clone, Debug)]
+pub struct Upload {
+    pub pointer: Pointer,
+    /// Where to read it if it is not in the cache.
+    pub source: Option<Source>,
+    /// The version that it replaces, which probably has most of its chunks.
+    pub like: Option<Pointer>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Download {
+    pub pointer: Pointer,
+    /// Files that may have some of its chunks, the likeliest first.
+    pub lenders: Vec<Source>,
+}
+
 /// How an upload or a download ended.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Transfer {
@@ -54,7 +70,11 @@ fn batches<T: Clone>(items: Vec<T>, size: impl Fn(&T) -> u64) -> Vec<Vec<T>> {
 impl Transfers {
     /// Whether asking for it again would do nothing: it is on its way, or transfers pause after a failure.
     pub fn is_awaited(&self, pointer: &Pointer) -> bool {
-        self.is_pausing() || self.uploading.contains(pointer) || self.arriving.contains(pointer)
+        self.is_pausing() || self.is_under_way(pointer)
+    }
+
+    pub fn is_under_way(&self, pointer: &Pointer) -> bool {
+        self.uploading.contains(pointer) || self.arriving.contains(pointer)
     }
 
     fn is_pausing(&self) -> bool {
@@ -74,15 +94,19 @@ impl Transfers {
     }
 
     /// Returns the jobs to start.
-    pub fn upload(&mut self, mut wanted: Vec<(Pointer, Option<Source>)>) -> Vec<Vec<(Pointer, Option<Source>)>> {
-        wanted.retain(|(pointer, _)| !self.is_pausing() && self.uploading.insert(*pointer));
-        batches(wanted, |(pointer, _)| pointer.size)
+    pub fn upload(&mut self, mut wanted: Vec<Upload>) -> Vec<Vec<Upload>> {
+        wanted.retain(|upload| !self.is_pausing() && self.uploading.insert(upload.pointer));
+        batches(wanted, |upload| upload.pointer.size)
     }
 
     /// Returns the jobs to start.
-    pub fn download(&mut self, mut wanted: Vec<Pointer>) -> Vec<Vec<Pointer>> {
+    pub fn download(
+        &mut self,
+        mut wanted: Vec<Pointer>,
+        with_lenders: impl FnOnce(Vec<Pointer>) -> Vec<Download>,
+    ) -> Vec<Vec<Download>> {
         wanted.retain(|pointer| !self.is_pausing() && self.arriving.insert(*pointer));
-        batches(wanted, |pointer| pointer.size)
+        batches(with_lenders(wanted), |download| download.pointer.size)
     }
 
     /// Returns whether to start copying content from a file in the folder, which spares a download.

@@ -47,3 +47,37 @@ pub fn noise(seed: u64, length: usize) -> Vec<u8> {
     fastrand::Rng::with_seed(seed).fill(&mut bytes[1..]);
     bytes
 }
+
+/// Whole lines of CSV, of about that length. It compresses to less than half.
+pub fn table_of(seed: u64, length: usize) -> String {
+    let (mut rng, mut table) = (fastrand::Rng::with_seed(seed), String::new());
+    while table.len() < length {
+        let (region, status) = (["north", "south", "east", "west"][rng.usize(..4)], ["paid", "open"][rng.usize(..2)]);
+        table += &format!(
+            "{},2026-03-{:02},{region},{:x},{status},{}\n",
+            table.len(),
+            rng.u8(1..29),
+            rng.u32(..),
+            rng.u16(..)
+        );
+    }
+    table
+}
+
+/// SQLite, with one table `rows` of about that size.
+pub fn write_database(path: &Path, length: usize) {
+    let (mut database, mut rng) = (rusqlite::Connection::open(path).unwrap(), fastrand::Rng::with_seed(1));
+    let all = database.transaction().unwrap();
+    all.execute("CREATE TABLE rows (id INTEGER PRIMARY KEY, body)", []).unwrap();
+    for _ in 0..length / 1024 {
+        all.execute("INSERT INTO rows (body) VALUES (?)", [noise(rng.u64(..), 1000)]).unwrap();
+    }
+    all.commit().unwrap();
+}
+
+/// Another row for each `serial`.
+pub fn update_row(database: &Path, serial: usize) {
+    let update = "UPDATE rows SET body = ?1 WHERE id = 1 + ?2 % (SELECT count(*) FROM rows)";
+    let values = (noise(serial as u64, 1000), 7919 * (serial as u32 + 1));
+    assert_eq!(rusqlite::Connection::open(database).unwrap().execute(update, values), Ok(1));
+}

@@ -24,3 +24,9 @@ pub fn metric_in(metrics: &str, name: &str) -> f64 {
     let line = metrics.lines().find(|line| line.starts_with(name)).unwrap_or_else(|| panic!("no {name} in {metrics}"));
     line.rsplit(' ').next().unwrap().parse().unwrap()
 }
+
+/// Over all of a metric's lines that have the `label`.
+pub fn metric_sum(metrics: &str, name: &str, label: &str) -> f64 {
+    let lines = metrics.lines().filter(|line| line.starts_with(name) && line.contains(label));
+    lines.map(|line| metric_in(line, name)).sum()
+}

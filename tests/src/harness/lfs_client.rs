@@ -1,5 +1,6 @@
 //! The Git LFS API, a request at a time.
 
+use prost::Message;
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 use ws_shared::lfs::pointer::Pointer;
@@ -45,6 +46,19 @@ impl LfsClient {
     /// The answer for one content.
     pub fn batch(&self, operation: &str, content: &[u8]) -> Value {
         self.post(&json!({"operation": operation, "objects": [Pointer::of_bytes(content)]})).1["objects"][0].take()
+    }
+
+    /// The same, as a sidecar asks.
+    pub fn batch_for_chunks(&self, operation: &str, content: &[u8]) -> Value {
+        let Pointer { oid, size } = Pointer::of_bytes(content);
+        self.post(&json!({"operation": operation, "objects": [{"oid": oid, "size": size, "ws-chunks": 1}]})).1["objects"][0].take()
+    }
+
+    pub fn step<T: Message + Default>(&self, link: &Value, name: &str, message: impl Message) -> T {
+        let request = self.http.post(format!("{}/{name}", link["href"].as_str().unwrap()));
+        let (status, answer) = self.send(request.body(message.encode_to_vec()));
+        assert_eq!(status, 200, "{}", String::from_utf8_lossy(&answer));
+        T::decode(&answer[..]).unwrap()
     }
 
     fn follow(&self, method: Method, link: &Value) -> RequestBuilder {

@@ -23,6 +23,7 @@ mod process;
 mod relay;
 pub mod s3;
 mod stall;
+mod syncthing;
 mod visitor;
 mod world;
 
@@ -34,9 +35,9 @@ pub use build::{Build, releases};
 pub use client::Client;
 pub use clone::{GitUser, has_git_lfs};
 pub use dynamodb::{DynamoDb, DynamoFault};
-pub use files::{Tree, copy_tree, disk_use, noise, tree};
+pub use files::{Tree, copy_tree, disk_use, noise, table_of, tree, update_row, write_database};
 pub use fleet::Fleet;
-pub use http::{http_get, http_send, metric_in};
+pub use http::{http_get, http_send, metric_in, metric_sum};
 pub use lfs_client::LfsClient;
 pub use member::Member;
 pub use namespace::{fill_disk, in_own_namespace, mount_tmpfs};
@@ -48,6 +49,7 @@ pub use process::{Daemon, Ran, Run, peak_memory, program, signal, use_programs_i
 pub use relay::Relay;
 pub use s3::{S3, S3Kind};
 pub use stall::{Stall, can_stall};
+pub use syncthing::Syncthing;
 pub use visitor::{Reply, Visitor};
 pub use world::{World, free_address};
 

@@ -114,6 +114,10 @@ impl Gitea {
         }
     }
 
+    pub fn large_files(&self) -> PathBuf {
+        self.scratch.path().join("gitea/data/lfs")
+    }
+
     /// With git-lfs and an empty folder. The first push makes the repository. The address is the server's or a relay's.
     pub fn user(&self, address: SocketAddr) -> GitUser {
         let user = git_user(&self.scratch, format!("http://{address}/peer/demo.git"));

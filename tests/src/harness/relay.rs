@@ -28,6 +28,12 @@ pub struct Faults {
     /// If not 0, a connection that has carried this many bytes one way stands still.
     pub stalls_after: AtomicU64,
     round_trip: Mutex<Duration>,
+    /// Bytes a second each way, for all connections together; 0 for no limit.
+    rate: AtomicU64,
+    /// When each way has carried all that it has taken.
+    free_at: [Mutex<Option<Instant>>; 2],
+    /// If not 0, all stands still once this many bytes have gone one way.
+    stops_at: AtomicU64,
     bytes_up: AtomicU64,
     bytes_down: AtomicU64,
     open: Mutex<Vec<TcpStream>>,
@@ -61,6 +67,23 @@ impl Relay {
         *self.faults.round_trip.lock() = time;
     }
 
+    pub fn set_rate(&self, bytes_per_second: u64) {
+        self.faults.rate.store(bytes_per_second, SeqCst);
+    }
+
+    /// Of all connections together, since the start.
+    pub fn stop_after(&self, bytes: u64) {
+        self.faults.stops_at.store(bytes, SeqCst);
+    }
+
+    pub fn has_stopped(&self) -> bool {
+        self.faults.has_stopped()
+    }
+
+    pub fn go_on(&self) {
+        self.stop_after(0);
+    }
+
     pub fn set_down(&self, is_down: bool) {
         self.faults.is_down.store(is_down, SeqCst);
         if is_down {
@@ -75,6 +98,19 @@ impl Relay {
 }
 
 impl Faults {
+    fn has_stopped(&self) -> bool {
+        (1..self.bytes_up.load(SeqCst).max(self.bytes_down.load(SeqCst))).contains(&self.stops_at.load(SeqCst))
+    }
+
+    fn keep_to_rate(&self, length: usize, is_answer: bool) {
+        let Some(nanos) = (length as u64 * 1_000_000_000).checked_div(self.rate.load(SeqCst)) else { return };
+        let (mut free_at, now) = (self.free_at[usize::from(is_answer)].lock(), Instant::now());
+        let until = free_at.unwrap_or(now).max(now) + Duration::from_nanos(nanos);
+        *free_at = Some(until);
+        drop(free_at);
+        thread::sleep(until - now);
+    }
+
     fn carry(&self, mut from: TcpStream, to: TcpStream, is_answer: bool) {
         let (mut buffer, mut carried) = (vec![0; 64 * 1024], 0);
         let connected = Instant::now() + *self.round_trip.lock();
@@ -84,7 +120,8 @@ impl Faults {
         while let Ok(length @ 1..) = from.read(&mut buffer) {
             carried += length as u64;
             (if is_answer { &self.bytes_down } else { &self.bytes_up }).fetch_add(length as u64, SeqCst);
-            while (1..carried).contains(&self.stalls_after.load(SeqCst)) {
+            self.keep_to_rate(length, is_answer);
+            while (1..carried).contains(&self.stalls_after.load(SeqCst)) || self.has_stopped() {
                 thread::sleep(Duration::from_millis(5));
             }
             let is_dropped = is_answer && self.drops_answers.load(SeqCst);

@@ -1,6 +1,7 @@
 //! The real engine and the real accept function, under a seeded schedule of edits, delays, faults and crashes.
 
 mod agent;
+mod chunks;
 mod claims;
 mod discards;
 mod habits;
@@ -29,6 +30,7 @@ use fastrand::Rng;
 use parking_lot::Mutex;
 use ws_sidecar::folder::Abilities;
 
+pub use chunks::{Meeting, meet_at_every_step};
 use history::History;
 use ledger::Ledger;
 use network::Message;

@@ -6,7 +6,7 @@ use ws_shared::lfs::pointer::Pointer;
 use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::SubmitHeader;
 use ws_sidecar::state::Source;
-use ws_sidecar::sync::{Answer, Job, Report, Transfer};
+use ws_sidecar::sync::{Answer, Download, Job, Report, Transfer, Upload};
 
 use super::Simulation;
 use super::server::Upkeep;
@@ -112,14 +112,15 @@ impl Simulation<'_> {
                 Report::Answer((!is_lost).then(|| self.server.fetch(&request)).ok_or_else(outage))
             }
             Body::Other(Job::Upload(wanted)) => {
-                let mut upload = |(pointer, source)| {
+                let mut upload = |Upload { pointer, source, .. }| {
                     (pointer, if is_lost { Transfer::Failed(outage()) } else { self.upload(who, pointer, source) })
                 };
                 Report::Uploaded(wanted.into_iter().map(&mut upload).collect())
             }
             Body::Other(Job::Download(wanted)) => {
-                let download =
-                    |pointer| (pointer, if is_lost { Transfer::Failed(outage()) } else { self.download(who, pointer) });
+                let download = |Download { pointer, .. }| {
+                    (pointer, if is_lost { Transfer::Failed(outage()) } else { self.download(who, pointer) })
+                };
                 Report::Downloaded(wanted.into_iter().map(download).collect())
             }
             Body::Other(Job::Submit { .. }) => unreachable!("a submit has a body of its own"),
@@ -158,7 +159,7 @@ impl Simulation<'_> {
             let upkeep = any_upkeep();
             shared.say(format!("{who}'s submit of {} arrives during {upkeep:?}", header.unit));
             self.server.submit_during(&replica, shared.below(14), actor, header, pack);
-            self.server.keep_up(replica, upkeep);
+            self.server.keep_up(&replica, upkeep);
             return self.answer_submit(sender, header, None);
         } else if self.theme.turns && !shared.fault(10) {
             return self.join_line(sender, header, pack);
@@ -191,15 +192,39 @@ impl Simulation<'_> {
             return Transfer::Gone;
         }
         self.shared.ledger.borrow_mut().contents.insert(pointer, content.clone());
-        self.server.add_content(content);
+        if !self.theme.chunks {
+            self.server.add_content(&content);
+        } else if !self.upload_in_chunks(who, &content) {
+            return Transfer::Failed(outage());
+        }
         Transfer::Done
     }
 
-    fn download(&self, who: usize, pointer: Pointer) -> Transfer {
-        if !self.server.has_content(pointer) {
-            return Transfer::Gone;
+    fn upload_in_chunks(&mut self, who: usize, content: &[u8]) -> bool {
+        let (shared, replica) = (self.shared.clone(), self.server.another_replica());
+        if shared.fault(30) {
+            shared.say(format!("{who}'s chunks arrive during a collection"));
+            let steps = shared.below(30);
+            self.server.add_in_chunks_during(&replica, steps, content);
+            self.server.keep_up(&replica, Upkeep::Collect);
+            return replica.steps_so_far() > steps;
+        } else if shared.fault(40) {
+            shared.say(format!("a collection runs during {who}'s upload"));
+            self.server.keep_up_during(&replica, shared.below(24), Upkeep::Collect);
+        } else if shared.fault(15) {
+            shared.say(format!("a replica crashes during {who}'s upload"));
+            replica.crash_after(shared.below(24));
         }
-        self.sandboxes[who].store_content(&self.shared.ledger.borrow().contents[&pointer]);
+        self.server.add_in_chunks(&replica, content)
+    }
+
+    fn download(&self, who: usize, pointer: Pointer) -> Transfer {
+        let Some(content) = self.server.content(pointer) else { return Transfer::Gone };
+        assert!(
+            content == self.shared.ledger.borrow().contents[&pointer],
+            "the server has other bytes for {pointer:?}"
+        );
+        self.sandboxes[who].store_content(&content);
         Transfer::Done
     }
 

@@ -27,6 +27,8 @@ pub struct Theme {
     pub claims: bool,
     /// Folders have only some parts of the project, and other parts after a restart.
     pub parts: bool,
+    /// Large content is stored as chunks, while collections run.
+    pub chunks: bool,
 }
 
 impl Simulation<'_> {
@@ -42,7 +44,8 @@ impl Simulation<'_> {
         let ignores = ignores && !restores;
         // A folder that joins anew brings its files as new ones, under no claim.
         let (claims, parts) = (runs && !restores && !loses_state && shared.chance(60), !ignores && shared.chance(35));
-        self.theme = Theme { upkeep, turns, runs, discards, restores, loses_state, ignores, claims, parts };
+        let chunks = shared.chance(if upkeep { 70 } else { 15 });
+        self.theme = Theme { upkeep, turns, runs, discards, restores, loses_state, ignores, claims, parts, chunks };
         (1..self.sandboxes.len()).for_each(|who| self.choose_parts(who));
         shared.say(format!("{:?}", self.theme));
         self.sandboxes.iter().for_each(|sandbox| sandbox.plan.borrow_mut().slow_tasks = *shared.pick(&[0, 10, 30, 60]));
@@ -109,7 +112,7 @@ impl Simulation<'_> {
         self.shared.say(format!("{upkeep:?}, with a crash at step {crash:?}"));
         let replica = self.server.another_replica();
         crash.into_iter().for_each(|steps| replica.crash_after(steps));
-        self.server.keep_up(replica, upkeep);
+        self.server.keep_up(&replica, upkeep);
         self.read_history();
     }
 

@@ -1,20 +1,21 @@
 //! The real Git service and database, called without a network.
 
-use std::io::{Cursor, Write};
+use std::fs::File;
+use std::io::{Seek, Write};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, TryStreamExt};
 use parking_lot::Mutex;
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 use ws_daemon::access::ticket::Ticket;
-use ws_daemon::app::operate::check::faults_of;
+use ws_daemon::app::operate::check::{Depth, faults_of};
 use ws_daemon::project::Replica;
 use ws_daemon::project::accept::{Decision, Submission};
-use ws_daemon::storage::blobs::{new_key, pieces_of};
+use ws_daemon::project::history::Thinning;
 use ws_daemon::storage::data_folder::DataFolder;
 use ws_daemon::storage::database::Records;
 use ws_daemon::storage::{Locations, Storage};
@@ -31,6 +32,8 @@ use super::interference::{CRASH, Event, Interfering};
 use crate::harness::copy_tree;
 
 const PROJECTS_PER_DATABASE: u32 = 100;
+/// The least average that the cutter takes.
+const SMALLEST_CHUNKS: usize = 256;
 const HOUR: Duration = Duration::from_secs(3600);
 
 /// What another process does to the project.
@@ -54,6 +57,7 @@ pub struct Server {
 /// A replica, with its own way to the database.
 pub struct Process {
     replica: Arc<Replica>,
+    storage: Storage,
     database: Arc<Interfering>,
 }
 
@@ -80,10 +84,12 @@ impl Sink<Update> for Parts {
 impl Process {
     fn start(storage: &Storage) -> Self {
         let database = Interfering::with(storage.records.0.clone());
-        Self {
-            replica: Replica::new(Storage { records: Records(database.clone()), ..storage.clone() }, HOUR),
-            database,
-        }
+        let storage = Storage { records: Records(database.clone()), ..storage.clone() };
+        Self { replica: Replica::new(storage.clone(), HOUR), storage, database }
+    }
+
+    pub fn steps_so_far(&self) -> usize {
+        self.database.steps_so_far()
     }
 
     /// Its next request is cut short at this step.
@@ -107,7 +113,7 @@ async fn open(data: &TempDir) -> Storage {
 
 async fn keep_up(replica: Arc<Replica>, id: String, upkeep: Upkeep) -> anyhow::Result<()> {
     match upkeep {
-        Upkeep::Compact => replica.compact(&id, &Actor::default(), false).await.map(drop),
+        Upkeep::Compact => replica.compact(&id, &Actor::default(), Thinning::Now).await.map(drop),
         Upkeep::Collect => replica.collect(&id, 0).await,
     }
 }
@@ -179,8 +185,8 @@ impl Server {
         process.database.plan(steps, Event::Meanwhile(Box::pin(async { drop(outcome.await.unwrap()) })));
     }
 
-    pub fn keep_up(&self, process: Process, upkeep: Upkeep) {
-        survived(self.runtime.block_on(keep_up(process.replica, self.id.clone(), upkeep)));
+    pub fn keep_up(&self, process: &Process, upkeep: Upkeep) {
+        survived(self.runtime.block_on(keep_up(process.replica.clone(), self.id.clone(), upkeep)));
     }
 
     pub fn back_up(&self) -> Backup {
@@ -202,7 +208,7 @@ impl Server {
 
     /// What `wsd check` would find.
     pub fn faults(&self) -> Vec<String> {
-        self.runtime.block_on(faults_of(&self.storage, &self.id, false)).unwrap()
+        self.runtime.block_on(faults_of(&self.storage, &self.id, Depth::Hashes)).unwrap()
     }
 
     pub fn head(&self) -> Head {
@@ -335,12 +341,47 @@ impl Server {
         self.runtime.block_on(self.storage.records.content(&self.id, pointer)).unwrap().is_some()
     }
 
-    pub fn add_content(&self, content: Vec<u8>) {
-        let pointer = Pointer::of_bytes(&content);
-        let key = new_key(&self.id, pointer.oid).unwrap();
-        assert!(
-            self.runtime.block_on(self.storage.blobs.write(&key, pointer, pieces_of(Cursor::new(content)))).unwrap()
-        );
-        assert!(self.runtime.block_on(self.storage.records.add_content(&self.id, pointer, &key)).unwrap());
+    /// Read from the store, as a download would.
+    pub fn content(&self, pointer: Pointer) -> Option<Vec<u8>> {
+        self.runtime.block_on(async {
+            let pieces = self.storage.read_content(&self.id, pointer, 0..pointer.size).await.unwrap()?;
+            Some(pieces.map_ok(Vec::from).try_concat().await.unwrap())
+        })
+    }
+
+    /// What the project is said to store of large content, and what the blob store has.
+    pub fn large_bytes(&self) -> (u64, u64) {
+        let blobs = self.runtime.block_on(self.storage.blobs.list(&self.id)).unwrap();
+        let record = self.runtime.block_on(self.storage.records.project(&self.id)).unwrap();
+        (record.lfs_bytes.value, blobs.iter().map(|blob| blob.size).sum())
+    }
+
+    fn file_of(&self, content: &[u8]) -> File {
+        let mut file = self.storage.scratch.file().unwrap();
+        file.write_all(content).and_then(|()| file.rewind()).map(|()| file).unwrap()
+    }
+
+    /// As one object.
+    pub fn add_content(&self, content: &[u8]) {
+        self.runtime
+            .block_on(self.storage.keep_content(&self.id, Pointer::of_bytes(content), self.file_of(content)))
+            .unwrap();
+    }
+
+    fn adding_in_chunks(&self, process: &Process, content: &[u8]) -> BoxFuture<'static, anyhow::Result<()>> {
+        let (storage, id) = (process.storage.clone(), self.id.clone());
+        let (pointer, file) = (Pointer::of_bytes(content), self.file_of(content));
+        async move { storage.keep_in_chunks(&id, pointer, file, SMALLEST_CHUNKS).await }.boxed()
+    }
+
+    /// False if the replica crashed.
+    pub fn add_in_chunks(&self, process: &Process, content: &[u8]) -> bool {
+        survived(self.runtime.block_on(self.adding_in_chunks(process, content))).is_some()
+    }
+
+    /// Yet another replica takes this content in the middle of the next request to `process`.
+    pub fn add_in_chunks_during(&self, process: &Process, steps: usize, content: &[u8]) {
+        let work = self.adding_in_chunks(&self.another_replica(), content);
+        process.database.plan(steps, Event::Meanwhile(Box::pin(async { work.await.unwrap() })));
     }
 }

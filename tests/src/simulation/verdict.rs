@@ -46,7 +46,8 @@ impl Simulation<'_> {
                 );
                 surviving
                     .extend(ours.remove(&held.path).into_iter().flat_map(|(_, content)| ledger.marks_in(&content)));
-                expected.retain(|path, _| !clash(path, &held.path));
+                // What is in the way of a held deletion may have landed all the same.
+                expected.retain(|path, file| !clash(path, &held.path) || ours.get(path) == Some(file));
             }
             let show = |files: &Tree| {
                 files

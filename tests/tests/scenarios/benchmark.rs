@@ -4,7 +4,8 @@ use serde_json::Value;
 use ws_tests::harness::*;
 
 /// Those that need no Gitea, no crowd of folders and no delay.
-const ROWS: &str = "attach,edit,cross,read,preload,catch-up,import,open,costs,attach-old,attach-part,limit-unit";
+const ROWS: &str =
+    "attach,edit,cross,read,preload,catch-up,import,open,costs,attach-old,attach-part,appends,limit-unit";
 
 #[test]
 fn the_quick_rows_of_the_benchmark_pass_their_own_checks_at_a_tiny_size() {

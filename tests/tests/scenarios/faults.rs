@@ -59,7 +59,8 @@ fn what_a_kill_leaves_behind_is_swept() {
     let relay = Relay::to(world.address);
     let ana = world.member("ana").with("WS_SERVER", &relay.url).attached();
     relay.faults.stalls_after.store(8 << 20, SeqCst);
-    ana.write("a.bin", noise(1, 20 << 20));
+    // It goes in one chunk pack. A finished one would stay, for the upload to go on from.
+    ana.write("a.bin", noise(1, 15 << 20));
     wait_until("part of it is on the server", || disk_use(&world.data()) > 6 << 20);
     ana.kill();
     world.kill_server();

@@ -11,6 +11,8 @@ mod bad_input;
 mod benchmark;
 mod browser;
 mod busy_files;
+mod chunks;
+mod chunks_kept;
 mod claims;
 mod clashes;
 mod commands;

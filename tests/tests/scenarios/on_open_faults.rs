@@ -15,6 +15,14 @@ fn assert_open_fails(member: &Member, cause: &str) {
     ran.fails(1, &["a.csv", cause, "Input/output error"]);
 }
 
+/// A folder with a pointer `a.csv`, behind a link that stands still halfway through its compressed content.
+fn with_stalling_download(world: &World) -> (Member, Relay) {
+    world.join_manual("ana").save("a.csv", table_of(1, 3_000_000));
+    let (ben, relay) = world.join_by_relay("ben");
+    relay.faults.stalls_after.store(500_000, SeqCst);
+    (ben, relay)
+}
+
 #[test]
 fn while_the_server_is_away_or_no_sidecar_runs() {
     let world = World::start();
@@ -37,9 +45,8 @@ fn while_the_server_is_away_or_no_sidecar_runs() {
 #[test]
 fn when_the_download_or_the_sidecar_stands_still() {
     let world = World::start();
-    let (_ana, ben, relay) = with_pointers(&world, &["a.csv"]);
+    let ben = with_stalling_download(&world).0;
     let cat = world.join_manual("cat");
-    relay.faults.stalls_after.store(500_000, SeqCst);
     signal(cat.sidecar_id(), Signal::STOP);
     std::thread::scope(|scope| {
         scope.spawn(|| assert_open_fails(&ben, "for 15s"));
@@ -86,8 +93,7 @@ fn a_long_download_shows_progress_on_a_terminal_and_ctrl_c_ends_the_wait() {
         return;
     }
     let world = World::start();
-    let (_ana, ben, relay) = with_pointers(&world, &["a.csv"]);
-    relay.faults.stalls_after.store(500_000, SeqCst);
+    let (ben, relay) = with_stalling_download(&world);
     let plain = Daemon::start(&mut ben.agent("exec cat a.csv"), &world.path("plain.log"));
     wait_until("it waits", || waits_for_the_sidecar(&plain));
 

@@ -3,10 +3,11 @@
 use ws_tests::harness::Build::Current;
 use ws_tests::harness::*;
 
+use crate::chunks::with_insertion;
 use crate::compaction::compact;
 
-/// Over the size that is stored inline.
-const LARGE: usize = 2 << 20;
+/// Over the size from which current programs store it as chunks.
+const LARGE: usize = 5 << 20;
 
 fn server(build: Build) -> World {
     let mut world = World::stopped();
@@ -47,10 +48,12 @@ fn work_together(world: &World, ana: &Member, ben: &Member) {
         assert!(other.is_pointer(&large));
         other.ctl(&["hydrate", &large]).ok();
         assert!(other.bytes(&large) == content);
+        other.save(&large, with_insertion(&content, 1000));
+        one.wait_for(&large, with_insertion(&content, 1000));
 
         one.save(&code, "regretted\n");
         let last = world.change();
-        assert_eq!(numbers(other.ctl(&["log", "--json", &code])), [last, last - 3, last - 4]);
+        assert_eq!(numbers(other.ctl(&["log", "--json", &code])), [last, last - 4, last - 5]);
         other.ctl(&["revert", &last.to_string()]).ok();
         one.wait_for(&code, "first\n");
         converge(&[one, other]);

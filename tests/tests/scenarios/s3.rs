@@ -4,10 +4,11 @@ use std::io::Cursor;
 
 use futures_util::TryStreamExt;
 use object_store::aws::AmazonS3Builder;
-use ws_daemon::storage::blobs::{Blobs, DiskBlobs, S3Blobs, holds, new_key, pieces_of};
+use ws_daemon::storage::blobs::{Blobs, DiskBlobs, S3Blobs, holds, new_key, pieces_of, read_start};
 use ws_shared::lfs::pointer::Pointer;
 use ws_tests::harness::*;
 
+use crate::chunks::with_insertion;
 use crate::stock_git::assert_clean_clone;
 
 async fn conform(blobs: &dyn Blobs) {
@@ -20,7 +21,8 @@ async fn conform(blobs: &dyn Blobs) {
     for content in [Vec::new(), noise(1, 100), noise(2, 12 << 20)] {
         let pointer = Pointer::of_bytes(&content);
         let [key, copy, other] = ["p", "p2", "p"].map(|project| new_key(project, pointer.oid).unwrap());
-        let write = async |bytes: Vec<u8>| blobs.write(&key, pointer, pieces_of(Cursor::new(bytes))).await.unwrap();
+        let write =
+            async |bytes: Vec<u8>| blobs.write(&key, pointer.into(), pieces_of(Cursor::new(bytes))).await.unwrap();
         assert!(!write(noise(3, content.len().max(1))).await && !write([&content[..], b"more"].concat()).await);
         assert!(keys("p").await.is_empty() && blobs.read(&key, 0..1).await.unwrap().is_none());
 
@@ -89,17 +91,33 @@ fn everything_works_on(kind: S3Kind) {
     let (direct, through_wsd) = (public.bytes(), to_server.bytes());
     assert!(direct.0.min(direct.1) > size as u64 && through_wsd.0.max(through_wsd.1) < 1 << 20);
 
+    ana.save("a b.bin", with_insertion(&noise(3, size), 1000));
+    ben.wait_for("a b.bin", ana.bytes("a b.bin"));
+    let (up, down) = public.bytes();
+    assert!(up - direct.0 < 1 << 19 && down - direct.1 < 1 << 19, "{direct:?} became {up}, {down}");
+
+    // A pack that is cut short in the store spoils no later version.
+    let id = world.show()["id"].as_str().unwrap().to_owned();
+    let pack = runtime.block_on(store.list(&id)).unwrap().into_iter().max_by_key(|blob| blob.size).unwrap();
+    let start = runtime.block_on(read_start(&store, &pack.key, 1 << 16)).unwrap().unwrap();
+    let rewrite = store.write(&pack.key, Pointer::of_bytes(&start).into(), pieces_of(Cursor::new(start)));
+    assert!(runtime.block_on(rewrite).unwrap());
+    assert!(world.wsd(&["check", "--quick"]).run().out.contains("is cut short"));
+    ana.save("a b.bin", with_insertion(&noise(3, size), 2000));
+    ben.wait_for("a b.bin", ana.bytes("a b.bin"));
+    world.ctl(&["project", "compact", "demo", "--all"]).ok();
+    world.operate(&["check"]);
+    world.ctl(&["project", "fork", "demo", "trial"]).ok();
+    world.operate(&["backup", "early"]);
+
     let cat = assert_clean_clone(&world, &ana);
     cat.commit("a b.bin", noise(4, 2 << 20));
     cat.git(&["push"]).ok();
     ben.wait_for("a b.bin", noise(4, 2 << 20));
 
-    let id = world.show()["id"].as_str().unwrap().to_owned();
     let sizes = || runtime.block_on(store.list(&id)).unwrap().iter().map(|blob| blob.size).collect::<Vec<_>>();
-    world.set("compact-keep=0");
-    world.ctl(&["project", "compact", "demo"]).ok();
-    world.operate(&["gc"]);
-    assert!(sizes().iter().filter(|stored| **stored != size as u64).eq(&[2 << 20]), "{:?}", sizes());
+    world.ctl(&["project", "compact", "demo", "--all"]).ok();
+    assert_eq!(sizes(), [2 << 20]);
     world.operate(&["check"]);
     world.operate(&["backup", "backup"]);
     world.command(program("wsd")).args(["check", "--data", "backup"]).run().ok();

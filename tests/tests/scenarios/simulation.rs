@@ -1,5 +1,5 @@
 use ws_shared::proto::note;
-use ws_tests::simulation::{replay, run, script};
+use ws_tests::simulation::{Meeting, meet_at_every_step, replay, run, script};
 
 #[test]
 fn three_hundred_seeds_keep_the_promises() {
@@ -201,4 +201,11 @@ fn a_late_write_is_not_put_into_the_folder_during_a_run_that_meets_a_restore() {
         case.end_run_slowly(1);
         assert!(case.has(1, "a.conflict-user1-2.log"));
     });
+}
+
+#[test]
+fn an_upload_that_reuses_chunks_and_a_collection_may_meet_at_any_step() {
+    for meeting in [Meeting::CollectionDuringUpload, Meeting::UploadDuringCollection, Meeting::UploadAfterCrash] {
+        assert!(meet_at_every_step(meeting) > 10, "{meeting:?}");
+    }
 }

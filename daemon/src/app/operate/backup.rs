@@ -8,7 +8,8 @@ use ws_shared::local_server::ADMIN_TOKEN_FILE;
 use ws_shared::problem::Problem;
 use ws_shared::text::count;
 
-use super::check::faults_of;
+use super::check::{Depth, faults_of};
+use crate::storage::blobs::Expected;
 use crate::storage::data_folder::DataFolder;
 use crate::storage::git::repository::Repository;
 use crate::storage::{Locations, Storage};
@@ -74,16 +75,19 @@ async fn copy(data: &DataFolder, source: &Storage, folder: &Path) -> Result<(usi
             blocking(move || copy_packs(&from, &to).and_then(|()| to.write_branch(&head.commit))).await?;
         }
         for content in target.records.all_contents(id).await? {
-            let is_copied = match source.blobs.read(&content.key, 0..content.pointer.size).await? {
-                Some(pieces) => target.blobs.write(&content.key, content.pointer, pieces).await?,
+            let expected =
+                if content.is_chunked() { Expected::size(content.stored_bytes()) } else { content.pointer.into() };
+            let is_copied = match source.blobs.read(&content.key, 0..content.stored_bytes()).await? {
+                Some(pieces) => target.blobs.write(&content.key, expected, pieces).await?,
                 None => false,
             };
             if !is_copied {
                 target.records.remove_contents(id, &[content]).await?;
             }
         }
+        source.back_up_packs(id, &target).await?;
         source.back_up_texts(id, &target).await?;
-        faults.extend(faults_of(&target, id, true).await?.into_iter().map(|fault| format!("{name}: {fault}")));
+        faults.extend(faults_of(&target, id, Depth::Chunks).await?.into_iter().map(|fault| format!("{name}: {fault}")));
     }
     target.records.0.close().await;
     Ok((projects.len(), faults))

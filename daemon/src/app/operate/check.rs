@@ -1,10 +1,11 @@
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::{Result, ensure};
 use ws_shared::git::commit::Commit;
 use ws_shared::problem::Problem;
 use ws_shared::text::{count, one_line};
 
+use super::check_chunks::ChunkChecker;
 use crate::storage::blobs::holds;
 use crate::storage::database::ProjectRecord;
 use crate::storage::git::command;
@@ -23,6 +24,15 @@ pub struct Options {
     quick: bool,
 }
 
+/// How much of the large content is read.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Depth {
+    Sizes,
+    Chunks,
+    /// Also every whole object, and the newest version of each chunked path, against its SHA-256.
+    Hashes,
+}
+
 pub async fn run(options: Options) -> Result<()> {
     let (_, storage) = super::open(&options.locations).await?;
     let (projects, mut damaged) = (storage.own_projects().await?, 0);
@@ -30,7 +40,7 @@ pub async fn run(options: Options) -> Result<()> {
         let mut faults = Vec::new();
         // A running server may delete what a look has just listed. Real damage shows each time.
         for _ in 0..ATTEMPTS {
-            faults = faults_of(&storage, id, options.quick).await?;
+            faults = faults_of(&storage, id, if options.quick { Depth::Sizes } else { Depth::Hashes }).await?;
             if faults.is_empty() {
                 break;
             }
@@ -46,14 +56,17 @@ pub async fn run(options: Options) -> Result<()> {
     Ok(())
 }
 
-pub async fn faults_of(storage: &Storage, project_id: &str, is_quick: bool) -> Result<Vec<String>> {
+pub async fn faults_of(storage: &Storage, project_id: &str, depth: Depth) -> Result<Vec<String>> {
     let Some(record) = storage.records.find_project(project_id).await? else { return Ok(Vec::new()) };
     let mut faults = Vec::from_iter(check_outbox(storage, &record).await.err().map(|fault| format!("{fault:#}")));
     let repository = Repository::of(storage, project_id);
     let pointers = blocking(move || {
         check_objects(&repository, &record)?;
-        let mut pointers = BTreeMap::new();
-        repository.list_pointers(&record.roots(), |pointer, path| drop(pointers.insert(pointer, path.to_owned())))?;
+        let (mut pointers, mut paths) = (BTreeMap::new(), HashSet::new());
+        repository.list_pointers(&record.roots(), |pointer, path| {
+            let is_newest = paths.insert(path.to_owned());
+            pointers.entry(pointer).or_insert((path.to_owned(), is_newest));
+        })?;
         Ok(pointers)
     });
     let pointers = pointers.await.map_err(|fault| faults.push(format!("{fault:#}"))).unwrap_or_default();
@@ -61,15 +74,26 @@ pub async fn faults_of(storage: &Storage, project_id: &str, is_quick: bool) -> R
     let contents = storage.records.contents(project_id, hashes).await?;
     let sizes: HashMap<_, _> =
         storage.blobs.list(project_id).await?.into_iter().map(|blob| (blob.key, blob.size)).collect();
-    for (pointer, path) in pointers {
-        let fault = match contents.get(&pointer).and_then(|content| sizes.get_key_value(&content.key)) {
-            None => "is missing",
-            Some((key, size))
-                if *size == pointer.size && (is_quick || holds(&*storage.blobs, key, pointer).await?) =>
+    let mut chunks = ChunkChecker::new(storage, project_id, &sizes, depth >= Depth::Chunks);
+    for (pointer, (path, is_newest)) in pointers {
+        let stored = contents.get(&pointer).and_then(|content| Some((content, *sizes.get(&content.key)?)));
+        let fault = match stored {
+            None => "is missing".into(),
+            Some((content, _)) if content.is_chunked() => {
+                let mut checked = chunks.check(content).await?;
+                if checked.is_ok() && is_newest && depth == Depth::Hashes {
+                    checked = storage.verify_chunks(project_id, pointer, &content.key).await?;
+                }
+                let Err(broken) = checked else { continue };
+                format!("is corrupt: {broken}")
+            }
+            Some((content, size))
+                if size == pointer.size
+                    && (depth < Depth::Hashes || holds(&*storage.blobs, &content.key, pointer).await?) =>
             {
                 continue;
             }
-            Some(_) => "is corrupt",
+            Some(_) => "is corrupt".into(),
         };
         faults.push(format!("{path}: its content, {}, {fault}", pointer.oid));
     }

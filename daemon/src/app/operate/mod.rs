@@ -2,6 +2,7 @@
 
 pub mod backup;
 pub mod check;
+mod check_chunks;
 pub mod copy_database;
 pub mod gc;
 pub mod rotate_key;

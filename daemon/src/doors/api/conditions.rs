@@ -11,10 +11,11 @@ use ws_shared::problem::Problem;
 
 use super::Answer;
 use crate::doors::failure::HttpFailure;
+use crate::doors::ranges::entity_tag;
 use crate::project::read::condition::{Condition, Tags};
 
 pub fn etag(blob: ObjectId) -> [(HeaderName, String); 1] {
-    [(ETAG, format!("\"{blob}\""))]
+    [(ETAG, entity_tag(blob))]
 }
 
 impl<S: Sync> FromRequestParts<S> for Condition {

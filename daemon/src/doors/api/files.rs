@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::body::{Body, HttpBody};
 use axum::extract::State;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use base64::Engine;
@@ -22,7 +22,7 @@ use super::conditions::etag;
 use super::history::outcome;
 use super::{Answer, InBody, InPath, InQuery, malformed, page, page_size, streamed};
 use crate::access::ticket::Ticket;
-use crate::doors::{reply_stream, request_body};
+use crate::doors::{ranges, reply_stream, request_body};
 use crate::project::Replica;
 use crate::project::edit::intake::{self, Intake};
 use crate::project::edit::{Brought, Put};
@@ -78,6 +78,7 @@ pub async fn read(
     InPath((_, path)): InPath<(String, String)>,
     InQuery(Reading { at }): InQuery<Reading>,
     condition: Condition,
+    headers: HeaderMap,
 ) -> Answer<Response> {
     let (at, tree) =
         replica.tree_at(&ticket.project_id, replica.number_if_given(&ticket.project_id, at).await?).await?;
@@ -88,9 +89,10 @@ pub async fn read(
         Some(Err(unmet)) => return Err(unmet.problem(&path).into()),
         _ => {}
     }
-    let (size, body) = replica.open_file(&ticket.project_id, tree, path, at).await?;
+    let file = replica.open_file(&ticket.project_id, tree, path, at).await?;
+    let content = ranges::respond(&headers, file.size(), Some(file.id), |range| file.read(range)).await?;
     let kind = [(header::CONTENT_TYPE, "application/octet-stream"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
-    Ok((kind, version, [("content-length", size)], body).into_response())
+    Ok((kind, version, content).into_response())
 }
 
 #[derive(Default, Deserialize)]

@@ -166,9 +166,9 @@ impl Repository for Service {
     }
 
     async fn compact(&self, request: Request<CompactRequest>) -> Result<Response<Compacted>, Status> {
-        let (replica, ticket, CompactRequest { when_due }) = self.open(request)?;
-        let work = to_its_end(replica.compact_for(ticket, when_due)?);
-        if when_due { Ok(Response::new(Compacted::default())) } else { work.await }
+        let (replica, ticket, request) = self.open(request)?;
+        let work = to_its_end(replica.compact_for(ticket, request)?);
+        if request.when_due { Ok(Response::new(Compacted::default())) } else { work.await }
     }
 
     async fn purge(&self, request: Request<PurgeRequest>) -> Result<Response<Purged>, Status> {

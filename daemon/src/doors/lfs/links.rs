@@ -6,21 +6,18 @@ use anyhow::Result;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Path, State};
-use axum::http::{HeaderMap, StatusCode, Uri, header};
+use axum::http::{HeaderMap, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use ws_shared::lfs::batch::{Actions, Link};
-use ws_shared::lfs::pointer::Pointer;
 use ws_shared::problem::Problem;
 use ws_shared::time;
 
 use super::Lfs;
 use crate::access::permit::{Permit, Right};
-use crate::access::ticket::Ticket;
 use crate::doors::failure::HttpFailure;
-use crate::doors::request_body;
-use crate::storage::blobs::UPLOAD_TIME;
-use crate::storage::database::Content;
+use crate::doors::{ranges, request_body};
+use crate::storage::blobs::{UPLOAD_TIME, list_size};
 
 pub fn routes(lfs: Arc<Lfs>) -> Router {
     Router::new().route("/content/{permit}", get(download).put(upload).post(verify)).with_state(lfs)
@@ -35,39 +32,32 @@ impl Lfs {
         self.public_url.clone().unwrap_or_else(|| format!("{scheme}://{host}"))
     }
 
-    pub(super) async fn download_actions(&self, base_url: &str, ticket: &Ticket, content: &Content) -> Result<Actions> {
-        let link = match self.replica.direct_store() {
-            Some(store) => store.download_link(&content.key, self.link_ttl).await?,
-            None => self.link(base_url, ticket, Right::Download, content.pointer, &content.key)?,
-        };
-        Ok(Actions { download: Some(link), ..Actions::default() })
+    /// Only `wsd` can put a content together from its chunks.
+    pub(super) async fn download_link(&self, base_url: &str, permit: Permit) -> Result<Link> {
+        match self.replica.direct_store().filter(|_| list_size(&permit.key).is_none()) {
+            Some(store) => store.download_link(&permit.key, self.link_ttl).await,
+            None => self.link(base_url, permit),
+        }
     }
 
-    pub(super) async fn upload_actions(&self, base_url: &str, ticket: &Ticket, pointer: Pointer) -> Result<Actions> {
-        let link = |right, key| self.link(base_url, ticket, right, pointer, key).map(Some);
+    /// `key` is a new one, for a store that clients reach themselves.
+    pub(super) async fn upload_actions(&self, base_url: &str, permit: Permit, key: String) -> Result<Actions> {
         let Some(store) = self.replica.direct_store() else {
-            return Ok(Actions { upload: link(Right::Upload, "")?, ..Actions::default() });
+            let upload = self.link(base_url, Permit { right: Right::Upload, ..permit })?;
+            return Ok(Actions { upload: Some(upload), ..Actions::default() });
         };
-        let (key, upload) = store.upload_link(&ticket.project_id, pointer, self.link_ttl).await?;
-        Ok(Actions { upload: Some(upload), verify: link(Right::Verify, &key)?, download: None })
+        let (key, upload) = store.upload_link(key, permit.pointer, self.link_ttl).await?;
+        let verify = self.link(base_url, Permit { right: Right::Verify, key, ..permit })?;
+        Ok(Actions { upload: Some(upload), verify: Some(verify), ..Actions::default() })
     }
 
-    fn link(&self, base_url: &str, ticket: &Ticket, right: Right, pointer: Pointer, key: &str) -> Result<Link> {
-        let ttl = if right == Right::Verify { UPLOAD_TIME } else { self.link_ttl };
-        let expires = time::now().saturating_add(time::millis(ttl));
-        let permit = self.signer.sign(&Permit {
-            project_id: ticket.project_id.clone(),
-            cell: ticket.cell.clone(),
-            token_id: Some(ticket.token_id.clone()),
-            right,
-            pointer,
-            key: key.to_owned(),
-            expires,
-        })?;
-        Ok(Link { href: format!("{base_url}/content/{permit}"), header: Default::default(), expires_in: ttl.as_secs() })
+    pub(super) fn link(&self, base_url: &str, permit: Permit) -> Result<Link> {
+        let ttl = if matches!(permit.right, Right::Verify | Right::UploadChunks) { UPLOAD_TIME } else { self.link_ttl };
+        let signed = self.signer.sign(&Permit { expires: time::now().saturating_add(time::millis(ttl)), ..permit })?;
+        Ok(Link { href: format!("{base_url}/content/{signed}"), header: Default::default(), expires_in: ttl.as_secs() })
     }
 
-    fn permit(&self, signed: &str, right: Right) -> Result<Permit, Problem> {
+    pub(super) fn permit(&self, signed: &str, right: Right) -> Result<Permit, Problem> {
         Permit::of(&self.signer, signed)?.require(self.replica.cell(), right)
     }
 }
@@ -77,29 +67,10 @@ async fn download(
     Path(signed): Path<String>,
     headers: HeaderMap,
 ) -> Result<Response, HttpFailure> {
-    let permit @ Permit { pointer, .. } = lfs.permit(&signed, Right::Download)?;
-    let range = headers.get(header::RANGE).and_then(|range| parse_range(range.to_str().ok()?, pointer.size));
-    let (start, end) = range.unwrap_or((0, pointer.size));
-    if range.is_some() && start >= end {
-        return Ok((StatusCode::RANGE_NOT_SATISFIABLE, [(header::CONTENT_RANGE, format!("bytes */{}", pointer.size))])
-            .into_response());
-    }
-    let body = Body::from_stream(lfs.replica.download(&permit, start..end).await?);
-    let partial = range.map(|_| [(header::CONTENT_RANGE, format!("bytes {start}-{}/{}", end - 1, pointer.size))]);
-    let status = if partial.is_some() { StatusCode::PARTIAL_CONTENT } else { StatusCode::OK };
-    let fixed = [
-        (header::CONTENT_TYPE, "application/octet-stream"),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::ACCEPT_RANGES, "bytes"),
-    ];
-    Ok((status, fixed, partial, [(header::CONTENT_LENGTH, end - start)], body).into_response())
-}
-
-/// `bytes=A-` or `bytes=A-B`, as a half-open range. Other forms get the whole content, as HTTP allows.
-fn parse_range(range: &str, size: u64) -> Option<(u64, u64)> {
-    let (first, last) = range.strip_prefix("bytes=")?.split_once('-')?;
-    let end = if last.is_empty() { size } else { last.parse::<u64>().ok()?.saturating_add(1).min(size) };
-    Some((first.parse().ok()?, end))
+    let permit = lfs.permit(&signed, Right::Download)?;
+    let open = async |range| Ok(Body::from_stream(lfs.replica.download(&permit, range).await?));
+    let kind = [(header::CONTENT_TYPE, "application/octet-stream"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
+    Ok((kind, ranges::respond(&headers, permit.pointer.size, None, open).await?).into_response())
 }
 
 async fn upload(State(lfs): State<Arc<Lfs>>, Path(signed): Path<String>, body: Body) -> Result<(), HttpFailure> {

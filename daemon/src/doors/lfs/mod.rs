@@ -1,6 +1,7 @@
 //! Git LFS: the batch API, and the signed links that it hands out.
 
 pub mod batch;
+pub mod chunks;
 pub mod links;
 
 use std::sync::Arc;

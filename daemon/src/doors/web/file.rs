@@ -1,6 +1,6 @@
 //! Reading and downloading one file.
 
-use axum::http::header;
+use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
 use ws_shared::content::is_document;
@@ -12,6 +12,7 @@ use ws_shared::text::one_line;
 use super::layout::{self, Failure};
 use super::page_request::{PageRequest, encoded, parse_path};
 use super::{document, editor, markdown};
+use crate::doors::ranges;
 use crate::project::read::files::Preview;
 
 pub const MAX_SHOWN_BYTES: u64 = 1 << 20;
@@ -90,15 +91,15 @@ fn numbered(text: &str) -> Markup {
     } } }
 }
 
-pub async fn download(request: PageRequest) -> Result<Response, Failure> {
+pub async fn download(request: PageRequest, asked: HeaderMap) -> Result<Response, Failure> {
     let (at, path, own) = (request.at(), parse_path(&request.path)?, request.path.clone());
     let tree = request.tree(at).await?;
-    let (size, body) = request.web.replica.open_file(&request.ticket.project_id, tree, own, at).await?;
+    let file = request.web.replica.open_file(&request.ticket.project_id, tree, own, at).await?;
     let headers = [
         (header::CONTENT_TYPE, image_type(&path).unwrap_or("application/octet-stream").to_owned()),
         (header::CONTENT_DISPOSITION, format!("attachment; filename*=UTF-8''{}", encoded(path.name()))),
         (header::CONTENT_SECURITY_POLICY, FILE_POLICY.into()),
-        (header::CONTENT_LENGTH, size.to_string()),
+        (header::ETAG, ranges::entity_tag(file.id)),
     ];
-    Ok((headers, body).into_response())
+    Ok((headers, ranges::respond(&asked, file.size(), Some(file.id), |range| file.read(range)).await?).into_response())
 }

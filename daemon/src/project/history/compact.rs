@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use ws_shared::git::commit::{Commit, NewCommit};
 use ws_shared::problem::{Code, Problem};
-use ws_shared::proto::{Actor, Compacted};
+use ws_shared::proto::{Actor, CompactRequest, Compacted};
 use ws_shared::settings::Settings;
 use ws_shared::time;
 
@@ -20,6 +20,14 @@ use crate::support::blocking;
 
 const HOUR: u64 = 3600 * 1000;
 const HOURLY_FOR: u64 = 30 * 24 * HOUR;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Thinning {
+    WhenDue,
+    Now,
+    /// To the head and what is tagged, with the rest freed at once: the cure for a project that its history has filled.
+    All,
+}
 
 pub fn is_compaction_due(record: &ProjectRecord, head: u64) -> bool {
     let Settings { compact_after, compact_keep, .. } = Settings::of(&record.project);
@@ -36,9 +44,9 @@ fn not_due(project: &str) -> Problem {
     )
 }
 
-/// The last of each hour for thirty days, the last of all before, and the `pinned` ones.
-fn snapshots_among(stops: &[Stop], pinned: &HashSet<u64>, now: u64) -> Vec<Stop> {
-    let period = |stop: &Stop| (now.saturating_sub(stop.time) <= HOURLY_FOR).then_some(stop.time / HOUR);
+/// The last of each hour since the given time, the last of all before, and the `pinned` ones.
+fn snapshots_among(stops: &[Stop], pinned: &HashSet<u64>, hourly_since: u64) -> Vec<Stop> {
+    let period = |stop: &Stop| (stop.time >= hourly_since).then_some(stop.time / HOUR);
     stops
         .chunk_by(|left, right| period(left) == period(right) && !pinned.contains(&left.number))
         .filter_map(|same| same.last().copied())
@@ -51,9 +59,12 @@ impl Replica {
     pub fn compact_for(
         self: Arc<Self>,
         ticket: Ticket,
-        when_due: bool,
+        CompactRequest { when_due, all }: CompactRequest,
     ) -> Result<impl Future<Output = Result<Compacted>> + Send, Problem> {
         ticket.require_write()?;
+        if all {
+            ticket.require_admin()?;
+        }
         Ok(async move {
             if !ticket.is_admin && !when_due {
                 let record = self.records.project(&ticket.project_id).await?;
@@ -61,27 +72,40 @@ impl Replica {
                     return Err(not_due(&ticket.project).into());
                 }
             }
-            self.compact(&ticket.project_id, &ticket.actor, when_due || !ticket.is_admin).await
+            let thinning = match (all, when_due || !ticket.is_admin) {
+                (true, _) => Thinning::All,
+                (false, true) => Thinning::WhenDue,
+                (false, false) => Thinning::Now,
+            };
+            self.compact(&ticket.project_id, &ticket.actor, thinning).await
         })
     }
 
-    pub async fn compact(&self, project_id: &str, actor: &Actor, when_due: bool) -> Result<Compacted> {
+    pub async fn compact(&self, project_id: &str, actor: &Actor, thinning: Thinning) -> Result<Compacted> {
         let lease = self.lease(project_id).await?;
-        let outcome = self.compact_under_lease(project_id, actor, when_due).await;
+        let outcome = async {
+            let mut compacted = self.compact_under_lease(project_id, actor, thinning).await?;
+            if thinning == Thinning::All {
+                self.collect_under(&lease, 0).await?;
+                compacted.stored_bytes = Some(self.records.project(project_id).await?.stored_bytes());
+            }
+            Ok(compacted)
+        }
+        .await;
         lease.release().await;
         outcome
     }
 
-    async fn compact_under_lease(&self, project_id: &str, actor: &Actor, when_due: bool) -> Result<Compacted> {
-        let start = self.readable(project_id).await?;
+    async fn compact_under_lease(&self, project_id: &str, actor: &Actor, thinning: Thinning) -> Result<Compacted> {
+        let (start, is_all) = (self.readable(project_id).await?, thinning == Thinning::All);
         let nothing = Compacted { thinned_through: start.history.thinned_through, ..Compacted::default() };
-        let thinned_through =
-            start.head.change.saturating_sub(Settings::of(&start.project).compact_keep).max(nothing.thinned_through);
+        let keep = if is_all { 0 } else { Settings::of(&start.project).compact_keep };
+        let thinned_through = start.head.change.saturating_sub(keep).max(nothing.thinned_through);
         let is_repeat =
             start.history.rewritten_at == start.head.change && thinned_through <= nothing.thinned_through + 1;
         if thinned_through == nothing.thinned_through
-            || is_repeat
-            || when_due && !is_compaction_due(&start, start.head.change)
+            || is_repeat && !is_all
+            || thinning == Thinning::WhenDue && !is_compaction_due(&start, start.head.change)
         {
             return Ok(nothing);
         }
@@ -89,8 +113,9 @@ impl Replica {
         let kept = thinned.split_off(thinned.partition_point(|stop| stop.number <= thinned_through));
         let tagged = self.records.tags(&start).await?.into_iter().map(|one| one.tag.change);
         let pinned = tagged.chain([start.history.merged_through]).collect();
+        let hourly_since = if is_all { u64::MAX } else { time::now().saturating_sub(HOURLY_FOR) };
         let (snapshots, mut replay) =
-            (snapshots_among(&thinned, &pinned, time::now()), Replay::new(self.project(project_id), None));
+            (snapshots_among(&thinned, &pinned, hourly_since), Replay::new(self.project(project_id), None));
         let count = snapshots.len() as u64;
         let replay = blocking(move || {
             let (stored, actor) =
@@ -119,7 +144,7 @@ impl Replica {
             thinned_through,
         };
         let (change, _) = self.finish_rewrite(&start, replay, rewrite).await?;
-        Ok(Compacted { change, thinned_through, snapshots: count })
+        Ok(Compacted { change, thinned_through, snapshots: count, stored_bytes: None })
     }
 }
 
@@ -137,7 +162,10 @@ mod tests {
             .map(|(number, time)| Stop { number, time, commit: ws_shared::git::ObjectId::EMPTY_TREE })
             .collect();
         let kept = |pinned: &[u64]| -> Vec<_> {
-            snapshots_among(&stops, &pinned.iter().copied().collect(), now).iter().map(|stop| stop.number).collect()
+            snapshots_among(&stops, &pinned.iter().copied().collect(), now - HOURLY_FOR)
+                .iter()
+                .map(|stop| stop.number)
+                .collect()
         };
         assert_eq!(kept(&[]), [2, 3, 5, 7]);
         assert_eq!(kept(&[1, 4]), [1, 2, 3, 4, 5, 7]);

@@ -15,7 +15,7 @@ use crate::access::projects::{check_name, name_taken};
 use crate::access::ticket::{Ticket, require_within};
 use crate::project::{Replica, record};
 use crate::storage::blobs::{UPLOAD_TIME, new_key};
-use crate::storage::database::{Beginning, Due, History, ProjectRecord};
+use crate::storage::database::{Beginning, Content, Due, History, ProjectRecord};
 use crate::storage::git::packs::Workbench;
 use crate::support::blocking;
 
@@ -109,18 +109,22 @@ impl Replica {
         Ok(Beginning { head, git_bytes, lfs_bytes, history })
     }
 
-    /// Returns their size.
+    /// Returns the bytes that it stored.
     async fn copy_contents(&self, source_id: &str, fork_id: &str, pointers: BTreeSet<Pointer>) -> Result<u64> {
         let hashes: Vec<_> = pointers.iter().map(|pointer| pointer.oid).collect();
-        let stored = &self.records.contents(source_id, hashes).await?;
-        let copy = |pointer: Pointer| async move {
+        let mut stored = self.records.contents(source_id, hashes).await?;
+        let contents = pointers.iter().map(|pointer| stored.remove(pointer).map(|content| content.value));
+        let contents: Vec<_> = contents.collect::<Option<_>>().context("a pointer's content is missing")?;
+        let own_bytes: u64 = contents.iter().map(Content::stored_bytes).sum();
+        let (chunked, whole): (_, Vec<_>) = contents.into_iter().partition(Content::is_chunked);
+        let copy = |Content { pointer, key: old, .. }| async move {
             let key = new_key(fork_id, pointer.oid)?;
-            self.storage.blobs.copy(&stored.get(&pointer).context("a pointer's content is missing")?.key, &key).await?;
-            anyhow::Ok((pointer, key))
+            self.storage.blobs.copy(&old, &key).await.map(|()| (pointer, key))
         };
-        let bytes = pointers.iter().map(|pointer| pointer.size).sum();
-        let copies = stream::iter(pointers).map(copy).buffer_unordered(COPIES_AT_ONCE).try_collect().await?;
-        self.records.add_first_contents(fork_id, copies).await.map(|()| bytes)
+        let mut copies: Vec<_> = stream::iter(whole).map(copy).buffer_unordered(COPIES_AT_ONCE).try_collect().await?;
+        let (lists, pack_bytes) = self.storage.fork_chunked(source_id, fork_id, chunked).await?;
+        copies.extend(lists);
+        self.records.add_first_contents(fork_id, copies).await.map(|()| own_bytes + pack_bytes)
     }
 
     /// Returns the last.

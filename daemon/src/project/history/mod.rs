@@ -8,5 +8,5 @@ mod rewrite;
 mod tags;
 mod timeline;
 
-pub use compact::is_compaction_due;
+pub use compact::{Thinning, is_compaction_due};
 pub use tags::TagsByChange;

@@ -140,7 +140,13 @@ impl Replica {
             thinned_through: start.history.thinned_through,
         };
         let (change, replay) = self.finish_rewrite(&start, replay, rewrite).await?;
-        self.collect_under(lease, 0).await?;
+        self.collect_under(lease, 0).await.map_err(|error| match error.downcast::<Problem>() {
+            Ok(Problem { code, message, hint, .. }) => {
+                let message = format!("'{path}' is gone from history, but its bytes may still be stored: {message}");
+                Problem::new(code, message, format!("{hint}; then run `wsd gc`")).into()
+            }
+            Err(other) => other,
+        })?;
         blocking(move || {
             let (tip, mut others) = (Vec::from_iter(replay.new_tip().map(|tip| tip.to_string())), BTreeSet::new());
             let erased = replay.eraser.map(|eraser| eraser.erased).unwrap_or_default();

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Cursor, Read};
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use anyhow::Result;
 use axum::body::Body;
+use bytes::Bytes;
 use tempfile::{NamedTempFile, TempPath};
 use tokio::runtime::Handle;
 use tokio_util::io::{StreamReader, SyncIoBridge};
@@ -67,18 +68,39 @@ impl Replica {
         Ok(self.node_at(project_id, tree, path.as_str()).await?.and_then(Node::file).map(|file| file.id))
     }
 
-    /// A file's size and real content, as it was after change `at`, which has that tree.
-    pub async fn open_file(&self, project_id: &str, tree: ObjectId, path: String, at: u64) -> Result<(u64, Body)> {
-        let read = self.with_files(project_id, move |objects, _| {
+    /// A file as it was after change `at`, which has that tree.
+    pub async fn open_file(&self, project_id: &str, tree: ObjectId, path: String, at: u64) -> Result<OpenFile> {
+        let (storage, id) = (self.storage.clone(), project_id.to_owned());
+        self.with_files(project_id, move |objects, _| {
             let version = find_file(objects, tree, &path, at)?;
-            Ok((objects.read(Kind::Blob, version.id)?, objects.pointer(version)?))
-        });
-        let pointer = match read.await? {
-            (blob, None) => return Ok((blob.len() as u64, blob.into())),
-            (_, Some(pointer)) => pointer,
+            let (blob, pointer) = (objects.read(Kind::Blob, version.id)?, objects.pointer(version)?);
+            Ok(OpenFile { id: version.id, blob, pointer, storage, project_id: id })
+        })
+        .await
+    }
+}
+
+pub struct OpenFile {
+    pub id: ObjectId,
+    blob: Vec<u8>,
+    pointer: Option<Pointer>,
+    storage: Storage,
+    project_id: String,
+}
+
+impl OpenFile {
+    /// Of the real content.
+    pub fn size(&self) -> u64 {
+        self.pointer.map_or(self.blob.len() as u64, |pointer| pointer.size)
+    }
+
+    /// The range lies within its size.
+    pub async fn read(self, range: Range<u64>) -> Result<Body> {
+        let Some(pointer) = self.pointer else {
+            return Ok(Bytes::from(self.blob).slice(range.start as usize..range.end as usize).into());
         };
         let gone = || Problem::new(Code::NotFound, "its content is no longer kept", "choose a later version");
-        Ok((pointer.size, Body::from_stream(self.storage.read_content(project_id, pointer).await?.ok_or_else(gone)?)))
+        Ok(Body::from_stream(self.storage.read_content(&self.project_id, pointer, range).await?.ok_or_else(gone)?))
     }
 }
 
@@ -100,7 +122,9 @@ impl Contents for LargeFiles {
             return Ok(Content::Ready(Box::new(File::open(&**file)?)));
         }
         let read = |project_id| {
-            self.runtime.block_on(self.storage.read_content(project_id, pointer)).map_err(io::Error::other)
+            self.runtime
+                .block_on(self.storage.read_content(project_id, pointer, 0..pointer.size))
+                .map_err(io::Error::other)
         };
         let pieces = match (read(&self.project_id)?, &self.fork) {
             (None, Some(fork)) => read(fork)?,

@@ -7,6 +7,7 @@ pub(super) mod conflicts;
 pub mod events;
 pub mod files;
 pub mod log;
+mod meter;
 mod space;
 mod streams;
 mod update;

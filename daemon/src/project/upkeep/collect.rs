@@ -88,11 +88,12 @@ impl Replica {
         })
         .await?;
         let has_young_garbage = self.sweep_content(&record, &referenced, unused_by).await?;
+        let has_young_chunks = self.sweep_chunks(&record, &referenced, unused_by).await;
         let repacked = lease.keep_reachable(packs, record.roots()).await;
         self.records.set_git_bytes(&record, lease.stored_bytes().await?).await?;
-        if has_young_garbage {
+        if has_young_garbage || matches!(has_young_chunks, Ok(true)) {
             self.records.schedule(&Due::after_grace(&record.project, self.grace.max(1000))).await?;
         }
-        repacked
+        has_young_chunks.and(repacked)
     }
 }

@@ -7,7 +7,7 @@ use ws_shared::lfs::pointer::Pointer;
 use ws_shared::time;
 
 use crate::project::Replica;
-use crate::storage::blobs::{UPLOAD_TIME, hash_in, is_text_key};
+use crate::storage::blobs::{UPLOAD_TIME, hash_in, is_text_key, pack_in};
 use crate::storage::database::{BATCH, ProjectRecord};
 
 impl Replica {
@@ -22,8 +22,10 @@ impl Replica {
         let id = &record.project.id;
         let (mut strays, contents) = (self.storage.blobs.list(id).await?, self.records.all_contents(id).await?);
         let texts: Vec<_> = strays.extract_if(.., |blob| is_text_key(&blob.key)).collect();
-        let recorded: HashSet<_> = contents.iter().map(|content| content.key.clone()).collect();
-        strays.retain(|blob| !recorded.contains(&blob.key) && hash_in(&blob.key).is_some());
+        let packs = self.records.all_packs(id).await?.into_values().map(|pack| pack.value.key);
+        let recorded: HashSet<_> = contents.iter().map(|content| content.key.clone()).chain(packs).collect();
+        let is_ours = |key: &str| hash_in(key).is_some() || pack_in(key).is_some();
+        strays.retain(|blob| !recorded.contains(&blob.key) && is_ours(&blob.key));
         let unreferenced = contents.into_iter().filter(|content| !referenced.contains(&content.pointer));
         let (old, young): (Vec<_>, Vec<_>) =
             unreferenced.partition(|content| content.fence < record.fence.value && content.touched <= unused_by);
@@ -42,11 +44,13 @@ impl Replica {
     }
 
     /// Once a key is condemned no record can come to name it, so one that none names now is safe to delete.
-    async fn delete_unrecorded(&self, project_id: &str, mut keys: Vec<String>) -> Result<()> {
+    pub(super) async fn delete_unrecorded(&self, project_id: &str, mut keys: Vec<String>) -> Result<()> {
         self.records.condemn(project_id, &keys).await?;
         let hashes: Vec<_> = keys.iter().filter_map(|key| hash_in(key)).collect();
-        let recorded = self.records.contents(project_id, hashes).await?;
-        keys.retain(|key| !recorded.values().any(|content| content.key == *key));
+        let contents = self.records.contents(project_id, hashes).await?.into_values().map(|content| content.value.key);
+        let packs = self.records.packs(project_id, Vec::from_iter(keys.iter().filter_map(|key| pack_in(key)))).await?;
+        let recorded: HashSet<_> = contents.chain(packs.into_values().map(|pack| pack.value.key)).collect();
+        keys.retain(|key| !recorded.contains(key));
         self.storage.blobs.delete(keys).await
     }
 }

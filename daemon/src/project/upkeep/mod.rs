@@ -1,5 +1,6 @@
 //! Background work that keeps submits fast and storage small. It never pauses them.
 
+mod chunks;
 mod collect;
 mod content;
 mod lease;

@@ -11,10 +11,9 @@ use futures_util::TryStreamExt;
 use tempfile::NamedTempFile;
 use tokio::io::AsyncReadExt;
 use tokio::task::spawn_blocking;
-use ws_shared::lfs::pointer::{ContentHasher, Pointer};
 use ws_shared::time;
 
-use super::{Blob, Blobs, Pieces, pieces_of};
+use super::{Blob, Blobs, Expected, Pieces, Tally, pieces_of};
 use crate::support::durable::{self, unless_absent};
 use crate::support::scratch::Scratch;
 
@@ -57,17 +56,17 @@ fn list_into(blobs: &mut Vec<Blob>, root: &Path, folder: &str) -> io::Result<()>
 
 #[async_trait]
 impl Blobs for DiskBlobs {
-    async fn write(&self, key: &str, expected: Pointer, mut content: Pieces) -> Result<bool> {
+    async fn write(&self, key: &str, expected: Expected, mut content: Pieces) -> Result<bool> {
         let (sender, mut receiver) = tokio::sync::mpsc::channel::<Bytes>(4);
         let (scratch, path) = (self.scratch.clone(), self.root.join(key));
         // Hashing and writing go on while the next piece arrives.
         let writer = spawn_blocking(move || {
-            let (mut draft, mut hasher) = (NamedTempFile::new_in(scratch.path()?)?, ContentHasher::default());
+            let (mut draft, mut tally) = (NamedTempFile::new_in(scratch.path()?)?, Tally::new(expected));
             while let Some(piece) = receiver.blocking_recv() {
-                hasher.update(&piece);
+                tally.add(&piece);
                 draft.write_all(&piece)?;
             }
-            if hasher.finish() == expected { keep(draft, &path).map(|()| true) } else { Ok(false) }
+            if tally.end() { keep(draft, &path).map(|()| true) } else { Ok(false) }
         });
         let mut received = 0;
         while let Some(piece) = content.try_next().await? {
@@ -85,6 +84,10 @@ impl Blobs for DiskBlobs {
         let open = move || File::open(path).and_then(|mut file| file.seek(SeekFrom::Start(range.start)).map(|_| file));
         let file = unless_absent(spawn_blocking(open).await?)?;
         Ok(file.map(|file| pieces_of(tokio::fs::File::from_std(file).take(range.end - range.start))))
+    }
+
+    async fn size(&self, key: &str) -> Result<Option<u64>> {
+        Ok(unless_absent(tokio::fs::metadata(self.root.join(key)).await)?.map(|file| file.len()))
     }
 
     async fn copy(&self, from: &str, to: &str) -> Result<()> {

@@ -15,14 +15,14 @@ use object_store::path::Path;
 use object_store::{ClientConfigKey, GetOptions, ObjectStore, ObjectStoreExt, RetryConfig, WriteMultipart};
 use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};
 use ws_shared::lfs::batch::Link;
-use ws_shared::lfs::pointer::{ContentHasher, Pointer};
+use ws_shared::lfs::pointer::Pointer;
 use ws_shared::problem::Problem;
 
-use super::{Blob, Blobs, Direct, Pieces, holds, new_key};
+use super::keys::{is_staged, staged};
+use super::{Blob, Blobs, Direct, Expected, Pieces, Tally, holds};
 use crate::support::http_client;
 
 const CHECKSUM: &str = "x-amz-checksum-sha256";
-const STAGING: &str = "/staging/";
 const LARGEST_PUT: u64 = 5 << 30;
 const LONGEST_LINK: Duration = Duration::from_secs(7 * 24 * 3600);
 const PARTS_AT_ONCE: usize = 4;
@@ -126,10 +126,6 @@ impl S3Blobs {
         put.headers_mut().insert("content-length", pointer.size.to_string());
         Ok(link(&put, ttl, BTreeMap::from([(CHECKSUM.into(), checksum)])))
     }
-
-    async fn size(&self, key: &str) -> Result<Option<u64>> {
-        Ok(unless_absent(self.store.head(&self.path(key)?).await)?.map(|object| object.size))
-    }
 }
 
 fn link<'a>(action: &impl S3Action<'a>, ttl: Duration, header: BTreeMap<String, String>) -> Link {
@@ -162,16 +158,16 @@ fn unless_absent<T>(result: object_store::Result<T>) -> object_store::Result<Opt
 
 #[async_trait]
 impl Blobs for S3Blobs {
-    async fn write(&self, key: &str, expected: Pointer, mut content: Pieces) -> Result<bool> {
-        let (mut upload, mut hasher) =
-            (WriteMultipart::new(self.store.put_multipart(&self.path(key)?).await?), ContentHasher::default());
+    async fn write(&self, key: &str, expected: Expected, mut content: Pieces) -> Result<bool> {
+        let (mut upload, mut tally) =
+            (WriteMultipart::new(self.store.put_multipart(&self.path(key)?).await?), Tally::new(expected));
         let sent = async {
-            while let Some(piece) = content.try_next().await?.filter(|_| hasher.size() <= expected.size) {
-                hasher.update(&piece);
+            while let Some(piece) = content.try_next().await?.filter(|_| tally.size <= expected.size) {
+                tally.add(&piece);
                 upload.wait_for_capacity(PARTS_AT_ONCE).await?;
                 upload.put(piece);
             }
-            anyhow::Ok(hasher.finish() == expected)
+            anyhow::Ok(tally.end())
         };
         match sent.await {
             Ok(true) => Ok(upload.finish().await.map(|_| true)?),
@@ -186,6 +182,10 @@ impl Blobs for S3Blobs {
         let options = GetOptions { range: (!range.is_empty()).then(|| range.into()), ..GetOptions::default() };
         let object = unless_absent(self.store.get_opts(&self.path(key)?, options).await)?;
         Ok(object.map(|object| object.into_stream().map_err(io::Error::other).boxed()))
+    }
+
+    async fn size(&self, key: &str) -> Result<Option<u64>> {
+        Ok(unless_absent(self.store.head(&self.path(key)?).await)?.map(|object| object.size))
     }
 
     async fn copy(&self, from: &str, to: &str) -> Result<()> {
@@ -226,21 +226,19 @@ impl Direct for S3Blobs {
         LARGEST_PUT
     }
 
-    async fn upload_link(&self, project_id: &str, pointer: Pointer, ttl: Duration) -> Result<(String, Link)> {
-        let key = new_key(project_id, pointer.oid)?;
-        let key = if self.enforces_checksums { key } else { key.replacen("/lfs/", STAGING, 1) };
+    async fn upload_link(&self, key: String, pointer: Pointer, ttl: Duration) -> Result<(String, Link)> {
+        let key = if self.enforces_checksums { key } else { staged(&key) };
         let link = self.put_link(&self.public, &key, pointer, ttl).await?;
         Ok((key, link))
     }
 
-    async fn confirm(&self, project_id: &str, uploaded: &str, pointer: Pointer) -> Result<Option<String>> {
+    async fn confirm(&self, uploaded: &str, copy: String, pointer: Pointer) -> Result<Option<String>> {
         if self.size(uploaded).await? != Some(pointer.size) {
             return Ok(None);
-        } else if !uploaded.contains(STAGING) {
+        } else if !is_staged(uploaded) {
             return Ok(Some(uploaded.to_owned()));
         }
         // The link can still write the staged key, so it is the copy that is checked.
-        let copy = new_key(project_id, pointer.oid)?;
         self.copy(uploaded, &copy).await?;
         let is_right = self.size(&copy).await? == Some(pointer.size) && holds(self, &copy, pointer).await?;
         self.delete([uploaded.to_owned()].into_iter().chain((!is_right).then(|| copy.clone())).collect()).await?;

@@ -4,34 +4,67 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, MutexGuard};
 use ws_shared::lfs::pointer::{ContentHash, Pointer};
 use ws_shared::time;
 
-use super::projects::{self, LFS_BYTES};
+use super::projects::{self, FENCE, LFS_BYTES};
 use super::{BATCH, ProjectRecord, Records, Stored, Write};
+use crate::storage::blobs::list_size;
 
 /// A project's uploads all rewrite its total, so at once they would only make each other try again.
 static ADDING: [Mutex<()>; 64] = [const { Mutex::const_new(()) }; 64];
+
+pub(super) async fn adding(project_id: &str) -> MutexGuard<'static, ()> {
+    ADDING[project_id.bytes().map(usize::from).sum::<usize>() % ADDING.len()].lock().await
+}
+
+/// For when blobs of `before` bytes make way for ones of `after`.
+pub(super) fn new_total(record: &ProjectRecord, before: u64, after: u64) -> Result<Write> {
+    let total = record.lfs_bytes.value.saturating_sub(before) + after;
+    Ok(Write::put(&projects::partition(&record.project.id), LFS_BYTES, &total)?.if_still(&record.lfs_bytes))
+}
 
 pub(super) fn partition(project_id: &str) -> String {
     format!("content/{project_id}")
 }
 
 /// Keys that are being deleted, or were, and that no late upload may claim.
-fn condemned(project_id: &str) -> String {
+pub(super) fn condemned(project_id: &str) -> String {
     format!("condemned/{project_id}")
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Content {
     pub pointer: Pointer,
-    /// In the blob store.
+    /// In the blob store: of the content itself, or of the list of its chunks.
     pub key: String,
     /// When its grace period last began.
     pub touched: u64,
     /// The project's fence at that time. The collection that raised it so high leaves the content alone.
     pub fence: u64,
+    /// When it was stored and checked; 0 if that is not known.
+    #[serde(default)]
+    pub checked: u64,
+}
+
+impl Content {
+    pub fn is_chunked(&self) -> bool {
+        list_size(&self.key).is_some()
+    }
+
+    /// The size of its own blob. Chunks count with their packs.
+    pub fn stored_bytes(&self) -> u64 {
+        list_size(&self.key).unwrap_or(self.pointer.size)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Added {
+    /// Under this key, or under another.
+    Done,
+    /// A collection has condemned the key, or raised the fence.
+    Collected,
 }
 
 impl Records {
@@ -86,26 +119,41 @@ impl Records {
         Ok(renewed)
     }
 
-    /// Call it once the verified bytes are durable at `key`. False if a collection has condemned that key meanwhile.
-    pub async fn add_content(&self, project_id: &str, pointer: Pointer, key: &str) -> Result<bool> {
-        let _only = ADDING[project_id.bytes().map(usize::from).sum::<usize>() % ADDING.len()].lock().await;
-        while self.contents(project_id, [pointer.oid]).await?.is_empty() {
+    /// Call it once the verified bytes are durable at `key`. It replaces only a record that names the key `replaced`.
+    pub async fn add_content(
+        &self,
+        project_id: &str,
+        pointer: Pointer,
+        key: &str,
+        replaced: Option<String>,
+        fence: Option<&Stored<u64>>,
+    ) -> Result<Added> {
+        let _only = adding(project_id).await;
+        loop {
+            let old = self.get::<Content>(&partition(project_id), &pointer.oid.to_string()).await?;
+            if old.as_ref().is_some_and(|old| Some(&old.key) != replaced.as_ref()) {
+                return Ok(Added::Done);
+            }
             let record = self.project(project_id).await?;
-            let content = Content { pointer, key: key.to_owned(), touched: time::now(), fence: record.fence.value };
-            let writes = vec![
-                Write::put(&partition(project_id), &pointer.oid.to_string(), &content)?.if_absent(),
+            if fence.is_some_and(|fence| fence.value != record.fence.value) {
+                return Ok(Added::Collected);
+            }
+            let now = time::now();
+            let content =
+                Content { pointer, key: key.to_owned(), touched: now, fence: record.fence.value, checked: now };
+            let mut writes = vec![
+                Write::put(&partition(project_id), &pointer.oid.to_string(), &content)?.if_as(old.as_ref()),
                 Write::delete(&condemned(project_id), key).if_absent(),
-                Write::put(&projects::partition(project_id), LFS_BYTES, &(record.lfs_bytes.value + pointer.size))?
-                    .if_still(&record.lfs_bytes),
+                new_total(&record, old.map_or(0, |old| old.stored_bytes()), content.stored_bytes())?,
             ];
+            writes.extend(fence.map(|fence| Write::check(&projects::partition(project_id), FENCE, fence)));
             if self.0.transact(writes).await? {
-                metrics::counter!("ws_stored_bytes_total", "kind" => "lfs").increment(pointer.size);
-                break;
+                metrics::counter!("ws_stored_bytes_total", "kind" => "lfs").increment(content.stored_bytes());
+                return Ok(Added::Done);
             } else if self.get::<u64>(&condemned(project_id), key).await?.is_some() {
-                return Ok(false);
+                return Ok(Added::Collected);
             }
         }
-        Ok(true)
     }
 
     /// For a project that is not visible yet.
@@ -114,7 +162,7 @@ impl Records {
             Write::put(
                 &partition(project_id),
                 &pointer.oid.to_string(),
-                &Content { pointer, key, touched: time::now(), fence: 0 },
+                &Content { pointer, key, touched: time::now(), fence: 0, checked: 0 },
             )
         };
         self.write_all(copies.into_iter().map(write).collect::<Result<_>>()?).await
@@ -128,9 +176,8 @@ impl Records {
                 .iter()
                 .filter(|read| now.get(&read.pointer).is_some_and(|now| now.text == read.text))
                 .collect();
-            let total = self.project(project_id).await?.lfs_bytes;
-            let left = total.value.saturating_sub(same.iter().map(|content| content.pointer.size).sum());
-            let mut writes = vec![Write::put(&projects::partition(project_id), LFS_BYTES, &left)?.if_still(&total)];
+            let freed = same.iter().map(|content| content.stored_bytes()).sum();
+            let mut writes = vec![new_total(&self.project(project_id).await?, freed, 0)?];
             writes.extend(same.iter().map(|content| {
                 Write::delete(&partition(project_id), &content.pointer.oid.to_string()).if_still(content)
             }));

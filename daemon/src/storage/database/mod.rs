@@ -11,6 +11,7 @@ pub mod limits;
 mod measured;
 mod outage;
 mod outbox;
+mod packs;
 mod parsed;
 mod postgres;
 mod projects;
@@ -31,9 +32,10 @@ use ws_shared::problem::Problem;
 
 pub use access::{StoredToken, TokenRequest};
 pub use claims::{ClaimRecord, Claimant};
-pub use content::Content;
+pub use content::{Added, Content};
 pub use history::{Digest, HeadMove, History, Retired};
 pub(super) use measured::Measured;
+pub use packs::PackRecord;
 pub use parsed::{Cursor, Parsed, ParserTask, Skill};
 pub use projects::{Beginning, ProjectRecord};
 pub use tags::StoredTag;
@@ -109,6 +111,11 @@ impl Write {
 
     pub fn if_absent(self) -> Self {
         Self { expected: Some(None), ..self }
+    }
+
+    /// As it was read, which may be absent.
+    pub fn if_as<T>(self, read: Option<&Stored<T>>) -> Self {
+        Self { expected: Some(read.map(|read| read.text.clone())), ..self }
     }
 
     pub fn if_still<T>(self, read: &Stored<T>) -> Self {

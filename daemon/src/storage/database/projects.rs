@@ -162,6 +162,8 @@ impl Records {
         for kind in [
             "changes",
             "content",
+            "packs",
+            "hooks",
             "condemned",
             "purged",
             "digests",

@@ -23,13 +23,14 @@ impl Parser {
         let Some(content) = storage.records.content(project_id, source).await? else { return Ok(()) };
         let scratch = storage.scratch.clone();
         let folder = blocking(move || Ok(Folder::from(scratch.folder()?))).await?;
-        let Finding { mut description, has_unread_scans, met_limit } = self.examine(&content, folder.path()).await?;
+        let Finding { mut description, has_unread_scans, met_limit } =
+            self.examine(project_id, &content, folder.path()).await?;
         let mut key = None;
         if description.status == status::OK {
             let (file, key) = (folder.path().join(TEXT_FILE), key.insert(new_text_key(project_id, source.oid)?));
             let pieces = pieces_of(tokio::fs::File::open(&file).await?);
             let text = blocking(move || Ok(Pointer::of(&mut std::fs::File::open(file)?, &mut io::sink())?)).await?;
-            ensure!(storage.blobs.write(key, text, pieces).await?, "a text changed in scratch space");
+            ensure!(storage.blobs.write(key, text.into(), pieces).await?, "a text changed in scratch space");
             description.text = Some(text.into());
         }
         let parsed = Parsed { source, description, key, skill: self.skill, has_unread_scans, met_limit };
@@ -41,10 +42,10 @@ impl Parser {
     }
 
     /// Only a document is fetched whole.
-    async fn examine(&self, content: &Content, folder: &Path) -> Result<Finding> {
+    async fn examine(&self, project_id: &str, content: &Content, folder: &Path) -> Result<Finding> {
         let (size, mut start) = (content.pointer.size, Vec::new());
         let read = async |length| {
-            let pieces = self.storage.blobs.read(&content.key, 0..length).await?;
+            let pieces = self.storage.read_content_at(project_id, content.pointer, &content.key, 0..length).await?;
             anyhow::Ok(StreamReader::new(pieces.context("stored content is missing; see `wsd check`")?))
         };
         tokio::io::copy_buf(&mut read(size.min(PREVIEW_BYTES)).await?, &mut start).await?;

@@ -9,10 +9,10 @@ use ws_shared::problem::Problem;
 use ws_shared::proto::{Accepted, FetchRequest, SubmitHeader, Update, Violation};
 
 use super::Engine;
-use crate::state::{Access, Source};
+use crate::state::Access;
 use crate::sync::context::Disk;
 use crate::sync::incoming::received::Received;
-use crate::sync::transfers::Transfer;
+use crate::sync::transfers::{Download, Transfer, Upload};
 
 /// Jobs may run at once and end in any order. At most one fetch or submit is under way at a time.
 pub enum Job {
@@ -26,10 +26,9 @@ pub enum Job {
     },
     /// The server keeps a turn for this unit, which will not use it. There is no report.
     GiveBackTurn(String),
-    /// Content that is not in the cache is read from its source.
-    Upload(Vec<(Pointer, Option<Source>)>),
+    Upload(Vec<Upload>),
     /// Into the cache.
-    Download(Vec<Pointer>),
+    Download(Vec<Download>),
 }
 
 pub enum Report {

@@ -234,7 +234,7 @@ impl Engine {
                 None => downloads.push(pointer),
             }
         }
-        self.download(downloads);
+        self.download(downloads, &[]);
         if !copies.is_empty() {
             let copy_all = move |disk: &Disk| {
                 let copy = |(pointer, lender)| {

@@ -47,6 +47,7 @@ use super::link::Link;
 use super::outgoing::captures::Captures;
 use super::outgoing::queue::{Queue, Terms};
 use super::outgoing::sender::Sender;
+use super::outgoing::snapshots;
 use super::path_state::Paths;
 use super::tidy::{Tidy, collect_objects};
 use super::timer::Timer;
@@ -328,7 +329,9 @@ impl Engine {
         }
         let Self { cx, queue, arrivals, displaced, landing, batch, .. } = self;
         let in_use = || versions_in_use(queue, arrivals, displaced).chain(batch.versions());
-        let mut freed = Vec::new();
+        let mut spare = self.tidy.once_after(self.reports_taken, || snapshots::superseded(cx, queue))?;
+        spare.retain(|pointer| !self.transfers.is_under_way(pointer));
+        let mut freed: Vec<_> = spare.iter().filter_map(|pointer| cx.disk.cache.remove(pointer.oid)).collect();
         if self.transfers.is_idle() && !self.sender.has_stall() {
             let needed = || {
                 let mut versions: Vec<_> = in_use().collect();
@@ -338,7 +341,7 @@ impl Engine {
                 Ok(versions)
             };
             let is_passing = !queue.is_empty() || !displaced.is_empty() || landing.paths().next().is_some();
-            freed = self.tidy.sweep_cache(cx, self.reports_taken, is_passing, needed)?;
+            freed.extend(self.tidy.sweep_cache(cx, self.reports_taken, is_passing, needed)?);
         }
         collect_objects(cx, in_use())?;
         if !freed.is_empty() {

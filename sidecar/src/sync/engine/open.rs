@@ -110,7 +110,7 @@ impl Engine {
             } else if self.transfers.outcomes().gone.contains(&pointer) {
                 self.strays.set(&path, Some(Stray::Foreign));
             } else {
-                self.download(vec![pointer]);
+                self.download(vec![pointer], &[]);
             }
         }
     }

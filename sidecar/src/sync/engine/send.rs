@@ -13,6 +13,7 @@ use crate::folder::{Folder, Stamp};
 use crate::state::{Entry, QueuedEdit, Source, Unit};
 use crate::sync::decide::sending::{Next, Standing, next};
 use crate::sync::incoming::landing::Wish;
+use crate::sync::incoming::lenders;
 use crate::sync::outgoing::prepare::{Attempt, Preparation, Prepared, Submit, Withdrawals};
 use crate::sync::outgoing::rollback::Rollback;
 use crate::sync::status::{CLAIM_LOST, ROLLED_BACK};
@@ -107,10 +108,11 @@ impl Engine {
             Prepared::Empty => {
                 drop(self.queue.remove(attempt.key, |edit| attempt.numbers.binary_search(&edit.number).is_ok()))
             }
-            Prepared::Stalled { edits, downloads, uploads } => {
-                self.sender.stall(attempt.key, started, edits, downloads.iter().chain(uploads.keys()).copied());
-                self.download(downloads);
-                self.jobs.extend(self.transfers.upload(uploads.into_iter().collect()).into_iter().map(Job::Upload));
+            Prepared::Stalled { edits, downloads, merged_with, uploads } => {
+                let awaited = downloads.iter().copied().chain(uploads.iter().map(|upload| upload.pointer));
+                self.sender.stall(attempt.key, started, edits, awaited);
+                self.download(downloads, &merged_with);
+                self.jobs.extend(self.transfers.upload(uploads).into_iter().map(Job::Upload));
             }
             Prepared::Unfit(withdrawals) => {
                 self.transfers.forget_uploads(|_, result| *result != Transfer::Done);
@@ -122,8 +124,9 @@ impl Engine {
         Ok(())
     }
 
-    pub(super) fn download(&mut self, wanted: Vec<Pointer>) {
-        self.jobs.extend(self.transfers.download(wanted).into_iter().map(Job::Download));
+    pub(super) fn download(&mut self, wanted: Vec<Pointer>, merged_with: &[Source]) {
+        let with_lenders = |wanted| lenders::find(&self.cx, &self.inventory, &self.landing, wanted, merged_with);
+        self.jobs.extend(self.transfers.download(wanted, with_lenders).into_iter().map(Job::Download));
     }
 
     pub(super) fn take_refusal(&mut self, attempt: &Attempt, violations: Vec<Violation>) -> Result<()> {

@@ -10,6 +10,7 @@ pub mod fill;
 pub mod folder_moves;
 pub mod inventory;
 pub mod landing;
+pub mod lenders;
 pub mod notices;
 pub mod plan;
 pub mod received;

@@ -6,3 +6,4 @@ pub mod queue;
 pub mod read;
 pub mod rollback;
 pub mod sender;
+pub mod snapshots;

@@ -29,7 +29,7 @@ use ws_shared::{conflict, contract, moves, summary, text};
 use super::rollback::{Rollback, keep_files, objection_in};
 use crate::state::{Form, QueuedEdit, Source, Unit};
 use crate::sync::context::Disk;
-use crate::sync::transfers::{Outcomes, Transfer};
+use crate::sync::transfers::{Outcomes, Transfer, Upload};
 
 pub struct Preparation {
     pub key: u64,
@@ -76,7 +76,9 @@ pub enum Prepared {
     Stalled {
         edits: HashSet<u32>,
         downloads: Vec<Pointer>,
-        uploads: BTreeMap<Pointer, Option<Source>>,
+        /// The files whose merges wait for those.
+        merged_with: Vec<Source>,
+        uploads: Vec<Upload>,
     },
     Unfit(Withdrawals),
     /// The server would refuse it.
@@ -170,7 +172,7 @@ impl Preparation {
             Prepared::Unfit(unfit)
         } else if !verdict.violations.is_empty() {
             Prepared::Refused(verdict.violations)
-        } else if let Some(unready) = self.lack_of_content(&attempt, stock, waiting) {
+        } else if let Some(unready) = self.lack_of_content(&attempt, &diff, stock, waiting)? {
             unready
         } else if diff.files.is_empty() && self.message_without_files(&attempt.notes).is_none() {
             Prepared::Empty
@@ -200,29 +202,42 @@ impl Preparation {
     }
 
     /// None if the merges had all their content, and the server has all of ours.
-    fn lack_of_content(&self, attempt: &Attempt, stock: Stock, mut waiting: HashSet<u32>) -> Option<Prepared> {
+    fn lack_of_content(
+        &self,
+        attempt: &Attempt,
+        diff: &Diff,
+        stock: Stock,
+        mut waiting: HashSet<u32>,
+    ) -> Result<Option<Prepared>> {
         let (mut unfit, mut uploads) = (HashMap::new(), BTreeMap::new());
+        let merging = self.unit.edits.iter().filter(|edit| waiting.contains(&edit.number));
+        let merged_with = merging.map(|edit| edit.source.clone()).collect();
+        let replaced = diff.files.iter().filter(|file| attempt.uploads.contains_key(file.path.as_str()));
+        let replaced: HashMap<_, _> = replaced.filter_map(|file| Some((file.path.as_str(), file.before?))).collect();
         for (path, pointer) in &attempt.uploads {
             let numbers = attempt.causes.get(path).into_iter().flatten().copied();
             match self.transfers.uploaded.get(pointer) {
                 Some(Transfer::Done) => {}
                 Some(Transfer::Gone) => unfit.extend(numbers.map(|number| (number, None))),
                 Some(Transfer::Refused(reason)) => {
-                    let hint = "remove it, or have an admin raise the limit with `wsctl project set`";
+                    let hint = &contract::hint_for_total("stored-total");
                     unfit.extend(
                         numbers.map(|number| (number, Some(Violation::new(path, "stored-total", reason, hint)))),
                     );
                 }
                 _ => {
                     waiting.extend(numbers);
-                    uploads.insert(*pointer, stock.sources.get(pointer).cloned());
+                    let like = replaced.get(path.as_str()).map(|version| stock.disk.objects.pointer(*version));
+                    let (source, like) = (stock.sources.get(pointer).cloned(), like.transpose()?.flatten());
+                    uploads.insert(*pointer, Upload { pointer: *pointer, source, like });
                 }
             }
         }
         if !unfit.is_empty() {
-            return Some(Prepared::Unfit(unfit));
+            return Ok(Some(Prepared::Unfit(unfit)));
         }
-        (!waiting.is_empty()).then_some(Prepared::Stalled { edits: waiting, downloads: stock.wanted, uploads })
+        let (downloads, uploads) = (stock.wanted, uploads.into_values().collect());
+        Ok((!waiting.is_empty()).then_some(Prepared::Stalled { edits: waiting, downloads, merged_with, uploads }))
     }
 
     fn pack(

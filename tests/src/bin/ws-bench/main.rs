@@ -11,6 +11,7 @@ mod plan;
 mod raw;
 mod report;
 mod rows;
+mod sharers;
 mod stage;
 mod trees;
 

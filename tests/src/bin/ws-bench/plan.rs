@@ -64,6 +64,12 @@ pub enum Row {
     Large,
     /// 200 files of 200 KB up and down, against git-lfs and Gitea
     Many,
+    /// Small edits of 60 MB until a second folder has them, against git-lfs and Syncthing
+    LargeEdits,
+    /// 200 MB whose upload and download are cut at 80%, against the same
+    LargeCut,
+    /// A large log that grows, on a link of 4 MiB/s: against the same, and with two writers
+    LargeLog,
     /// The first byte of a 5 MB pointer that a program opens, against `wsctl hydrate`
     Open,
     /// The round trips of attach, edit, cross and catch-up, from their times through a relay of 20 and of 120 ms
@@ -78,6 +84,8 @@ pub enum Row {
     AttachOld,
     /// Slow: a first attach of 1,000 files of 100,000, against a project of only those
     AttachPart,
+    /// Slow: what a log of 200 MB stores after 500 appends
+    Appends,
     /// Slow: peak memory with a file of 5 GB, against one of 256 MiB
     Huge,
     /// Slow: 500,000 files, against a tenth

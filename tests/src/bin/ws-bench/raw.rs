@@ -116,7 +116,10 @@ impl Writer {
                     objects.0.retain(|_, (kind, _)| *kind == Kind::Tree);
                     self.trees.0.extend(objects.0);
                     if accepted.compaction_due {
-                        self.session.repository().compact(ticket.on(CompactRequest { when_due: true })?).await?;
+                        self.session
+                            .repository()
+                            .compact(ticket.on(CompactRequest { when_due: true, all: false })?)
+                            .await?;
                     }
                     return Ok(());
                 }

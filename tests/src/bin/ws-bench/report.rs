@@ -174,6 +174,7 @@ impl<'a> Report<'a> {
             "git": version("git".as_ref(), &["--version"]),
             "git_lfs": version("git-lfs".as_ref(), &["--version"]),
             "gitea": version("gitea".as_ref(), &["--version"]),
+            "syncthing": version("syncthing".as_ref(), &["version"]),
             "cores": std::thread::available_parallelism().ok(),
             "load_before": fs::read_to_string("/proc/loadavg").unwrap().split(' ').next(),
             "plan": plan,

@@ -4,6 +4,7 @@ mod attaching;
 mod capacity;
 mod costs;
 mod crowds;
+mod edits;
 mod large;
 mod limits;
 mod opening;
@@ -60,6 +61,10 @@ fn measure_at(row: Row, plan: &Plan, files: usize, stage: &mut Option<Stage>) ->
         Row::Random => crowds::random(plan, files),
         Row::Large => large::one(plan),
         Row::Many => large::many(plan),
+        Row::LargeEdits => edits::small_edits(plan),
+        Row::LargeCut => edits::cut(plan),
+        Row::LargeLog => edits::growing_log(plan),
+        Row::Appends => edits::many_appends(plan),
         Row::Open => opening::first_byte(plan),
         Row::Trips => trips::of_text(plan),
         Row::ManyTrips => trips::of_many(plan),
