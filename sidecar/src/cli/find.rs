@@ -59,6 +59,12 @@ pub fn explore(context: &Context, Explore { words, steps, tokens, timeout }: Exp
     let mut look = |look| sidecar.ask(Command::Look { look }, None);
     let ending = block_on(explore::run(&model, &words.join(" "), Budget { steps, tokens, time: timeout }, &mut look))?;
     drop(bar);
+    if let Some(context) = ending.context {
+        output::warn(&format!(
+            "warning: the endpoint seems to give the model only {context} tokens of what it is sent; raise its context \
+             to 32768 or more (for Ollama, start it with OLLAMA_CONTEXT_LENGTH=32768)"
+        ));
+    }
     if let Some(why) = ending.cut_short {
         output::warn(&format!("warning: {}; these are the best found so far", one_line(&why)));
     }

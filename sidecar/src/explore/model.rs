@@ -1,5 +1,6 @@
 //! A model behind an OpenAI-compatible endpoint.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use reqwest::StatusCode;
@@ -10,6 +11,8 @@ use ws_shared::text::truncate;
 
 const ROUTE: &str = "/chat/completions";
 const MAX_REPLY_BYTES: usize = 4 << 20;
+/// The two names for the longest reply. Older endpoints know only the first, and some newer models only the second.
+const LIMITS: [&str; 2] = ["max_tokens", "max_completion_tokens"];
 const CHECK: &str = "check WS_MODEL_URL, WS_MODEL and WS_MODEL_KEY; `wsctl search` needs no model";
 
 pub struct Model {
@@ -17,12 +20,15 @@ pub struct Model {
     name: String,
     key: Option<String>,
     http: reqwest::Client,
+    wants_newer_limit: AtomicBool,
 }
 
 pub struct Reply {
     pub message: Value,
     /// Sent and received, if the endpoint says.
     pub tokens: Option<u64>,
+    /// Of those, what the model was given to read.
+    pub tokens_read: Option<u64>,
 }
 
 pub enum Trouble {
@@ -44,11 +50,33 @@ impl Model {
                 || Problem::invalid("WS_MODEL_URL is not a URL", "give one such as http://127.0.0.1:11434/v1"),
             )?;
         url.set_path(&format!("{}{ROUTE}", url.path().trim_end_matches('/').trim_end_matches(ROUTE)));
-        Ok(Self { url, name, key: variable("WS_MODEL_KEY"), http: crate::lfs::api::client()? })
+        Ok(Self {
+            url,
+            name,
+            key: variable("WS_MODEL_KEY"),
+            http: crate::lfs::api::client()?,
+            wants_newer_limit: false.into(),
+        })
     }
 
     /// `request` has the messages, and the tools if there are any.
-    pub async fn complete(&self, mut request: Value, patience: Duration) -> Result<Reply, Trouble> {
+    pub async fn complete(&self, request: &Value, most_tokens: u64, patience: Duration) -> Result<Reply, Trouble> {
+        let is_newer = self.wants_newer_limit.load(Ordering::Relaxed);
+        let with_limit = |name: &str| {
+            let mut request = request.clone();
+            request[name] = json!(most_tokens);
+            request
+        };
+        match self.call(with_limit(LIMITS[usize::from(is_newer)]), patience).await {
+            Err(Trouble::Lasting(problem)) if !is_newer && problem.message.contains(LIMITS[1]) => {
+                self.wants_newer_limit.store(true, Ordering::Relaxed);
+                self.call(with_limit(LIMITS[1]), patience).await
+            }
+            answered => answered,
+        }
+    }
+
+    async fn call(&self, mut request: Value, patience: Duration) -> Result<Reply, Trouble> {
         request["model"] = json!(self.name);
         let mut call = self.http.post(self.url.clone()).json(&request).timeout(patience);
         if let Some(key) = &self.key {
@@ -65,14 +93,14 @@ impl Model {
             body.extend(piece);
         }
         let mut reply: Value = serde_json::from_slice(&body).unwrap_or_default();
-        let tokens = reply["usage"]["total_tokens"].as_u64();
+        let [tokens, tokens_read] = ["total_tokens", "prompt_tokens"].map(|kind| reply["usage"][kind].as_u64());
         if let Some(message) =
             reply.pointer_mut("/choices/0/message").filter(|message| status.is_success() && message.is_object())
         {
-            return Ok(Reply { message: message.take(), tokens });
+            return Ok(Reply { message: message.take(), tokens, tokens_read });
         }
         // Some endpoints repeat the key in their complaint.
-        let said = reply["error"]["message"].as_str().or(reply["error"].as_str()).unwrap_or("it gave no message");
+        let said = complaint_in(&reply).unwrap_or("it gave no message");
         let said = self.key.as_ref().map_or(said.to_owned(), |key| said.replace(key, "KEY"));
         let cause = format!("the model's endpoint answered {status}: {}", truncate(&said, 300));
         Err(match status {
@@ -80,6 +108,17 @@ impl Model {
             _ if status.is_server_error() || status.is_success() => Trouble::Passing(cause, pause),
             _ => Trouble::Lasting(Problem::failed(cause, CHECK)),
         })
+    }
+}
+
+/// Endpoints nest it in lists and under several names.
+fn complaint_in(reply: &Value) -> Option<&str> {
+    match reply {
+        Value::Array(all) => all.iter().find_map(complaint_in),
+        Value::Object(fields) => {
+            ["error", "message", "detail", "msg"].iter().find_map(|name| complaint_in(fields.get(*name)?))
+        }
+        other => other.as_str(),
     }
 }
 

@@ -1,5 +1,7 @@
 //! What the model may call, and reading its calls.
 
+use std::time::Duration;
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -72,7 +74,7 @@ pub fn from_root(path: &str) -> String {
 }
 
 /// The error is for the model.
-pub fn parse(function: &Value) -> Result<Call, String> {
+pub fn parse(function: &Value, grep_time: Duration) -> Result<Call, String> {
     let arguments = match &function["arguments"] {
         Value::String(text) if !text.trim().is_empty() => {
             serde_json::from_str(text).map_err(|error| format!("the arguments are not JSON: {error}"))?
@@ -86,7 +88,7 @@ pub fn parse(function: &Value) -> Result<Call, String> {
         Typed::Search { query, path } => search(&query, within(path)),
         Typed::List { path } => Look::List { folder: within(path) },
         Typed::Manifest { path } => Look::Manifest { within: within(path) },
-        Typed::Grep { pattern, path } => Look::Grep { pattern, within: within(path) },
+        Typed::Grep { pattern, path } => Look::Grep { pattern, within: within(path), time: Some(grep_time) },
         Typed::Read { path, line, page } => Look::Read { path: from_root(&path), line, page },
         Typed::Finish { findings } => return Ok(Call::Finish(findings)),
     }))

@@ -1,6 +1,7 @@
 //! The explorer's tools besides search. Each answer is short enough for a model to read.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use regex::RegexBuilder;
 use ws_shared::problem::{Code, Problem};
@@ -47,18 +48,25 @@ pub fn manifest(corpus: &Corpus, within: &str) -> String {
     shortened(corpus.within(within).filter_map(|path| serde_json::to_string(corpus.large(path)?).ok()))
 }
 
-pub fn grep(corpus: &Corpus, pattern: &str, within: &str) -> Result<Vec<Hit>, Problem> {
+/// Out of time it fails, as a part of the matches would pass for all.
+pub fn grep(corpus: &Corpus, pattern: &str, within: &str, time: Duration) -> Result<Vec<Hit>, Problem> {
     let built = RegexBuilder::new(pattern).case_insensitive(true).size_limit(MAX_PATTERN_BYTES).build();
     let pattern = built.map_err(|error| Problem::invalid(error.to_string(), "give a regular expression"))?;
-    let (mut hits, mut room) = (Vec::new(), MAX_MATCHES);
+    let (mut hits, mut room, started) = (Vec::new(), MAX_MATCHES, Instant::now());
     for path in corpus.within(within) {
         let text = corpus.text(path);
-        let matches = text.lines().filter_map(|line| {
+        let matches = text.lines().take_while(|_| started.elapsed() < time).filter_map(|line| {
             let words = text.content[line.bytes].trim_end();
             Some(Snippet { line: line.line, page: line.page, text: around(words, pattern.find(words)?.start()).into() })
         });
         let snippets: Vec<_> =
             matches.take(if path.as_str() == within { room } else { room.min(MATCHES_A_FILE) }).collect();
+        if started.elapsed() >= time {
+            return Err(Problem::invalid(
+                "that grep takes too long",
+                "give a path or a simpler pattern, or use search",
+            ));
+        }
         room -= snippets.len();
         hits.extend((!snippets.is_empty()).then(|| Hit { path: path.to_string(), snippets, text: text.extracted_at }));
         if room == 0 {

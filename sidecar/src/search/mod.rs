@@ -9,6 +9,8 @@ mod question;
 mod rank;
 mod words;
 
+use std::time::Duration;
+
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -19,6 +21,7 @@ use index::Index;
 use question::Question;
 
 pub const MAX_RESULTS: usize = 1000;
+const GREP_TIME: Duration = Duration::from_secs(30);
 
 /// Each only reads. Paths are from the folder's root, and the empty one is the root.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -38,6 +41,9 @@ pub enum Look {
     Grep {
         pattern: String,
         within: String,
+        /// The longest that it may take.
+        #[serde(default)]
+        time: Option<Duration>,
     },
     Read {
         path: String,
@@ -88,7 +94,9 @@ impl Searcher {
             }
             Look::List { folder } => json!(browse::list(corpus, corpus.scope(&folder)?)),
             Look::Manifest { within } => json!(browse::manifest(corpus, corpus.scope(&within)?)),
-            Look::Grep { pattern, within } => json!(browse::grep(corpus, &pattern, corpus.scope(&within)?)?),
+            Look::Grep { pattern, within, time } => {
+                json!(browse::grep(corpus, &pattern, corpus.scope(&within)?, time.unwrap_or(GREP_TIME))?)
+            }
             Look::Read { path, line, page } => json!(browse::read(corpus, &path, line, page)?),
             Look::Locate { path, quote } => json!(browse::locate(corpus, &path, &quote)?),
         })

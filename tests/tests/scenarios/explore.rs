@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 use ws_tests::harness::documents::pdf;
-use ws_tests::harness::model::{Line, ScriptedModel, calls};
+use ws_tests::harness::model::{Line, Rule, ScriptedModel, calls};
 use ws_tests::harness::*;
 
 const KEY: &str = "sk-very-secret";
@@ -15,7 +15,10 @@ fn library() -> (World, Member) {
 }
 
 fn explore(member: &Member, script: Vec<Line>, options: &[&str]) -> (Ran, ScriptedModel) {
-    let model = ScriptedModel::start(script);
+    explore_with(member, ScriptedModel::start(script), options)
+}
+
+fn explore_with(member: &Member, model: ScriptedModel, options: &[&str]) -> (Ran, ScriptedModel) {
     let variables = [("WS_MODEL_URL", model.url.as_str()), ("WS_MODEL", "small"), ("WS_MODEL_KEY", KEY)];
     let ran = member.wsctl(&["explore", "--json", "What are the harbour fees?"]).args(options).envs(variables).run();
     assert!(!ran.err.contains(KEY), "{ran:?}");
@@ -121,4 +124,58 @@ fn out_of_budget_it_gives_the_best_so_far_and_without_a_model_it_points_to_searc
     assert!(ran.err.contains("time") && ran.json()[0]["snippets"][0]["page"] == 2);
     explore(&ben, vec![Line::Refuses(401, 0)], &[]).0.fails(1, &["401", "WS_MODEL_KEY"]);
     ben.ctl(&["explore", "fees?"]).fails(1, &["no model is set", "wsctl search"]);
+}
+
+/// With what Gemini and DeepSeek add to their messages.
+fn thoughtful_read() -> Value {
+    let function = json!({"name": "read", "arguments": "{ \"path\": \"notes.md\" }"});
+    let signature = json!({"google": {"thought_signature": "c2lnbmVk"}});
+    let call = json!({"id": "a1B2c3D4e", "type": "function", "function": function, "extra_content": signature});
+    json!({"role": "assistant", "content": null, "reasoning_content": "First the notes.", "tool_calls": [call]})
+}
+
+#[test]
+fn it_keeps_the_rules_of_strict_endpoints() {
+    let (_world, ben) = library();
+    let rules: [Rule; 4] = [
+        |request| {
+            let message = "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.";
+            request.get("max_tokens").map(|_| json!({"error": {"message": message}}))
+        },
+        |request| request.get("max_completion_tokens").map(|_| json!({"detail": "Extra inputs are not permitted"})),
+        |request| {
+            let is_changed = |message: &Value| message["role"] == "assistant" && *message != thoughtful_read();
+            items(&request["messages"]).iter().any(is_changed).then(|| json!([{"error": {"message": "no signature"}}]))
+        },
+        |request| {
+            let is_wrong = |pair: &[Value]| pair[0]["role"] == "tool" && pair[1]["role"] == "user";
+            items(&request["messages"]).windows(2).any(is_wrong).then(|| json!({"message": "Unexpected role 'user'"}))
+        },
+    ];
+    for rule in rules {
+        let model = ScriptedModel::enforcing(vec![Line::Says(thoughtful_read()), calls(&[FINISH])], rule, u64::MAX);
+        let (ran, model) = explore_with(&ben, model, &["--steps", "2"]);
+        assert_eq!((ran.err.clone(), ran.json()), (String::new(), finding()));
+        assert!(model.answers()[0].ends_with("Call finish now."));
+    }
+}
+
+#[test]
+fn it_says_why_an_endpoint_refuses_and_what_to_set_if_one_cuts_the_context() {
+    let (_world, ben) = library();
+    let shapes: [Rule; 4] = [
+        |_| Some(json!({"object": "error", "message": "the real cause", "type": "invalid_request_error"})),
+        |_| Some(json!({"object": "error", "message": {"detail": [{"type": "missing", "msg": "the real cause"}]}})),
+        |_| Some(json!([{"error": {"code": 400, "message": "the real cause", "status": "INVALID_ARGUMENT"}}])),
+        |_| Some(json!({"error": "the real cause"})),
+    ];
+    for shape in shapes {
+        explore_with(&ben, ScriptedModel::enforcing(Vec::new(), shape, 0), &[]).0.fails(1, &["400", "the real cause"]);
+    }
+    ben.write("long.md", numbered_lines("a line of some length", 1000));
+    let script = vec![calls(&[("read", r#"{"path": "long.md"}"#); 8]), calls(&[FINISH])];
+    for (context, warns) in [(4096, true), (32_768, false)] {
+        let (ran, _) = explore_with(&ben, ScriptedModel::enforcing(script.clone(), |_| None, context), &[]);
+        assert_eq!(ran.err.contains("only 4096 tokens") && ran.err.contains("OLLAMA_CONTEXT_LENGTH"), warns, "{ran:?}");
+    }
 }

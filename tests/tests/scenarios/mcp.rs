@@ -1,3 +1,7 @@
+use std::fs;
+use std::io::Write;
+use std::process::Stdio;
+
 use serde_json::{Value, json};
 use ws_tests::harness::*;
 
@@ -53,4 +57,37 @@ fn the_python_client_uses_every_tool() {
         assert!(result["is_error"] == is_error && result["text"].as_str().unwrap().contains(words), "{name}: {result}");
     }
     assert_eq!((ben.read("a.md"), ben.bytes("-big.bin")), ("otter\n".into(), noise(1, 5000)));
+}
+
+#[test]
+fn a_cancelled_call_ends_its_command() {
+    let world = World::start();
+    let ben = world.join_manual("ben");
+    let mut server = ben.wsctl(&["mcp"]).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+    let mut input = server.stdin.take().unwrap();
+    let mut send = |mut message: Value| {
+        message["jsonrpc"] = json!("2.0");
+        writeln!(input, "{message}").unwrap();
+    };
+    let client =
+        json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
+    send(json!({"id": 1, "method": "initialize", "params": client}));
+    send(json!({"method": "notifications/initialized"}));
+    let never = format!("never-{}", server.id());
+    send(
+        json!({"id": 2, "method": "tools/call", "params": {"name": "wait", "arguments": {"path": never, "timeout": "1h"}}}),
+    );
+    let is_waiting = || {
+        let commands = fs::read_dir("/proc")
+            .unwrap()
+            .flatten()
+            .filter_map(|process| fs::read(process.path().join("cmdline")).ok());
+        commands.into_iter().any(|command| String::from_utf8_lossy(&command).contains(&never))
+    };
+    wait_until("the command runs", is_waiting);
+    send(json!({"method": "notifications/cancelled", "params": {"requestId": 2}}));
+    wait_until("the command has ended", || !is_waiting());
+    assert!(server.try_wait().unwrap().is_none());
+    drop(input);
+    server.wait().unwrap();
 }

@@ -100,13 +100,17 @@ impl ServerHandler for Folder {
     async fn call_tool(
         &self,
         call: CallToolRequestParams,
-        _: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let tool = TOOLS.iter().find(|tool| tool.name == call.name);
         let tool = tool.ok_or_else(|| ErrorData::invalid_params(format!("there is no tool '{}'", call.name), None))?;
         let failed = |error| CallToolResult::error(vec![ContentBlock::text(format!("error: {error}"))]);
         Ok(match tool.arguments(call.arguments.unwrap_or_default()) {
-            Ok(arguments) => self.run(arguments).await.unwrap_or_else(|error| failed(error.to_string())),
+            // Dropping the call kills its child.
+            Ok(arguments) => match context.ct.run_until_cancelled(self.run(arguments)).await {
+                Some(ran) => ran.unwrap_or_else(|error| failed(error.to_string())),
+                None => failed("the call was cancelled".into()),
+            },
             Err(complaint) => failed(complaint),
         }
         .into())

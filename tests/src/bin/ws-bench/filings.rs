@@ -170,8 +170,8 @@ fn parse(world: &World, pdfs: &Path) -> Member {
 fn explore(model: &Model, ben: &Member, questions: &[Question], budget: &[String]) {
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let ask = |prompt: String| {
-        let request = json!({"messages": [{"role": "user", "content": prompt}], "max_tokens": 500});
-        let reply = runtime.block_on(model.complete(request, MODEL_PATIENCE)).ok()?;
+        let request = json!({"messages": [{"role": "user", "content": prompt}]});
+        let reply = runtime.block_on(model.complete(&request, 500, MODEL_PATIENCE)).ok()?;
         Some(reply.message["content"].as_str()?.to_owned())
     };
     let (mut found, mut verdicts, mut cut_short) = (Vec::new(), Vec::new(), 0);
