@@ -12,6 +12,7 @@ use reqwest::header::RANGE;
 use reqwest::{Method, StatusCode};
 use tokio::task::spawn_blocking;
 use ws_shared::chunks::PackId;
+use ws_shared::chunks::cut::average_for;
 use ws_shared::chunks::draft::Span;
 use ws_shared::chunks::plan::spans_of;
 use ws_shared::chunks::protocol::{Layout, step};
@@ -25,7 +26,8 @@ use super::wire::{Wire, broken, lost, refusal};
 use crate::state::Source;
 use crate::sync::Transfer;
 
-const CHUNKS_AHEAD: usize = 32;
+/// What may have arrived and not be written yet.
+const BYTES_AHEAD: usize = 2 << 20;
 
 struct Links<'a> {
     wire: &'a Wire<'a>,
@@ -121,7 +123,8 @@ impl Wire<'_> {
         let mut reader =
             Reader::new(Links { wire: self, by_pack: layout.links }, order.iter().map(|at| chunks[*at]).collect());
 
-        let (sender, mut arrivals) = tokio::sync::mpsc::channel::<Bytes>(CHUNKS_AHEAD);
+        let (sender, mut arrivals) =
+            tokio::sync::mpsc::channel::<Bytes>(BYTES_AHEAD.div_ceil(average_for(pointer.size)));
         let moved = self.moved.clone();
         let writer = spawn_blocking(move || {
             let arrivals = order.into_iter().map_while(|at| Some((at, arrivals.blocking_recv()?)));
