@@ -9,7 +9,7 @@ use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::Description;
 
 use super::Storage;
-use super::blobs::{Blob, Pieces, new_text_key};
+use super::blobs::{Blob, Pieces, copy_across, new_text_key};
 use super::database::Parsed;
 
 const COPIES_AT_ONCE: usize = 8;
@@ -58,8 +58,7 @@ impl Storage {
     pub async fn back_up_texts(&self, project_id: &str, target: &Self) -> Result<()> {
         let copy = |parsed: Parsed| async move {
             let Some((key, text)) = parsed.stored_text() else { return Ok(()) };
-            let Some(pieces) = self.blobs.read(key, 0..text.size).await? else { return Ok(()) };
-            target.blobs.write(key, text.into(), pieces).await.map(drop)
+            copy_across(&*self.blobs, &*target.blobs, key, text.into()).await.map(drop)
         };
         let all = target.records.all_parsed(project_id).await?;
         stream::iter(all).map(copy).buffer_unordered(COPIES_AT_ONCE).try_collect().await

@@ -67,10 +67,6 @@ impl<S: Read + Write + Seek> Draft<S> {
         Ok(Self { file, spans, index, spool })
     }
 
-    pub fn index(&self) -> &[Entry] {
-        &self.index
-    }
-
     pub fn size(&self) -> u64 {
         size_of_pack(&self.index)
     }

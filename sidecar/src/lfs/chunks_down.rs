@@ -112,7 +112,7 @@ impl Wire<'_> {
             let gathering = Gathering::open(&cache, pointer)?;
             let mut lack = Lack::of(&gathering.file, &spans)?;
             lack.borrow(&folder, &lenders)?;
-            let is_lacking: Vec<_> = spans.iter().map(|span| lack.has(span)).collect();
+            let is_lacking: Vec<_> = spans.iter().map(|span| lack.includes(span)).collect();
             Ok((gathering, spans, is_lacking))
         });
         let (gathering, spans, is_lacking) = match prepared.await.map_err(broken)? {

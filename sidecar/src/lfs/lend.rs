@@ -39,7 +39,7 @@ impl<'a> Lack<'a> {
         Ok(Self { target, size: spans.iter().map(|span| u64::from(span.chunk.size)).sum(), offsets })
     }
 
-    pub fn has(&self, span: &Span) -> bool {
+    pub fn includes(&self, span: &Span) -> bool {
         self.offsets.get(&span.chunk).is_some_and(|offsets| offsets.binary_search(&span.offset).is_ok())
     }
 

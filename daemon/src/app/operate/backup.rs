@@ -9,7 +9,7 @@ use ws_shared::problem::Problem;
 use ws_shared::text::count;
 
 use super::check::{Depth, faults_of};
-use crate::storage::blobs::Expected;
+use crate::storage::blobs::{Expected, copy_across};
 use crate::storage::data_folder::DataFolder;
 use crate::storage::git::repository::Repository;
 use crate::storage::{Locations, Storage};
@@ -77,11 +77,7 @@ async fn copy(data: &DataFolder, source: &Storage, folder: &Path) -> Result<(usi
         for content in target.records.all_contents(id).await? {
             let expected =
                 if content.is_chunked() { Expected::size(content.stored_bytes()) } else { content.pointer.into() };
-            let is_copied = match source.blobs.read(&content.key, 0..content.stored_bytes()).await? {
-                Some(pieces) => target.blobs.write(&content.key, expected, pieces).await?,
-                None => false,
-            };
-            if !is_copied {
+            if !copy_across(&*source.blobs, &*target.blobs, &content.key, expected).await? {
                 target.records.remove_contents(id, &[content]).await?;
             }
         }

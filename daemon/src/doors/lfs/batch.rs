@@ -40,8 +40,9 @@ async fn batch(
     let (base_url, mut objects) = (lfs.base_url(&uri, &headers), Vec::new());
     let in_chunks = |permit| anyhow::Ok(Actions { chunks: Some(lfs.link(&base_url, permit)?), ..Actions::default() });
     for object in request.objects {
-        let takes_chunks = wanted_in(&object).is_some_and(|wanted| wanted.takes_chunks);
-        let (actions, error) = match wanted_in(&object).and_then(|_| plan.next()) {
+        let wanted = wanted_in(&object);
+        let takes_chunks = wanted.is_some_and(|wanted| wanted.takes_chunks);
+        let (actions, error) = match wanted.and_then(|_| plan.next()) {
             None if !is_sha256 => (None, refusal(409, "only sha256 is supported")),
             None => (None, refusal(422, "the oid is not a lowercase SHA-256, or the size is negative")),
             Some(Transfer::Download(content)) => {

@@ -126,6 +126,12 @@ pub async fn read_start(blobs: &dyn Blobs, key: &str, length: u64) -> Result<Opt
     Ok(Some(pieces.map_ok(Vec::from).try_concat().await?))
 }
 
+/// Copies a blob to another store, under the same key. False if it is missing, or is not what was expected.
+pub async fn copy_across(from: &dyn Blobs, to: &dyn Blobs, key: &str, expected: Expected) -> Result<bool> {
+    let Some(pieces) = from.read(key, 0..expected.size).await? else { return Ok(false) };
+    to.write(key, expected, pieces).await
+}
+
 /// Whether the blob's bytes are what the pointer names.
 pub async fn holds(blobs: &dyn Blobs, key: &str, pointer: Pointer) -> Result<bool> {
     let Some(mut pieces) = blobs.read(key, 0..pointer.size).await? else { return Ok(false) };

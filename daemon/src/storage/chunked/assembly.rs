@@ -136,10 +136,6 @@ impl Assembly {
     }
 }
 
-fn total(chunks: &[Located]) -> u64 {
-    chunks.iter().map(|chunk| u64::from(chunk.entry.chunk.size)).sum()
-}
-
 /// Damage is told to whoever asked for the content, and to the log.
 fn explain(pointer: Pointer, error: anyhow::Error) -> anyhow::Error {
     let Some(broken) = error.downcast_ref::<Broken>() else { return error };
@@ -158,8 +154,8 @@ impl Storage {
     ) -> Result<(Vec<Address>, Vec<Located>, Indexes)> {
         let addresses = self.read_list(pointer.oid, key).await?;
         let indexes = self.indexes_for(project_id, &addresses).await?;
-        let chunks = Some(indexes.locate(&addresses)?).filter(|chunks| total(chunks) == pointer.size);
-        Ok((addresses, chunks.ok_or(Broken::Hash)?, indexes))
+        let chunks = indexes.locate_content(&addresses, pointer.size)?;
+        Ok((addresses, chunks, indexes))
     }
 
     /// `key` is the list's.

@@ -10,7 +10,7 @@ use ws_shared::lfs::pointer::Pointer;
 use super::Pack;
 use super::packs::{Uses, note_uses};
 use crate::storage::Storage;
-use crate::storage::blobs::{Expected, new_pack_key};
+use crate::storage::blobs::{Expected, copy_across, new_pack_key};
 use crate::storage::database::{Content, PackRecord};
 
 const COPIES_AT_ONCE: usize = 8;
@@ -55,11 +55,7 @@ impl Storage {
     /// Copies the packs that the target's database names. One that is gone leaves that database too.
     pub async fn back_up_packs(&self, project_id: &str, target: &Self) -> Result<()> {
         for (id, pack) in target.records.all_packs(project_id).await? {
-            let is_copied = match self.blobs.read(&pack.key, 0..pack.size).await? {
-                Some(pieces) => target.blobs.write(&pack.key, Expected::size(pack.size), pieces).await?,
-                None => false,
-            };
-            if !is_copied {
+            if !copy_across(&*self.blobs, &*target.blobs, &pack.key, Expected::size(pack.size)).await? {
                 target.records.replace_pack(project_id, id, Some(&pack), None).await?;
             }
         }

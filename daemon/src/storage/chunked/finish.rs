@@ -35,11 +35,7 @@ impl Storage {
 
     async fn check_and_record(&self, project_id: &str, pointer: Pointer, mut addresses: Vec<Address>) -> Result<()> {
         let (mut fence, mut indexes) = self.usable(project_id, &addresses).await?;
-        if indexes.locate(&addresses)?.iter().map(|chunk| u64::from(chunk.entry.chunk.size)).sum::<u64>()
-            != pointer.size
-        {
-            return Err(Broken::Hash.into());
-        }
+        indexes.locate_content(&addresses, pointer.size)?;
         let (hasher, hashed) = self.take_head_start(project_id, pointer.oid, &addresses).await;
         Assembly::with(self, project_id, &indexes, addresses[hashed..].to_vec())?
             .require_to_be(pointer, hasher)

@@ -67,6 +67,13 @@ impl Indexes {
         let locate = |at: &Address| self.pack(at.pack)?.chunk(at.number).ok_or(Broken::Pack(at.pack, Damage::Lacking));
         addresses.iter().map(locate).collect()
     }
+
+    /// The same for all of a content's list, whose chunks must add up to its size.
+    pub fn locate_content(&self, addresses: &[Address], size: u64) -> Result<Vec<Located>, Broken> {
+        let chunks = self.locate(addresses)?;
+        let total: u64 = chunks.iter().map(|chunk| u64::from(chunk.entry.chunk.size)).sum();
+        if total == size { Ok(chunks) } else { Err(Broken::Hash) }
+    }
 }
 
 fn record_of(key: String, index: &[Entry], made_for: ContentHash) -> PackRecord {

@@ -119,7 +119,7 @@ impl Write {
     }
 
     pub fn if_still<T>(self, read: &Stored<T>) -> Self {
-        Self { expected: Some(Some(read.text.clone())), ..self }
+        self.if_as(Some(read))
     }
 }
 
