@@ -23,6 +23,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         "Violation",
         "Webhook",
         "Description",
+        "Caption",
+        "SearchRequest",
         "Source",
         "Origin",
         "Merged",

@@ -41,7 +41,7 @@ enum Command {
     Parser(roles::parser::Options),
     /// For the parser: read the document in the working folder.
     #[command(hide = true)]
-    Extract(parser::extract::Limits),
+    Extract(parser::extract::Task),
     /// Free space now: deleted projects, compacted history, and large files that nothing refers to
     ///
     /// It is safe beside a running server, and works on a full disk.
@@ -67,7 +67,7 @@ fn main() -> ExitCode {
         Command::Proxy(options) => block_on(roles::proxy::run(options)),
         Command::Git(options) => block_on(roles::git::run(options)),
         Command::Parser(options) => block_on(roles::parser::run(options)),
-        Command::Extract(limits) => parser::extract::run(&limits),
+        Command::Extract(task) => parser::extract::run(&task),
         Command::Gc(options) => block_on(gc::run(options)),
         Command::Check(options) => block_on(check::run(options)),
         Command::Backup(options) => block_on(backup::run(options)),

@@ -21,6 +21,7 @@ pub mod parts;
 pub mod path;
 pub mod path_rules;
 pub mod problem;
+pub mod profile;
 pub mod proto;
 pub mod random;
 pub mod rebase;

@@ -1,14 +1,25 @@
-//! Bytes in, text out: the words of PDFs and Office files, and the start of large text files.
+//! Bytes in, text out: the words of documents, mail, notebooks and web pages, and previews of data and large text.
 //!
 //! A document can make a parser take any time and memory, or crash. The server therefore calls `extract` only in a
 //! child process with limits.
 //!
 //! This crate is a part of `wsd`. It is not offered as a library, and any release may change it.
 
-mod office;
+mod attachments;
+mod blocks;
+mod data;
+mod html;
+mod kind;
+mod mail;
+mod notebook;
+mod open_document;
+mod package;
 mod pdf;
+mod profile;
+mod sheets;
 mod slides;
 mod text;
+mod word;
 
 use std::path::Path;
 use std::{fs, io};
@@ -16,20 +27,26 @@ use std::{fs, io};
 use anydoc::Format;
 use encoding_rs::{Encoding, UTF_8};
 use ws_shared::content::is_binary;
-use ws_shared::document::{PLAIN_TEXT, status};
+use ws_shared::document::{Markup, PLAIN_TEXT, status};
 use ws_shared::proto::Description;
 use ws_shared::settings::rounded_size;
 
+use kind::{Kind, without_bom};
+pub use kind::{is_data, seems_document};
 pub use pdf::ocr::check as check_ocr;
 use text::Text;
 
 pub const PREVIEW_BYTES: u64 = 64 * 1024;
-const OLE: &[u8] = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1";
 
+#[derive(Clone, Copy)]
 pub struct Options<'a> {
     pub max_text_bytes: u64,
     /// Tesseract's, such as eng+deu. Without them, scanned pages are not read.
     pub ocr_languages: Option<&'a str>,
+    /// What its name says that it is, if it is text.
+    pub markup: Option<Markup>,
+    /// The file is data with a hole in its middle: only its two ends were fetched.
+    pub has_only_ends: bool,
 }
 
 #[derive(Default)]
@@ -51,7 +68,9 @@ impl From<Description> for Extracted {
 enum Refusal {
     Encrypted,
     Unknown,
-    Inflating,
+    /// Past a limit that no flag raises, which it names.
+    Inflating(String),
+    OutOfMemory,
     Damaged(String),
     /// Not the document's fault.
     Machine(io::Error),
@@ -59,25 +78,33 @@ enum Refusal {
 
 impl Refusal {
     fn damaged(error: impl std::fmt::Display) -> Self {
-        Self::Damaged(error.to_string())
+        let cause = error.to_string();
+        if cause.contains("out of memory") { Self::OutOfMemory } else { Self::Damaged(cause) }
+    }
+
+    /// None if it ran out of memory.
+    fn describe(self) -> io::Result<Option<Description>> {
+        Ok(Some(match self {
+            Self::Encrypted => Description::new(status::ENCRYPTED, "it needs a password; add a copy without one"),
+            Self::Unknown => Description::unsupported(),
+            Self::Inflating(limit) => Description::new(
+                status::FAILED,
+                format!("it inflates or nests beyond what the parser reads: {}", text::brief(&limit)),
+            ),
+            Self::Damaged(cause) => Description::new(status::FAILED, format!("it is damaged: {}", text::brief(&cause))),
+            Self::OutOfMemory => return Ok(None),
+            Self::Machine(error) => return Err(error),
+        }))
     }
 }
 
-pub fn seems_document(start: &[u8]) -> bool {
-    // Readers accept junk before a PDF's header, but a text file may well mention one.
-    let is_pdf = |at: usize| start[at..].starts_with(b"%PDF-") && (at < 8 || is_binary(start));
-    [OLE, b"PK\x03\x04"].iter().any(|magic| start.starts_with(magic))
-        || without_bom(start).starts_with(b"{\\rtf")
-        || (0..start.len().min(1024)).any(is_pdf)
-}
-
-fn without_bom(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix(ws_shared::lfs::pointer::BOM).unwrap_or(bytes)
+fn is_text(start: &[u8]) -> bool {
+    !is_binary(start) || Encoding::for_bom(start).is_some()
 }
 
 /// For a file that is no document, from its first bytes.
 pub fn preview(start: &[u8], size: u64) -> Extracted {
-    if is_binary(start) && Encoding::for_bom(start).is_none() {
+    if !is_text(start) {
         return Description::unsupported().into();
     }
     let (content, is_cut) = (UTF_8.decode(start).0, size > start.len() as u64);
@@ -85,6 +112,7 @@ pub fn preview(start: &[u8], size: u64) -> Extracted {
     let mut text = Text::new(u64::MAX);
     if is_cut {
         text.mark(&format!("preview: {part}; hydrate the file for the rest"));
+        text.lacks(format!("a preview: {part}"));
     }
     text.verbatim(
         content
@@ -92,51 +120,38 @@ pub fn preview(start: &[u8], size: u64) -> Extracted {
             .filter(|last| is_cut && *last > content.len() / 2)
             .map_or(&content, |last| &content[..=last]),
     );
-    text.reason = if is_cut { format!("a preview: {part}") } else { String::new() };
     text.finish(PLAIN_TEXT)
 }
 
-/// The bytes are in a file, as the programs for OCR need one. None if a parser ran out of memory.
+/// The bytes are in a file, as SQLite and the programs for OCR need one. None if a parser ran out of memory.
 /// An error is the machine's fault: what is wrong with the document goes into its description.
 pub fn extract(source: &Path, options: &Options) -> io::Result<Option<Extracted>> {
-    let (bytes, mut text) = (fs::read(source)?, Text::new(options.max_text_bytes));
-    let format = Format::from_bytes(without_bom(&bytes));
-    let name = format.map_or("", |format| name_of(format, &bytes));
-    let read = match format {
-        Some(Format::Pdf) => {
-            drop(bytes);
-            pdf::read(source, options.ocr_languages, &mut text)
-        }
-        Some(format @ (Format::Pptx | Format::Ppt | Format::Odp)) => slides::read(format, bytes, &mut text),
-        Some(format) => office::read(format, without_bom(&bytes), &mut text),
-        None => Err(office::why_unknown(&bytes)),
-    };
-    let refused = |status, reason: &str| Description { format: name.into(), ..Description::new(status, reason) }.into();
-    Ok(Some(match read {
-        Ok(()) => text.finish(name),
-        Err(Refusal::Encrypted) => refused(status::ENCRYPTED, "it needs a password; add a copy without one"),
-        Err(Refusal::Unknown) => Description::unsupported().into(),
-        Err(Refusal::Inflating) => refused(status::FAILED, "it inflates or nests beyond what the parser reads"),
-        Err(Refusal::Damaged(cause)) if cause.contains("out of memory") => return Ok(None),
-        Err(Refusal::Damaged(cause)) => refused(status::FAILED, &format!("it is damaged: {}", text::brief(&cause))),
-        Err(Refusal::Machine(error)) => return Err(error),
-    }))
+    let (kind, mut text) = (Kind::of(source, options)?, Text::new(options.max_text_bytes));
+    Ok(match read(source, kind, options, &mut text) {
+        Ok(()) => Some(text.finish(kind.name())),
+        Err(refusal) => refusal.describe()?.map(|own| Description { format: kind.name().into(), ..own }.into()),
+    })
 }
 
-fn name_of(format: Format, bytes: &[u8]) -> &'static str {
-    match format {
-        Format::Pdf => "pdf",
-        Format::Doc => "doc",
-        Format::Docx => "docx",
-        Format::Excel if bytes.starts_with(OLE) => "xls",
-        Format::Excel => "xlsx",
-        Format::Ppt => "ppt",
-        Format::Pptx => "pptx",
-        Format::Odt => "odt",
-        Format::Ods => "ods",
-        Format::Odp => "odp",
-        Format::Rtf => "rtf",
-        Format::Epub => "epub",
-        Format::Csv => PLAIN_TEXT,
+fn read(source: &Path, kind: Kind, options: &Options, text: &mut Text) -> Result<(), Refusal> {
+    let bytes = || fs::read(source).map_err(Refusal::damaged);
+    match kind {
+        Kind::Document(Format::Pdf) => pdf::read(source, options.ocr_languages, text),
+        Kind::Document(Format::Excel) => sheets::read_xlsx(&bytes()?, text),
+        Kind::Document(Format::Ods) => sheets::read_ods(&bytes()?, text),
+        Kind::Xls => sheets::read_xls(&bytes()?, text),
+        Kind::Document(format @ (Format::Pptx | Format::Ppt | Format::Odp)) => slides::read(format, bytes()?, text),
+        Kind::Document(format) => word::read(format, without_bom(&bytes()?), text),
+        Kind::Markup(Markup::Html) => bytes().map(|bytes| html::read_file(&bytes, text)),
+        Kind::Markup(Markup::Notebook) => notebook::read(&UTF_8.decode(&bytes()?).0, text),
+        Kind::Markup(Markup::Mail) => mail::read_eml(&bytes()?, options, text),
+        Kind::Outlook => mail::read_msg(&bytes()?, options, text),
+        Kind::Parquet => data::parquet::read(source, options.has_only_ends, text),
+        Kind::Sqlite => data::sqlite::read(source, options.has_only_ends, text),
+        Kind::Zip => data::zip::read(source, text),
+        Kind::Text => bytes().map(|bytes| text.verbatim(&UTF_8.decode(&bytes).0)),
+        Kind::TooLarge => Err(Refusal::OutOfMemory),
+        Kind::Encrypted => Err(Refusal::Encrypted),
+        Kind::Unknown => Err(Refusal::Unknown),
     }
 }

@@ -1,85 +1,167 @@
 //! Presentations. `anydoc` reads them all but does not say where a slide ends.
 
-use std::io::{Cursor, Read, Write};
+use std::io::Cursor;
 
 use anydoc::Format;
 use anydoc::model::{Block, inlines_to_plain_text};
-use office_oxide::ppt::{PptDocument, TextType};
-use office_oxide::pptx::PptxDocument;
-use zip::result::ZipResult;
-use zip::write::SimpleFileOptions;
-use zip::{CompressionMethod, ZipArchive, ZipWriter};
+use encoding_rs::UTF_16LE;
+use office_oxide::ppt::{PptDocument, TextRun, TextType};
+use office_oxide::pptx::{PptxDocument, Shape, TextContent};
 
-use super::Refusal;
-use super::office::{Writer, first_heading};
-use super::text::Text;
+use crate::Refusal;
+use crate::blocks::{Writer, first_heading};
+use crate::open_document::{self, CONTENT};
+use crate::package::{Package, all, edited, number, parse, stream};
+use crate::text::{Comment, Margin, Text};
 
+const SLIDE: &str = "slide";
 const DIVIDER: &str = "\u{e000}slide\u{e000}";
-const CONTENT: &str = "content.xml";
-
-fn open_slide(text: &mut Text) {
-    let number = *text.pages.insert(text.pages.unwrap_or(0) + 1);
-    text.gap();
-    text.mark(&format!("slide {number}"));
-}
 
 pub fn read(format: Format, bytes: Vec<u8>, text: &mut Text) -> Result<(), Refusal> {
     // It also tells an encrypted or inflating file from a damaged one.
     text.title = first_heading(&anydoc::to_document(&bytes, format)?.blocks);
     match format {
-        Format::Pptx => {
-            let deck = PptxDocument::from_reader(Cursor::new(bytes)).map_err(Refusal::damaged)?;
-            for slide in (0..).map_while(|at| deck.slide_plain_text(at)) {
-                open_slide(text);
-                text.lines(&slide);
-            }
+        Format::Pptx => read_pptx(bytes, text),
+        Format::Ppt => read_ppt(&bytes, text),
+        _ => read_odp(&bytes, text),
+    }
+}
+
+fn read_pptx(bytes: Vec<u8>, text: &mut Text) -> Result<(), Refusal> {
+    let mut deck = PptxDocument::from_reader(Cursor::new(bytes)).map_err(Refusal::damaged)?;
+    deck.master_static_text().iter().for_each(|words| text.margin(Margin::Master, words));
+    let mut comments = Vec::new();
+    for slide in &mut deck.slides {
+        comments.push(std::mem::take(&mut slide.comment_parts));
+        slide.shapes.retain(|shape| {
+            let Shape::AutoShape(shape) = shape else { return true };
+            let margin = match shape.placeholder.as_ref().and_then(|own| own.ph_type.as_deref()) {
+                Some("hdr") => Margin::Header,
+                Some("ftr" | "dt" | "sldNum") => Margin::Footer,
+                _ => return true,
+            };
+            let parts = shape.text_body.iter().flat_map(|body| &body.paragraphs).flat_map(|paragraph| {
+                let words = paragraph.content.iter().map(|part| match part {
+                    TextContent::Run(run) => run.text.as_str(),
+                    _ => " ",
+                });
+                words.chain([" "])
+            });
+            text.margin(margin, &String::from_iter(parts));
+            false
+        });
+    }
+    for (at, parts) in comments.iter().enumerate() {
+        text.open(SLIDE, None);
+        text.lines(&deck.slide_plain_text(at).unwrap_or_default());
+        for one in parts.iter().flat_map(|part| part.iter()) {
+            text.comment(&Comment { author: one.author.clone().unwrap_or_default(), words: one.text.clone() }, None);
         }
-        Format::Ppt => {
-            for slide in &PptDocument::from_reader(Cursor::new(bytes)).map_err(Refusal::damaged)?.slides {
-                open_slide(text);
-                let (notes, shown): (Vec<_>, Vec<_>) =
-                    slide.text_runs.iter().partition(|run| run.text_type == TextType::Notes);
-                shown.iter().for_each(|run| text.lines(&run.text));
-                for row in slide.tables.iter().flat_map(|table| &table.rows) {
-                    let cells = row
-                        .iter()
-                        .map(|runs| Vec::from_iter(runs.iter().flat_map(|run| run.text.split_whitespace())).join(" "));
-                    text.lines(&Vec::from_iter(cells).join("\t"));
-                }
-                notes.iter().for_each(|run| text.lines(&format!("\n[Notes]\n{}", run.text)));
-            }
-        }
-        _ => {
-            let document = anydoc::to_document(&with_dividers(&bytes).map_err(Refusal::damaged)?, format)?;
-            let is_divider =
-                |block: &Block| matches!(block, Block::Paragraph(words) if inlines_to_plain_text(words) == DIVIDER);
-            let slides: Vec<_> = document.blocks.split(is_divider).collect();
-            for slide in &slides[usize::from(slides.len() > 1)..] {
-                open_slide(text);
-                Writer(&document).blocks(slide, "", text);
-            }
+        if deck.slides[at].parse_error.is_some() {
+            text.lacks(format!("slide {} is damaged", at + 1));
         }
     }
     Ok(())
 }
 
-/// An OpenDocument presentation with a slide that says `DIVIDER` before each of its own.
-fn with_dividers(bytes: &[u8]) -> ZipResult<Vec<u8>> {
-    let (mut old, mut new) = (ZipArchive::new(Cursor::new(bytes))?, ZipWriter::new(Cursor::new(Vec::new())));
-    let mut content = String::new();
-    old.by_name(CONTENT)?.read_to_string(&mut content)?;
-    for at in 0..old.len() {
-        let part = old.by_index_raw(at)?;
-        if part.name() != CONTENT {
-            new.raw_copy_file(part)?;
+fn read_ppt(bytes: &[u8], text: &mut Text) -> Result<(), Refusal> {
+    let deck = PptDocument::from_reader(Cursor::new(bytes)).map_err(Refusal::damaged)?;
+    let mut parts = Parts::default();
+    parts.gather(&stream(bytes, "PowerPoint Document"), 0);
+    parts.footers.iter().for_each(|footer| text.margin(Margin::Footer, footer));
+    let masters = deck.master_text.iter().filter(|run| !parts.footers.contains(&run.text));
+    masters.for_each(|run| text.margin(Margin::Master, &run.text));
+    // A file that was saved by appending has older versions of its slides too.
+    let mut comments =
+        if parts.slides.len() == deck.slides.len() { std::mem::take(&mut parts.slides) } else { Vec::new() };
+    for (at, slide) in deck.slides.iter().enumerate() {
+        text.open(SLIDE, None);
+        let is_footer = |run: &TextRun| run.text_type == TextType::Other && parts.footers.contains(&run.text);
+        let (notes, shown): (Vec<_>, Vec<_>) = slide.text_runs.iter().partition(|run| run.text_type == TextType::Notes);
+        shown.iter().filter(|run| !is_footer(run)).for_each(|run| text.lines(&run.text));
+        for row in slide.tables.iter().flat_map(|table| &table.rows) {
+            let cells = row
+                .iter()
+                .map(|runs| Vec::from_iter(runs.iter().flat_map(|run| run.text.split_whitespace())).join(" "));
+            text.lines(&Vec::from_iter(cells).join("\t"));
         }
+        notes.iter().for_each(|run| text.lines(&format!("\n[Notes]\n{}", run.text)));
+        comments.get_mut(at).into_iter().flatten().for_each(|comment| text.comment(comment, None));
+    }
+    text.loose_comments(parts.slides.into_iter().flatten());
+    if !deck.text_complete() {
+        text.lacks("it is damaged, and some of its text is missing".into());
+    }
+    Ok(())
+}
+
+/// What `office_oxide` does not tell of a binary presentation. The numbers are the record types of [MS-PPT].
+#[derive(Default)]
+struct Parts {
+    /// Each one's comments, in the order of the file.
+    slides: Vec<Vec<Comment>>,
+    footers: Vec<String>,
+}
+
+/// Each with its first two bytes, which hold its version and instance, its type, and its content.
+fn records(mut rest: &[u8]) -> impl Iterator<Item = (usize, usize, &[u8])> {
+    std::iter::from_fn(move || {
+        let (start, kind) = (number::<2>(rest, 0)?, number::<2>(rest, 2)?);
+        let (content, after) = rest.get(8..)?.split_at_checked(number::<4>(rest, 4)?)?;
+        rest = after;
+        Some((start, kind, content))
+    })
+}
+
+impl Parts {
+    fn gather(&mut self, bytes: &[u8], depth: usize) {
+        const MAX_DEPTH: usize = 8;
+        const STRING: usize = 0x0fba;
+        for (start, kind, content) in records(bytes) {
+            let string = |instance| {
+                let found = records(content).find(|(start, kind, _)| (*start >> 4, *kind) == (instance, STRING));
+                found.map(|(.., words)| UTF_16LE.decode(words).0.into_owned()).unwrap_or_default()
+            };
+            match kind {
+                0x03ee => self.slides.push(Vec::new()),
+                0x0fd9 if number::<2>(content, 10).is_some_and(|shown| shown & 0x20 != 0) => {
+                    self.footers.push(string(2))
+                }
+                0x2ee0 => {
+                    let comment = Comment { author: string(0), words: string(1) };
+                    self.slides.last_mut().into_iter().zip([comment]).for_each(|(slide, comment)| slide.push(comment));
+                }
+                _ => {}
+            }
+            if (start & 0xf == 0xf || kind == 0x138b) && depth < MAX_DEPTH {
+                self.gather(content, depth + 1);
+            }
+        }
+    }
+}
+
+/// It is read with a slide that says `DIVIDER` before each of its own.
+fn read_odp(bytes: &[u8], text: &mut Text) -> Result<(), Refusal> {
+    let mut package = Package::open(bytes)?;
+    open_document::write_margins(&mut package, text)?;
+    let xml = package.part(CONTENT)?;
+    let content = parse(&xml)?;
+    for (name, margin) in [("header-decl", Margin::Header), ("footer-decl", Margin::Footer)] {
+        all(content.root(), name).for_each(|node| text.margin(margin, node.text().unwrap_or_default()));
     }
     let divider = format!(
         "<draw:page><draw:frame><draw:text-box><text:p>{DIVIDER}</text:p></draw:text-box></draw:frame></draw:page>"
     );
-    let content =
-        content.replace("<draw:page>", "<draw:page >").replace("<draw:page ", &format!("{divider}<draw:page "));
-    new.start_file(CONTENT, SimpleFileOptions::default().compression_method(CompressionMethod::Stored))?;
-    new.write_all(content.as_bytes())?;
-    Ok(new.finish()?.into_inner())
+    let pages = Vec::from_iter(all(content.root(), "page"));
+    let divided = edited(&xml, pages.iter().map(|page| (page.range().start..page.range().start, divider.clone())));
+    let document = anydoc::to_document(&package.with(&[(CONTENT, divided)])?, Format::Odp)?;
+    let is_divider =
+        |block: &Block| matches!(block, Block::Paragraph(words) if inlines_to_plain_text(words) == DIVIDER);
+    let mut writer = Writer::new(&document, Vec::new());
+    for (page, slide) in pages.into_iter().zip(document.blocks.split(is_divider).skip(1)) {
+        text.open(SLIDE, None);
+        writer.blocks(slide, "", text);
+        all(page, "annotation").for_each(|node| text.comment(&open_document::comment(node), None));
+    }
+    Ok(())
 }

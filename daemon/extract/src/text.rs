@@ -1,13 +1,19 @@
 //! A document's text as it is written: plain lines between marks, up to a limit.
 
-use ws_shared::document::{MARK_START, mark, status};
+use std::collections::HashSet;
+
+use ws_shared::document::{ATTACHMENT, MARK_START, PLAIN_TEXT, mark, status};
 use ws_shared::proto::Description;
 use ws_shared::settings::rounded_size;
 use ws_shared::text::truncate;
 
-use super::Extracted;
+use crate::Extracted;
+use crate::profile::profiled;
 
 const BRIEF_BYTES: usize = 200;
+/// A text this short is as soon read as its profile.
+const SHORT_BYTES: usize = 300;
+const MAX_REASONS: usize = 5;
 /// Runs of spaces stand for columns. This many still show one.
 pub const GAP: &str = "  ";
 
@@ -20,15 +26,37 @@ pub struct Text {
     pub title: String,
     pub pages: Option<u32>,
     /// Why some of the text is missing.
-    pub reason: String,
+    reasons: Vec<String>,
     pub has_unread_scans: bool,
+    margins: HashSet<String>,
+    /// The names of the attachments that are being written, from the outermost.
+    attachments: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct Comment {
+    pub author: String,
+    pub words: String,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Margin {
+    Header,
+    Footer,
+    /// What a presentation shows behind its slides.
+    Master,
+}
+
+/// What is known of a mail, while one of its attachments is written.
+pub struct Outer(String, Option<u32>, HashSet<String>);
+
+fn on_one_line(text: &str) -> String {
+    Vec::from_iter(text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty())).join(" ")
 }
 
 /// One short line.
 pub fn brief(text: &str) -> String {
-    let words: Vec<_> =
-        text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty()).collect();
-    truncate(&words.join(" "), BRIEF_BYTES).to_owned()
+    truncate(&on_one_line(text), BRIEF_BYTES).to_owned()
 }
 
 /// What a person would type to find it: no ligatures, soft hyphens, odd spaces or control characters.
@@ -66,6 +94,77 @@ impl Text {
         }
     }
 
+    /// Opens the next page, sheet or slide.
+    pub fn open(&mut self, unit: &str, name: Option<&str>) {
+        let number = *self.pages.insert(self.pages.unwrap_or(0) + 1);
+        self.gap();
+        self.mark(&name.map_or(format!("{unit} {number}"), |name| format!("{unit} {number}: {name}")));
+    }
+
+    /// Says what is left out, or may be wrong.
+    pub fn lacks(&mut self, reason: String) {
+        let reason =
+            self.attachments.last().map_or(reason.clone(), |name| format!("the attachment '{name}': {reason}"));
+        self.reasons.push(reason);
+    }
+
+    pub fn depth(&self) -> usize {
+        self.attachments.len()
+    }
+
+    pub fn enter_attachment(&mut self, name: &str) -> Outer {
+        self.gap();
+        self.mark(&format!("{ATTACHMENT}{name}"));
+        self.attachments.push(name.into());
+        Outer(std::mem::take(&mut self.title), self.pages.take(), std::mem::take(&mut self.margins))
+    }
+
+    pub fn leave_attachment(&mut self, Outer(title, pages, margins): Outer) {
+        self.attachments.pop();
+        (self.title, self.pages, self.margins) = (title, pages, margins);
+    }
+
+    /// `cell` is where it is, in a sheet.
+    pub fn comment(&mut self, Comment { author, words }: &Comment, cell: Option<&str>) {
+        let author = Some(brief(author)).filter(|author| !author.is_empty()).map(|author| format!(" by {author}"));
+        let cell = cell.map(|cell| format!(" on {cell}"));
+        self.lines(&format!(
+            "[Comment{}{}] {}",
+            author.unwrap_or_default(),
+            cell.unwrap_or_default(),
+            on_one_line(words)
+        ));
+    }
+
+    pub fn loose_comments(&mut self, comments: impl Iterator<Item = Comment>) {
+        for (at, comment) in comments.enumerate() {
+            if at == 0 {
+                self.mark("comments whose places are not known");
+            }
+            self.comment(&comment, None);
+        }
+    }
+
+    /// Each is written once, and none that has only a page's number.
+    pub fn margin(&mut self, margin: Margin, words: &str) {
+        let words = on_one_line(words);
+        let is_numbering = |word: &str| {
+            matches!(word.to_lowercase().as_str(), "" | "page" | "pages" | "of") || word.parse::<u8>().is_ok()
+        };
+        let line = format!("[{margin:?}] {words}");
+        if !words.split(|c: char| !c.is_alphanumeric()).all(is_numbering) && self.margins.insert(line.clone()) {
+            self.lines(&line);
+        }
+    }
+
+    /// A table's row is one line. One that is empty is left out.
+    pub fn row(&mut self, cells: impl IntoIterator<Item = impl AsRef<str>>) {
+        let cells = Vec::from_iter(cells.into_iter().map(|cell| typed(&on_one_line(cell.as_ref()))));
+        if let Some(last) = cells.iter().rposition(|cell| !cell.is_empty()) {
+            self.line(&format!("| {} |", cells[..=last].join(" | ")));
+        }
+    }
+
     pub fn lines(&mut self, lines: &str) {
         for line in lines.lines().flat_map(|line| line.split(['\r', '\u{b}', '\u{c}'])) {
             match typed(line).trim_end() {
@@ -97,18 +196,27 @@ impl Text {
     }
 
     pub fn finish(mut self, format: &str) -> Extracted {
+        if self.reasons.len() > MAX_REASONS {
+            let more = self.reasons.drain(MAX_REASONS..).count();
+            self.reasons.push(format!("and {more} more, which its text marks"));
+        }
         if self.is_cut {
-            self.reason = format!("its text is cut at {} (--parse-output)", rounded_size(self.limit));
+            self.reasons.insert(0, format!("its text is cut at {} (--parse-output)", rounded_size(self.limit)));
             self.body += &(mark("the rest is cut") + "\n");
         }
-        if !self.has_words && self.reason.is_empty() {
-            self.reason = "it has no words in it".into();
+        if !self.has_words && self.reasons.is_empty() {
+            self.reasons.push("it has no words in it".into());
         }
         let description = Description {
             format: format.into(),
             title: brief(&self.title),
             pages: self.pages,
-            ..Description::new(if self.has_words { status::OK } else { status::NO_TEXT }, self.reason)
+            ..Description::new(if self.has_words { status::OK } else { status::NO_TEXT }, self.reasons.join("; "))
+        };
+        let description = if self.body.len() < SHORT_BYTES || format == PLAIN_TEXT {
+            description
+        } else {
+            profiled(description, &self.body)
         };
         let text = self.has_words.then_some(self.body);
         Extracted { description, text, has_unread_scans: self.has_unread_scans, is_cut: self.is_cut }

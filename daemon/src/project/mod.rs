@@ -35,6 +35,7 @@ pub struct Replica {
     grace: u64,
     open: Mutex<HashMap<String, Arc<OpenProject>>>,
     known_conflicts: read::conflicts::Known,
+    searches: read::search::Searches,
 }
 
 /// A project that this replica is serving.
@@ -67,6 +68,7 @@ impl Replica {
             grace: ws_shared::time::millis(grace),
             open: Mutex::default(),
             known_conflicts: Default::default(),
+            searches: Default::default(),
         })
     }
 

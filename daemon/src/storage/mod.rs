@@ -7,6 +7,7 @@ pub mod data_folder;
 pub mod database;
 pub mod git;
 pub mod reserve;
+mod search;
 mod texts;
 
 use std::path::PathBuf;

@@ -64,19 +64,32 @@ impl Storage {
         stream::iter(all).map(copy).buffer_unordered(COPIES_AT_ONCE).try_collect().await
     }
 
-    /// Removes the results for content that is gone, and those of `listed` that no result names and were written by
-    /// the given time. Returns whether it left some for later.
-    pub async fn sweep_texts(&self, project_id: &str, listed: Vec<Blob>, unused_by: u64) -> Result<bool> {
+    /// Removes the results for content that is gone and for inline files that are not among `inline`, and those of
+    /// `listed` that no result names and were written by the given time. Returns whether it left some for later.
+    pub async fn sweep_texts(
+        &self,
+        project_id: &str,
+        inline: &HashSet<Pointer>,
+        listed: Vec<Blob>,
+        unused_by: u64,
+    ) -> Result<bool> {
         let all = self.records.all_parsed(project_id).await?;
         let hashes: Vec<_> = all.iter().map(|parsed| parsed.source.oid).collect();
         let contents = self.records.contents(project_id, hashes).await?;
-        let (kept, gone): (Vec<_>, Vec<_>) = all.into_iter().partition(|parsed| contents.contains_key(&parsed.source));
+        let (kept, gone): (Vec<_>, Vec<_>) = all
+            .into_iter()
+            .partition(|parsed| contents.contains_key(&parsed.source) || inline.contains(&parsed.source));
         let named: HashSet<_> = kept.into_iter().filter_map(|parsed| parsed.key).collect();
         let (old, young): (Vec<_>, Vec<_>) =
             listed.into_iter().filter(|blob| !named.contains(&blob.key)).partition(|blob| blob.written <= unused_by);
+        let has_lost_inline = gone.iter().any(|parsed| parsed.is_inline);
         let (sources, keys): (Vec<_>, Vec<_>) = gone.into_iter().map(|parsed| (parsed.source.oid, parsed.key)).unzip();
         self.blobs.delete(old.into_iter().map(|blob| blob.key).chain(keys.into_iter().flatten()).collect()).await?;
         self.records.remove_parsed(project_id, &sources).await?;
+        // A file may have come to the head, and been parsed, since `inline` was listed.
+        if has_lost_inline {
+            self.records.parse_anew(&self.records.project(project_id).await?.project.value).await?;
+        }
         Ok(!young.is_empty())
     }
 }

@@ -4,14 +4,18 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use ws_search::{Found, Hit, MAX_RESULTS};
+use ws_shared::proto::SearchRequest;
 use ws_shared::text::{count, one_line};
 
 use super::folder::Context;
 use super::output::{self, Bar};
+use super::source::{Scope, Source};
 use super::{Outcome, block_on};
 use crate::explore::{self, Budget, Model};
+use crate::remote::query::{Item, Query};
 use crate::runner::protocol::Command;
-use crate::search::{Found, Hit, Look, MAX_RESULTS};
+use crate::search::Look;
 
 #[derive(clap::Args)]
 pub struct Search {
@@ -23,6 +27,8 @@ pub struct Search {
     /// Only in this folder or file
     #[arg(long = "in", value_name = "PATH")]
     within: Option<PathBuf>,
+    #[command(flatten)]
+    scope: Scope,
 }
 
 #[derive(clap::Args)]
@@ -40,16 +46,22 @@ pub struct Explore {
     timeout: Duration,
 }
 
-pub fn search(context: &Context, Search { words, limit, within }: Search) -> Outcome {
-    let mut sidecar = context.connect(within.as_ref())?;
-    let within = within.map(|path| sidecar.relative(&context.here, &path)).transpose()?.unwrap_or_default();
-    let look = Look::Search { query: words.join(" "), limit: limit.into(), within };
-    let Found { hits, without_text } = sidecar.ask(Command::Look { look }, Some(Bar::new("Searching")))?;
+pub fn search(context: &Context, Search { words, limit, within, scope }: Search) -> Outcome {
+    let ((mut source, within), query) = (Source::open(context, scope, within.as_ref())?, words.join(" "));
+    let (Found { hits, without_text }, why, hint) = match &mut source {
+        Source::Folder(sidecar, _) => {
+            let look = Look::Search { query, limit: limit.into(), within };
+            (sidecar.ask(Command::Look { look }, Some(Bar::new("Searching")))?, "not here", "see `wsctl status`")
+        }
+        Source::Project(..) => {
+            let request = Query::Search(SearchRequest { query, limit: limit.into(), within });
+            let found = source.get(request, |item| if let Item::Found(found) = item { Some(found) } else { None })?;
+            (found, "not made yet", "try again in a while")
+        }
+    };
     if without_text > 0 {
         let documents = count(without_text, "document");
-        output::warn(&format!(
-            "warning: the text of {documents} is not here, and was not searched; see `wsctl status`"
-        ));
+        output::warn(&format!("warning: the text of {documents} is {why}, and was not searched; {hint}"));
     }
     show(context, &hits)
 }

@@ -166,7 +166,7 @@ enum Command {
     Events(history::Events),
     /// Rank the project's documents and text files for a question in plain words
     ///
-    /// It needs no model and no server. The first search builds an index in .ws.
+    /// In a folder it needs no model and no server, and the first search builds an index in .ws.
     Search(find::Search),
     /// Have a small model look through the project, and print the passages that answer a question
     ///

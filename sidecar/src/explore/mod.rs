@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 use ws_shared::problem::{Code, Problem};
 use ws_shared::text::one_line;
 
-use crate::search::Hit;
 pub use model::{Model, Reply, Trouble};
 use tools::Call;
 use trail::{Looker, Trail};
+use ws_search::Hit;
 
 const BRIEF: &str = "You find the passages in a project's files that answer a question. Someone else will answer from \
     them, and sees nothing else. Use the tools to find and read the right files, then call finish with exact quotes that \

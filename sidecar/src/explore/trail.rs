@@ -6,7 +6,8 @@ use ws_shared::problem::{Code, Problem};
 
 use super::render;
 use super::tools::{Call, Finding, from_root};
-use crate::search::{Found, Hit, Look};
+use crate::search::Look;
+use ws_search::{Found, Hit};
 
 const MAX_FINDINGS: usize = 20;
 const MAX_GUESSES: usize = 5;

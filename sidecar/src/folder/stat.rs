@@ -25,6 +25,12 @@ pub enum FileKind {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Stamp(u64);
 
+impl From<Stamp> for u64 {
+    fn from(stamp: Stamp) -> Self {
+        stamp.0
+    }
+}
+
 impl Stamp {
     /// For something that is made from two files.
     pub fn and(self, other: Option<Self>) -> Self {

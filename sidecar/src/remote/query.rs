@@ -5,14 +5,15 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use ws_search::Found;
 use ws_shared::change_name::ChangeName;
 use ws_shared::lfs::batch::Operation;
 use ws_shared::lfs::pointer::{ContentHasher, Pointer};
 use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::{
     AddMessageRequest, ArchivePart, ArchiveRequest, ArchiveSummary, Attached, Change, Claim, DiffRequest, Empty,
-    EventsRequest, LogRequest, MergeRequest, PathChange, ReadRequest, SpaceReport, SpaceRequest, Tag, TagRequest,
-    UndoRequest, Undone,
+    EventsRequest, LogRequest, MergeRequest, PathChange, ReadRequest, SearchRequest, SpaceReport, SpaceRequest, Tag,
+    TagRequest, UndoRequest, Undone,
 };
 
 use super::Session;
@@ -44,6 +45,7 @@ pub enum Query {
     DeleteTag(String),
     Archive(ArchiveRequest),
     Space(SpaceRequest),
+    Search(SearchRequest),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -60,6 +62,7 @@ pub enum Item {
     /// It follows the last bytes of an archive.
     Archived(ArchiveSummary),
     Space(SpaceReport),
+    Found(Found),
     /// Why events have paused.
     Offline(Problem),
     /// It shows whether the reader is still there.
@@ -116,6 +119,9 @@ impl Session {
             Query::DeleteTag(name) => emit(Item::Tag(self.answer(repository.delete_tag(named(name)?).await).await?)),
             Query::Space(request) => {
                 emit(Item::Space(self.answer(repository.measure_space(ticket.on(request)?).await).await?))
+            }
+            Query::Search(request) => {
+                emit(Item::Found(self.answer(repository.search(ticket.on(request)?).await).await?.into()))
             }
             Query::Archive(request) => {
                 let each = |part: ArchivePart| {

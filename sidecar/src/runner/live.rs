@@ -235,9 +235,10 @@ impl Live {
             let jobs = self.engine.step()?;
             self.network.set_position(self.engine.position());
             if jobs.is_empty() {
-                if let Some(files) = self.engine.is_ready().then(|| self.engine.take_large_files()).flatten() {
+                if let Some(files) = self.engine.is_ready().then(|| self.engine.take_originals()).flatten() {
                     self.texts.want(files);
                 }
+                self.texts.follow(self.engine.text_revision());
                 return Ok(());
             }
             jobs.into_iter().for_each(|job| self.network.run(job));

@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use regex::RegexBuilder;
+use ws_search::{Hit, Passage, Snippet, around};
 use ws_shared::problem::{Code, Problem};
 use ws_shared::text::{count, one_line, truncate};
 
 use super::corpus::Corpus;
-use super::passages::around;
-use super::{Hit, Snippet};
 
 const ANSWER_BYTES: usize = 6000;
 const MAX_MATCHES: usize = 30;
@@ -54,7 +53,7 @@ pub fn grep(corpus: &Corpus, pattern: &str, within: &str, time: Duration) -> Res
     let pattern = built.map_err(|error| Problem::invalid(error.to_string(), "give a regular expression"))?;
     let (mut hits, mut room, started) = (Vec::new(), MAX_MATCHES, Instant::now());
     for path in corpus.within(within) {
-        let text = corpus.text(path);
+        let text = corpus.text_of(path);
         let matches = text.lines().take_while(|_| started.elapsed() < time).filter_map(|line| {
             let words = text.content[line.bytes].trim_end();
             Some(Snippet { line: line.line, page: line.page, text: around(words, pattern.find(words)?.start()).into() })
@@ -79,12 +78,9 @@ pub fn grep(corpus: &Corpus, pattern: &str, within: &str, time: Duration) -> Res
 /// Numbered lines from a line or a page on, and the first of them as a hit.
 pub fn read(corpus: &Corpus, path: &str, line: Option<usize>, page: Option<u32>) -> Result<(String, Hit), Problem> {
     let path = corpus.find(path)?;
-    let text = corpus.text(path);
-    let snippet = |own: super::passages::Passage| Snippet {
-        line: own.line,
-        page: own.page,
-        text: text.content[own.bytes].trim().into(),
-    };
+    let text = corpus.text_of(path);
+    let snippet =
+        |own: Passage| Snippet { line: own.line, page: own.page, text: text.content[own.bytes].trim().into() };
     let from =
         text.lines().skip_while(|own| line.map_or(own.page < page && own.page.is_some(), |line| own.line < line));
     let mut lines = from.map(snippet).filter(|own| !own.text.is_empty()).peekable();
@@ -106,7 +102,7 @@ pub fn read(corpus: &Corpus, path: &str, line: Option<usize>, page: Option<u32>)
 pub fn locate(corpus: &Corpus, path: &str, quote: &str) -> Result<Hit, Problem> {
     let path = corpus.find(path)?;
     let (text, words) =
-        (corpus.text(path), Vec::from_iter(truncate(quote, MAX_QUOTE_BYTES).split_whitespace().map(regex::escape)));
+        (corpus.text_of(path), Vec::from_iter(truncate(quote, MAX_QUOTE_BYTES).split_whitespace().map(regex::escape)));
     let pattern = RegexBuilder::new(&words.join(r"\s+")).build().ok().filter(|_| !words.is_empty());
     let snippet = pattern.and_then(|pattern| pattern.find(&text.content)).and_then(|found| {
         let line = text.lines().find(|line| line.bytes.contains(&found.start()))?;

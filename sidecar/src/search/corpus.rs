@@ -3,30 +3,21 @@
 use std::io::Read;
 use std::sync::Arc;
 
-use encoding_rs::{Encoding, UTF_8};
-use ws_shared::content::{SNIFF_BYTES, is_binary, is_lfs_type};
-use ws_shared::lfs::pointer::Pointer;
+use ws_search::{Files, Text};
+use ws_shared::content::is_lfs_type;
+use ws_shared::document::{Markup, TEXT_FOLDER};
+use ws_shared::git::{Kind, ObjectId};
 use ws_shared::path::{WsPath, is_within};
 use ws_shared::problem::{Code, Problem};
 
 use crate::folder::{FileKind, Folder, Place, Stamp};
-use crate::texts::{Line, Manifest, TEXT_FOLDER};
-
-/// Of a file that is here as text.
-const MAX_READ_BYTES: u64 = 16 << 20;
+use crate::texts::{Line, Manifest};
 
 pub struct Corpus {
     folder: Arc<Folder>,
     /// In order. No stamp is one that may not change with the next write.
     files: Vec<(WsPath, Option<Stamp>)>,
     manifest: Arc<Manifest>,
-}
-
-#[derive(Default)]
-pub struct Text {
-    pub content: String,
-    /// Where it is, if it was extracted. Only then does it have marks.
-    pub extracted_at: Option<String>,
 }
 
 impl Corpus {
@@ -47,10 +38,6 @@ impl Corpus {
 
     pub(super) fn folder(&self) -> &Folder {
         &self.folder
-    }
-
-    pub(super) fn files(&self) -> &[(WsPath, Option<Stamp>)] {
-        &self.files
     }
 
     pub(super) fn within(&self, folder: &str) -> impl Iterator<Item = &WsPath> {
@@ -89,28 +76,37 @@ impl Corpus {
     }
 
     /// Empty for a file that has none, or is gone.
-    pub(super) fn text(&self, path: &WsPath) -> Text {
-        let own = || {
-            self.folder.unnoticed(Place::Path(path), || {
-                decoded(self.folder.open_regular(Place::Path(path))?.take(MAX_READ_BYTES))
-            })
-        };
+    pub(super) fn text_of(&self, path: &WsPath) -> Text {
+        let own =
+            || self.folder.unnoticed(Place::Path(path), || Text::own(self.folder.open_regular(Place::Path(path))?));
         let extracted = || {
-            let place = self.large(path)?.text.clone()?;
-            Some(Text { content: decoded(self.folder.open_reserved(&place).ok()?)?, extracted_at: Some(place) })
+            let (line, mut bytes) = (self.large(path)?, Vec::new());
+            let place = line.text.clone()?;
+            self.folder.open_reserved(&place).ok()?.read_to_end(&mut bytes).ok()?;
+            Some(Text::extracted(&bytes, place, line.title.clone().unwrap_or_default()))
         };
-        let own = (!is_lfs_type(path)).then(own).flatten().map(|content| Text { content, extracted_at: None });
-        own.or_else(extracted).unwrap_or_default()
+        let of_markup = Markup::of(path).filter(|_| self.is_as_parsed(path).is_some()).and_then(|_| extracted());
+        of_markup.or_else(|| (!is_lfs_type(path)).then(own).flatten()).or_else(extracted).unwrap_or_default()
+    }
+
+    /// None if the file was written since its text was made. Its source is then the newer truth.
+    fn is_as_parsed(&self, path: &WsPath) -> Option<()> {
+        let (line, mut bytes) = (self.large(path)?, Vec::new());
+        self.folder.stat(Place::Path(path)).ok()?.filter(|stat| stat.size == line.size)?;
+        let Some(blob) = line.inline else { return Some(()) };
+        self.folder.unnoticed(Place::Path(path), || {
+            self.folder.open_regular(Place::Path(path))?.take(line.size).read_to_end(&mut bytes).ok()
+        })?;
+        (ObjectId::of(Kind::Blob, &bytes).ok()? == blob).then_some(())
     }
 }
 
-/// None for a pointer, and for what is binary.
-fn decoded(mut file: impl Read) -> Option<String> {
-    let mut bytes = Vec::new();
-    file.by_ref().take(SNIFF_BYTES as u64).read_to_end(&mut bytes).ok()?;
-    if is_binary(&bytes) && Encoding::for_bom(&bytes).is_none() || Pointer::parse(&bytes).is_some() {
-        return None;
+impl Files for Corpus {
+    fn stamps(&self) -> impl Iterator<Item = (&WsPath, Option<u64>)> {
+        self.files.iter().map(|(path, stamp)| (path, stamp.map(u64::from)))
     }
-    file.read_to_end(&mut bytes).ok()?;
-    Some(UTF_8.decode(&bytes).0.into_owned())
+
+    fn text(&self, path: &WsPath) -> anyhow::Result<Text> {
+        Ok(self.text_of(path))
+    }
 }

@@ -3,24 +3,17 @@
 
 mod browse;
 mod corpus;
-mod index;
-mod passages;
-mod question;
-mod rank;
-mod words;
 
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use ws_search::{Found, Hit, Index, Question};
 use ws_shared::problem::Problem;
 
 pub use corpus::Corpus;
-use index::Index;
-use question::Question;
 
-pub const MAX_RESULTS: usize = 1000;
 const GREP_TIME: Duration = Duration::from_secs(30);
 
 /// Each only reads. Paths are from the folder's root, and the empty one is the root.
@@ -57,29 +50,6 @@ pub enum Look {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Hit {
-    pub path: String,
-    pub snippets: Vec<Snippet>,
-    /// The file that the lines are counted in, if that is not `path`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub text: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Snippet {
-    pub line: usize,
-    pub page: Option<u32>,
-    pub text: String,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Found {
-    pub hits: Vec<Hit>,
-    /// Documents that were known only by their names, as their text is not here.
-    pub without_text: usize,
-}
-
 /// The index is opened by the first search.
 #[derive(Default)]
 pub struct Searcher(Mutex<Option<Index>>);
@@ -88,8 +58,7 @@ impl Searcher {
     pub fn look(&self, corpus: &Corpus, look: Look) -> Result<Value, Problem> {
         Ok(match look {
             Look::Search { query, limit, within } => {
-                let hits =
-                    self.search(corpus, &Question::new(&query)?, limit.min(MAX_RESULTS), corpus.scope(&within)?)?;
+                let hits = self.search(corpus, &Question::new(&query)?, limit, corpus.scope(&within)?)?;
                 json!(Found { hits, without_text: corpus.without_text() })
             }
             Look::List { folder } => json!(browse::list(corpus, corpus.scope(&folder)?)),
@@ -105,12 +74,10 @@ impl Searcher {
     fn search(&self, corpus: &Corpus, question: &Question, limit: usize, within: &str) -> Result<Vec<Hit>, Problem> {
         let mut open = self.0.lock();
         let mut attempt = |is_anew| -> anyhow::Result<_> {
-            let mut index = open.take().map_or_else(|| Index::open(corpus.folder(), is_anew), Ok)?;
+            let folder = corpus.folder().private_folder("search")?;
+            let mut index = open.take().map_or_else(|| Index::open(&folder, is_anew), Ok)?;
             index.update(corpus)?;
-            let hits = rank::best(&index, question, limit, within)?
-                .iter()
-                .map(|best| best.hit(corpus, &index))
-                .collect::<Result<_, _>>()?;
+            let hits = index.search(corpus, question, limit, within)?;
             *open = Some(index);
             Ok(hits)
         };

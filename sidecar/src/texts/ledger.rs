@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
-use ws_shared::document::MARK_START;
+use ws_shared::document::{MARK_START, TEXT_FOLDER};
 use ws_shared::lfs::pointer::Pointer;
 use ws_shared::proto::Description;
 
-use super::plan::{Plan, TEXT_FOLDER};
+use super::plan::Plan;
 use crate::folder::{FileKind, Folder, Stamp};
 
 const FORMAT: u32 = 1;

@@ -11,19 +11,20 @@ use std::time::Duration;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
-use ws_shared::lfs::pointer::Pointer;
+use ws_shared::document::Original;
 use ws_shared::path::WsPath;
 
 use crate::folder::Folder;
 use crate::remote::Session;
-pub use plan::{Line, TEXT_FOLDER, TextProgress};
+pub use plan::{Line, TextProgress};
 
 #[derive(Clone, Default)]
 struct Wanted {
     revision: u64,
-    files: Arc<BTreeMap<WsPath, Pointer>>,
+    files: Arc<BTreeMap<WsPath, Original>>,
     /// Raised to have the server asked again, which may have parsed a file anew.
     doubts: u64,
+    text_revision: u64,
 }
 
 #[derive(Default)]
@@ -50,8 +51,19 @@ impl Texts {
         Self { wanted, manifest, _task: AbortOnDropHandle::new(task) }
     }
 
-    pub fn want(&self, files: BTreeMap<WsPath, Pointer>) {
+    pub fn want(&self, files: BTreeMap<WsPath, Original>) {
         self.wanted.send_modify(|wanted| (wanted.revision, wanted.files) = (wanted.revision + 1, Arc::new(files)));
+    }
+
+    /// The server is asked again whenever the project's number for its texts changes.
+    pub fn follow(&self, text_revision: u64) {
+        self.wanted.send_if_modified(|wanted| {
+            // The first round asks anyway.
+            let is_new =
+                std::mem::replace(&mut wanted.text_revision, text_revision) != text_revision && wanted.revision > 0;
+            (wanted.revision, wanted.doubts) = (wanted.revision + u64::from(is_new), wanted.doubts + u64::from(is_new));
+            is_new
+        });
     }
 
     pub fn progress(&self) -> TextProgress {

@@ -3,22 +3,21 @@
 use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
-use ws_shared::document::{may_have_text, status};
+use ws_shared::document::{Original, may_have_text, status, text_path};
+use ws_shared::git::ObjectId;
 use ws_shared::lfs::pointer::Pointer;
-use ws_shared::path::{MAX_NAME_BYTES, WsPath, inside};
+use ws_shared::path::WsPath;
 use ws_shared::problem::Problem;
-use ws_shared::proto::Description;
-use ws_shared::text::truncate;
+use ws_shared::proto::{Caption, Description};
 
 use crate::folder::Stamp;
 
-pub const TEXT_FOLDER: &str = "_workspace/text";
 const LEFT_OUT: &str = "its text is left out here, as it does not fit into WS_TEXT_BUDGET";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TextProgress {
-    /// Large files that have a text, or may get one.
+    /// Files that have a text, or may get one.
     pub documents: usize,
     pub pending: usize,
     /// For the disk budget.
@@ -37,13 +36,25 @@ pub struct Line {
     pub title: Option<String>,
     pub pages: Option<u32>,
     pub reason: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub about: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub year: Option<u32>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub headings: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tables: Vec<Caption>,
     /// Of the text.
     #[serde(skip)]
     pub stamp: Option<Stamp>,
+    /// The blob that the text was made from, if the file is not large.
+    #[serde(skip)]
+    pub inline: Option<ObjectId>,
 }
 
 pub struct Planned {
     pub source: Pointer,
+    pub inline: Option<ObjectId>,
     description: Description,
     /// Where its text belongs, and what that is.
     pub text: Option<(String, Pointer)>,
@@ -51,25 +62,12 @@ pub struct Planned {
 
 pub type Plan = BTreeMap<WsPath, Planned>;
 
-/// A name that is too long, or that a folder needs, is shortened and gets a hash.
-fn text_path(path: &WsPath, files: &BTreeMap<WsPath, Pointer>) -> String {
-    let plain = format!("{path}.md");
-    if path.name().len() + ".md".len() <= MAX_NAME_BYTES
-        && inside(files, &plain).all(|(other, _)| other.as_str() == plain)
-    {
-        return format!("{TEXT_FOLDER}/{plain}");
-    }
-    let (folder, hash) =
-        (path.as_str().strip_suffix(path.name()).unwrap_or_default(), Pointer::of_bytes(plain.as_bytes()).oid);
-    format!("{TEXT_FOLDER}/{folder}{}~{}.md", truncate(path.name(), MAX_NAME_BYTES - 20), hex::encode(&hash.0[..6]))
-}
-
 /// The smallest texts come first, so that the budget holds the most documents.
-pub fn plan(files: &BTreeMap<WsPath, Pointer>, known: &HashMap<Pointer, Description>, mut budget: u64) -> Plan {
-    let planned = |(path, source): (&WsPath, &Pointer)| {
+pub fn plan(files: &BTreeMap<WsPath, Original>, known: &HashMap<Pointer, Description>, mut budget: u64) -> Plan {
+    let planned = |(path, Original { source, inline }): (&WsPath, &Original)| {
         let description = known.get(source).cloned().unwrap_or_else(Description::pending).named(path);
         let text = description.text_pointer().map(|text| (text_path(path, files), text));
-        (path.clone(), Planned { source: *source, description, text })
+        (path.clone(), Planned { source: *source, inline: *inline, description, text })
     };
     let mut plan: Plan = files.iter().map(planned).collect();
     let mut with_text: Vec<_> = plan.values_mut().filter_map(|one| Some((one.text.as_ref()?.1.size, one))).collect();
@@ -86,7 +84,7 @@ pub fn plan(files: &BTreeMap<WsPath, Pointer>, known: &HashMap<Pointer, Descript
 impl Planned {
     /// `stamp` is the text's, once that is in place.
     pub fn line(&self, path: &WsPath, stamp: Option<Stamp>) -> Line {
-        let Description { status, title, pages, reason, .. } = self.description.clone();
+        let Description { status, title, pages, reason, about, year, headings, tables, .. } = self.description.clone();
         let some = |text: String| Some(text).filter(|text| !text.is_empty());
         Line {
             path: path.clone(),
@@ -96,7 +94,12 @@ impl Planned {
             title: some(title),
             pages,
             reason: some(reason),
+            about,
+            year,
+            headings,
+            tables,
             stamp,
+            inline: self.inline,
         }
     }
 }

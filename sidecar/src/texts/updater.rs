@@ -1,4 +1,4 @@
-//! The task that asks the server what the large files are, and fetches their texts.
+//! The task that asks the server what the documents and large files are, and fetches their texts.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io::{self, Write};
@@ -9,10 +9,10 @@ use futures_util::{StreamExt, stream};
 use tempfile::NamedTempFile;
 use tokio::sync::watch;
 use tokio::task::block_in_place;
-use ws_shared::document::{MAX_DESCRIBED, may_have_text};
+use ws_shared::document::{MAX_DESCRIBED, may_have_text, status};
 use ws_shared::lfs::pointer::{ContentHasher, Pointer};
 use ws_shared::problem::{Code, Problem};
-use ws_shared::proto::DescribeRequest;
+use ws_shared::proto::{DescribeRequest, Description, Descriptions};
 
 use super::ledger::Ledger;
 use super::plan::{Plan, TextProgress, plan};
@@ -155,7 +155,14 @@ impl Updater {
         for sources in unconfirmed.chunks(MAX_DESCRIBED) {
             let request = DescribeRequest { sources: sources.iter().copied().map(Into::into).collect() };
             let reply = self.session.repository().describe(self.session.ticket().await?.on(request)?).await;
-            let descriptions = self.session.checked(reply).await?.into_inner().descriptions;
+            let Descriptions { descriptions, reads_inline } = self.session.checked(reply).await?.into_inner();
+            if !reads_inline {
+                let unread =
+                    Description::new(status::UNSUPPORTED, "the server is too old to read it; read the file itself");
+                learnt.extend(
+                    self.plan.values().filter(|one| one.inline.is_some()).map(|one| (one.source, unread.clone())),
+                );
+            }
             learnt
                 .extend(sources.iter().copied().zip(descriptions).filter(|(_, description)| !description.is_pending()));
         }

@@ -2,6 +2,8 @@
 
 use std::io::{Cursor, Write};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
 use zip::ZipWriter;
@@ -90,4 +92,119 @@ pub fn odp(slides: &[&str]) -> Vec<u8> {
 /// With a byte order mark, as Windows saves it.
 pub fn utf16(text: &str) -> Vec<u8> {
     format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
+/// One sheet, as a program writes it that cannot calculate. A cell is a number, a formula, or words. Each formula has
+/// `stored` as its result, unless that is empty.
+pub fn xlsx(rows: impl IntoIterator<Item = Vec<String>>, stored: &str) -> Vec<u8> {
+    let (base, package) = ("http://schemas.openxmlformats.org", "package/2006/relationships");
+    let (main, links) =
+        (format!("{base}/spreadsheetml/2006/main"), format!("{base}/officeDocument/2006/relationships"));
+    let mut cells = String::new();
+    for (number, row) in (1..).zip(rows) {
+        cells += &format!("<row r=\"{number}\">");
+        for (column, cell) in ('A'..).zip(row) {
+            cells += &match cell.strip_prefix('=') {
+                Some(formula) if stored.is_empty() => format!("<c r=\"{column}{number}\"><f>{formula}</f></c>"),
+                Some(formula) => format!("<c r=\"{column}{number}\"><f>{formula}</f><v>{stored}</v></c>"),
+                None if cell.parse::<f64>().is_ok() => format!("<c r=\"{column}{number}\"><v>{cell}</v></c>"),
+                None => format!("<c r=\"{column}{number}\" t=\"inlineStr\"><is><t>{cell}</t></is></c>"),
+            };
+        }
+        cells += "</row>";
+    }
+    let linking = |all: &[(&str, &str)]| {
+        let link = |(kind, target): &(&str, &str)| {
+            format!(r#"<Relationship Id="{kind}" Type="{links}/{kind}" Target="{target}"/>"#)
+        };
+        format!(
+            r#"<Relationships xmlns="{base}/{package}">{}</Relationships>"#,
+            String::from_iter(all.iter().map(link))
+        )
+    };
+    let styles = r#"<fonts><font/></fonts><fills><fill><patternFill/></fill></fills><borders><border/></borders>
+        <cellStyleXfs><xf/></cellStyleXfs><cellXfs><xf xfId="0"/></cellXfs><cellStyles><cellStyle name="Normal" xfId="0"/></cellStyles>"#;
+    let comment = r#"<authors><author>Cat</author></authors><commentList><comment ref="B1" authorId="0"><text><t>Net</t></text></comment></commentList>"#;
+    let margins =
+        "<headerFooter><oddHeader>&amp;CLarkspur</oddHeader><oddFooter>&amp;RPage &amp;P</oddFooter></headerFooter>";
+    zipped(&[
+        ("[Content_Types].xml", &format!(r#"<Types xmlns="{base}/package/2006/content-types"/>"#)),
+        ("_rels/.rels", &linking(&[("officeDocument", "xl/workbook.xml")])),
+        (
+            "xl/workbook.xml",
+            &format!(
+                r#"<workbook xmlns="{main}" xmlns:r="{links}"><sheets><sheet name="Costs" sheetId="1" r:id="worksheet"/></sheets></workbook>"#
+            ),
+        ),
+        ("xl/_rels/workbook.xml.rels", &linking(&[("worksheet", "worksheets/sheet1.xml"), ("styles", "styles.xml")])),
+        ("xl/styles.xml", &format!(r#"<styleSheet xmlns="{main}">{styles}</styleSheet>"#)),
+        (
+            "xl/worksheets/sheet1.xml",
+            &format!(r#"<worksheet xmlns="{main}"><sheetData>{cells}</sheetData>{margins}</worksheet>"#),
+        ),
+        ("xl/worksheets/_rels/sheet1.xml.rels", &linking(&[("comments", "/xl/comments/comment1.xml")])),
+        ("xl/comments/comment1.xml", &format!(r#"<comments xmlns="{main}">{comment}</comments>"#)),
+    ])
+}
+
+/// `kind` is text, spreadsheet or presentation. Its pages have the header "Larkspur".
+pub fn open_document(kind: &str, body: &str) -> Vec<u8> {
+    let spaces = [("office", "office"), ("draw", "drawing"), ("text", "text"), ("table", "table"), ("style", "style")]
+        .map(|(prefix, name)| format!(r#" xmlns:{prefix}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0""#))
+        .concat()
+        + r#" xmlns:dc="http://purl.org/dc/elements/1.1/""#;
+    let page =
+        "<style:master-page><style:header><text:p>Larkspur</text:p></style:header></style:master-page>".repeat(2);
+    zipped(&[
+        ("mimetype", &format!("application/vnd.oasis.opendocument.{kind}")),
+        (
+            "content.xml",
+            &format!(
+                "<office:document-content{spaces}><office:body><office:{kind}>{body}</office:{kind}></office:body></office:document-content>"
+            ),
+        ),
+        (
+            "styles.xml",
+            &format!(
+                "<office:document-styles{spaces}><office:master-styles>{page}</office:master-styles></office:document-styles>"
+            ),
+        ),
+    ])
+}
+
+/// With CRLF, and every part in Base64.
+pub fn eml(subject: &str, body: &str, attachments: &[(&str, &[u8])]) -> Vec<u8> {
+    let part = |headers: &str, content: &[u8]| {
+        format!("--part\r\n{headers}\r\nContent-Transfer-Encoding: base64\r\n\r\n{}\r\n", BASE64.encode(content))
+    };
+    let attached = attachments.iter().map(|(name, content)| {
+        part(
+            &format!("Content-Type: application/octet-stream\r\nContent-Disposition: attachment; filename=\"{name}\""),
+            content,
+        )
+    });
+    let (body, attached) =
+        (part("Content-Type: text/plain; charset=utf-8", body.as_bytes()), String::from_iter(attached));
+    format!(
+        "From: Ana <ana@example.com>\r\nSubject: =?utf-8?B?{}?=\r\nContent-Type: multipart/mixed; boundary=part\r\n\r\n{body}{attached}--part--\r\n",
+        BASE64.encode(subject)
+    )
+    .into()
+}
+
+/// As Outlook saves a mail, with one attachment.
+pub fn msg(subject: &str, body: &str, (name, content): (&str, &[u8])) -> Vec<u8> {
+    let mut file = cfb::CompoundFile::create_with_version(cfb::Version::V3, Cursor::new(Vec::new())).unwrap();
+    let (wide, inner) = (|text: &str| utf16(text).split_off(2), "__attach_version1.0_#00000000");
+    file.create_storage(inner).unwrap();
+    for (stream, bytes) in [
+        ("__properties_version1.0".into(), vec![0; 32]),
+        ("__substg1.0_0037001F".into(), wide(subject)),
+        ("__substg1.0_1000001F".into(), wide(body)),
+        (format!("{inner}/__substg1.0_3707001F"), wide(name)),
+        (format!("{inner}/__substg1.0_37010102"), content.to_vec()),
+    ] {
+        file.create_stream(stream).unwrap().write_all(&bytes).unwrap();
+    }
+    file.into_inner().into_inner()
 }

@@ -18,7 +18,13 @@ impl Simulation<'_> {
         if unsaved.is_empty() {
             return;
         }
-        let (pattern, before) = (self.shared.pick(&unsaved), sandbox.agent.borrow().files());
+        let pattern: &String = self.shared.pick(&unsaved);
+        self.discard_and_check(who, pattern, status.change);
+    }
+
+    /// `change` is the last that the folder has heard of.
+    pub(super) fn discard_and_check(&mut self, who: usize, pattern: &str, change: u64) {
+        let before = self.sandboxes[who].agent.borrow().files();
         self.shared.say(format!("{who}: discards {pattern}"));
         let (saved_before, had_orphans) =
             (self.shared.history.borrow().saved_by.clone(), self.has_orphaned_submit(who));
@@ -28,7 +34,7 @@ impl Simulation<'_> {
         self.shared.say(format!("{who}: has discarded {done:?}, with {given_up:?}"));
         self.shared.ledger.borrow_mut().removed.extend(&given_up);
         if let Some(paths) = done {
-            self.check_reset(who, &paths, status.change as usize);
+            self.check_reset(who, &paths, change as usize);
             // A submit that nobody waits for any more can still arrive, which no sidecar can know.
             if !had_orphans && !self.has_orphaned_submit(who) {
                 self.check_not_saved_meanwhile(who, &paths, &before, &saved_before);

@@ -100,6 +100,15 @@ impl Script<'_, '_> {
         self.0.is_server_down = false;
     }
 
+    /// It hears of the head, which cannot land on its edit, and gives that up. Its agent keeps what it has in mind.
+    pub fn discard_unsent(&mut self, who: usize, path: &str) {
+        let in_mind = self.0.sandboxes[who].agent.borrow_mut().in_mind.take();
+        self.queue_work(who);
+        let change = self.0.sandboxes[who].status().unwrap().change;
+        self.0.discard_and_check(who, path, change);
+        self.0.sandboxes[who].agent.borrow_mut().in_mind = in_mind;
+    }
+
     /// Then its sandbox is copied, to a new last folder.
     pub fn copy_with_work_queued(&mut self, who: usize) {
         self.queue_work(who);

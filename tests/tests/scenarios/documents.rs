@@ -48,8 +48,11 @@ fn close_columns_stay_apart_on_a_page_with_a_signature_or_a_comment_and_a_form_h
         ("form.pdf", &pdf_annotated(&page, "/Subtype /Widget /FT /Tx /T (port) /V (Bergen)")),
     ]);
     let columns = "<!-- page 1 -->\nLeft 1\nLeft 2\nRight 1\nRight 2\n";
-    assert_eq!([ben.text("signed.pdf"), ben.text("noted.pdf")], [columns.to_owned(), format!("{columns}\néte\n")]);
-    assert_eq!(ben.text("chart.pdf"), "<!-- page 1 -->\nAt 5 ET today\nWIDE WORDS\n");
+    assert_eq!(
+        [ben.text("signed.pdf"), ben.text("noted.pdf")],
+        [columns.to_owned(), format!("{columns}[Comment] éte\n")]
+    );
+    assert!(ben.text("chart.pdf").starts_with("<!-- page 1 -->\nAt 5 ET today\nWIDE WORDS\n<!-- a scan"));
     assert!(ben.text("form.pdf").contains("Bergen"));
 }
 

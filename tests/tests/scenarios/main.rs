@@ -32,6 +32,7 @@ mod fleet;
 mod fleet_kills;
 mod fleet_restore;
 mod fork;
+mod formats;
 mod git_in_folder;
 mod guards;
 mod gvisor;

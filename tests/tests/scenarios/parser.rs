@@ -22,7 +22,7 @@ fn stored_texts(world: &World) -> Vec<(String, String)> {
 #[test]
 fn a_bad_document_gets_a_status_and_a_reason_and_stops_nothing_else() {
     let (world, good) = (World::start(), docx("fine"));
-    let cases: [(&str, &[u8], &str, &str); 9] = [
+    let cases: [(&str, &[u8], &str, &str); 10] = [
         ("cut.docx", &good[..good.len() / 2], "failed", "damaged"),
         ("cut.pdf", b"%PDF-1.7\n1 0 obj\n<<", "failed", "damaged"),
         ("noise.xls", &noise(1, 5000), "failed", "is named .xls, but is damaged or something else"),
@@ -30,8 +30,9 @@ fn a_bad_document_gets_a_status_and_a_reason_and_stops_nothing_else() {
         ("word.PDF", &good, "ok", "is named .pdf, but is a .docx file"),
         ("inflating.docx", &docx(&" ".repeat(300 << 20)), "failed", "inflates"),
         ("nested.docx", &docx(&"<w:r>".repeat(100_000)), "failed", "nests"),
-        ("blank.pdf", &pdf(&[""]), "no-text", "--ocr"),
-        ("archive.dat", &zipped(&[("a", "b")]), "unsupported", "neither a document nor text"),
+        ("blank.pdf", &pdf(&[""]), "no-text", "no words"),
+        ("archive.docx", &zipped(&[("a", "b")]), "failed", "is damaged or something else"),
+        ("noise.dat", &noise(1, 5000), "unsupported", "neither a document nor text"),
     ];
     let (ana, ben) = world.pair(&cases.map(|(name, content, ..)| (name, content)));
     ana.save("good.pdf", pdf(&["fine too"]));
@@ -58,8 +59,9 @@ fn a_document_is_held_to_its_time_memory_and_output_and_is_read_again_once_they_
     world.kill_server();
     world.variables.clear();
     world.start_server();
-    wait_until("it is read again", || world.metric("ws_parsed_total") == 1);
-    assert!(world.join("cat").text("long.docx").contains("word end"));
+    let text = || fs::read_to_string(ben.path("_workspace/text/long.docx.md")).unwrap_or_default();
+    wait_until("a running folder has the new text", || text().contains("word end"));
+    assert_eq!(world.metric("ws_parsed_total"), 1);
 }
 
 #[test]

@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use ws_tests::harness::documents::{docx, pdf, utf16};
+use ws_tests::harness::documents::{docx, pdf, pdf_drawing, utf16};
 use ws_tests::harness::*;
 
 #[track_caller]
@@ -96,4 +96,78 @@ fn indexing_a_file_does_not_count_as_the_agent_reading_it() {
     assert_eq!(paths(&ben, "theirs"), ["a.md"]);
     ben.save("a.md", old.replace("line 17", "mine"));
     assert_eq!(ben.read("a.md"), old.replace("line 2\n", "theirs\n").replace("line 17", "mine"));
+}
+
+/// Its third page has the figures, and its second only talks about them.
+fn annual_report(name: &str, year: u32) -> Vec<u8> {
+    let page = |lines: Vec<String>| {
+        format!(
+            "BT /F1 10 Tf 14 TL 72 700 Td {} ET",
+            String::from_iter(lines.iter().map(|line| format!("({line}) ' ")))
+        )
+    };
+    let talk = format!(
+        "In {year}, the fees of {name} rose, as did the fees of {name}'s berths, and the statement shows these fees."
+    );
+    let rows = (1..7).map(|row| format!("Berth {row} fees) ' 200 0 Td (1{row}0) Tj -200 0 Td ("));
+    pdf_drawing(&[
+        page(vec!["ANNUAL REPORT".into(), name.to_uppercase(), format!("For {year}")]),
+        page(vec![talk.clone(), talk, format!("Unlike in {}, we met Northern Ferries and Lark Spur.", year - 1)]),
+        page(["Statement of Fees".into()].into_iter().chain(rows).collect()),
+    ])
+}
+
+#[test]
+fn a_document_with_a_meaningless_name_is_found_by_whom_and_when_it_is_about_in_a_folder_and_on_the_server() {
+    let world = World::start();
+    let reports = [("Lark Spur", 2023), ("Lark Spur", 2024), ("Northern Ferries", 2023), ("Northern Ferries", 2024)];
+    let names = ["scan-7.pdf", "scan-3.pdf", "scan-9.pdf", "scan-1.pdf"];
+    let contents = reports.map(|(name, year)| annual_report(name, year));
+    let (_, ben) = world.pair(&Vec::from_iter(names.into_iter().zip(contents.iter().map(Vec::as_slice))));
+    let line = &ben.manifest()["scan-3.pdf"];
+    assert_eq!(
+        [&line["about"], &line["year"], &line["headings"][0]],
+        [&json!(["Lark Spur"]), &json!(2024), &json!("ANNUAL REPORT")]
+    );
+    assert_eq!(line["tables"], json!([{"caption": "Statement of Fees", "page": 3}]));
+    assert!(!world.data().join("search").exists());
+    for ((name, year), file) in reports.into_iter().zip(names) {
+        let question = format!("What were {name}'s fees in {year}, by the fee statement?");
+        let hits = search(&ben, &question);
+        assert_eq!([&hits[0]["path"], &hits[0]["snippets"][0]["page"]], [&json!(file), &json!(3)], "{hits}");
+        assert_eq!(world.ctl(&["search", "--json", "--project", "demo", &question]).json(), hits);
+    }
+    assert_eq!(paths(&ben, "NF fees 2023")[0], "scan-9.pdf");
+}
+
+#[test]
+fn the_servers_index_follows_changes_outlives_damage_and_forgets_what_is_purged() {
+    let world = World::start();
+    let (ana, _) = world.pair(&[("d/a.md", b"otter"), ("leak.txt", b"xyzzyplugh")]);
+    let found = |words: &str| {
+        let hits = world.ctl(&["search", "--json", "--project", "demo", words]).json();
+        Vec::from_iter(hits.as_array().unwrap().iter().map(|hit| hit["path"].as_str().unwrap().to_owned()))
+    };
+    let is_stored = || {
+        tree(&world.data())
+            .iter()
+            .any(|(name, (_, bytes))| name.starts_with("search") && bytes.windows(8).any(|own| own == b"leak.txt"))
+    };
+    assert_eq!(found("otter xyzzyplugh").len(), 2);
+    ana.shell("mv d e");
+    ana.save("b.docx", docx("badger"));
+    assert_eq!(found("otter"), ["e/a.md"]);
+    wait_until("its text is searched", || found("badger") == ["b.docx"]);
+    world.ctl(&["search", "--project", "demo", "--in", "d", "otter"]).fails(1, &["no file at 'd'"]);
+    Visitor::signed_in(&world, &world.token("cat", &[]))
+        .get("/p/demo/search?q=badger")
+        .is(200, &["/p/demo/files/b.docx"]);
+
+    assert!(is_stored());
+    world.ctl(&["project", "purge", "demo", "leak.txt"]).ok();
+    assert!(!is_stored() && found("xyzzyplugh").is_empty() && !is_stored());
+    world.kill_server();
+    ana.shell(&format!("for file in {}/search/*/*/*/*; do echo junk > $file; done", world.data().display()));
+    world.start_server();
+    assert_eq!(found("otter"), ["e/a.md"]);
 }

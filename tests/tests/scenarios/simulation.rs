@@ -65,6 +65,22 @@ fn a_stale_write_keeps_what_landed_between_crashes() {
 }
 
 #[test]
+fn a_write_over_what_a_discard_brought_in_is_reported() {
+    script(2, |case| {
+        case.append(0, "a.log");
+        case.run_until_quiet();
+        case.read(1, "a.log");
+        case.append(0, "a.log");
+        case.run_alone(0);
+        case.append(1, "a.log");
+        case.discard_unsent(1, "a.log");
+        case.write_back(1, &[]);
+        case.run_until_quiet();
+        assert_eq!(case.noted(note::OVERWROTE), ["a.log"]);
+    });
+}
+
+#[test]
 fn a_stale_write_whose_base_is_a_guess_reports_what_it_drops() {
     script(2, |case| {
         let [_, _, kept] = [(); 3].map(|()| case.append(0, "a.log"));

@@ -5,10 +5,11 @@ use pdf_oxide::object::Object;
 use pdf_oxide::optional_content::decode_pdf_text_string;
 
 use super::entry;
+use crate::text::Comment;
 
 #[derive(Default)]
 pub struct Annotations {
-    pub comments: Vec<String>,
+    pub comments: Vec<Comment>,
     pub has_filled_field: bool,
 }
 
@@ -23,7 +24,11 @@ impl Annotations {
             found.has_filled_field |=
                 value.is_some_and(|value| value.as_dict().is_none() && value.as_name() != Some("Off"));
             if own("Subtype").is_some_and(|kind| !matches!(kind.as_name(), Some("Link" | "Popup"))) {
-                found.comments.extend(own("Contents").as_ref().and_then(Object::as_string).map(decode_pdf_text_string));
+                let string = |key| own(key).as_ref().and_then(Object::as_string).map(decode_pdf_text_string);
+                // A field's T is its name.
+                let author = string("T").filter(|_| own("FT").is_none()).unwrap_or_default();
+                let words = string("Contents").filter(|words| !words.trim().is_empty());
+                found.comments.extend(words.map(|words| Comment { author, words }));
             }
         }
         found

@@ -7,22 +7,23 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use pdf_oxide::PdfDocument;
-use pdf_oxide::content::{Matrix, Operator, TextElement, parse_and_execute_text_only, parse_content_stream};
+use pdf_oxide::content::{Matrix, Operator, TextElement, parse_content_stream};
 use pdf_oxide::object::Object;
 
 use super::cipher::Cipher;
 use super::entry;
 use super::fonts::{Font, Fonts};
 use super::layout::{Glyph, Layout};
+use super::ruled::{MAX_RULES, Rule};
 
-/// Past this the library's streaming parser only guesses where text is, and loses some.
-const MAX_STREAMED_BYTES: usize = 256 * 1024;
 const MAX_FORM_DEPTH: usize = 8;
 /// A page with more unknown letters than one in so many is not plain. Fewer are bullets and boxes.
 const LETTERS_AN_UNKNOWN: usize = 50;
 /// In ems. Wider letter spacing sets words or cells apart, but a longer run is a heading up to a whole em.
 const WIDE_SPACING: f32 = 0.3;
 const SHORT_RUN: usize = 3;
+/// In points. A filled box that is thinner is a rule.
+const THIN: f32 = 3.0;
 
 #[derive(Clone)]
 struct State {
@@ -45,6 +46,10 @@ struct Pen<'a> {
     line: Matrix,
     /// How far the text has come along the line.
     advance: f32,
+    /// The straight parts of the path that is being made, each with whether filling it draws a rule.
+    path: Vec<(Rule, bool)>,
+    /// Where the path began, and where it is.
+    ends: Rule,
     letters: usize,
     unknown: usize,
 }
@@ -71,6 +76,8 @@ pub fn plain_text(document: &PdfDocument, cipher: &Cipher, fonts: &mut Fonts, pa
         saved: Vec::new(),
         line: Matrix::identity(),
         advance: 0.0,
+        path: Vec::new(),
+        ends: Rule::default(),
         letters: 0,
         unknown: 0,
     };
@@ -89,25 +96,17 @@ fn matrix(numbers: &Object) -> Option<Matrix> {
 impl Pen<'_> {
     fn follow(&mut self, commands: &[u8], resources: &Object, depth: usize) -> Option<()> {
         let (fonts, forms) = (entry(self.document, resources, "Font"), entry(self.document, resources, "XObject"));
-        let (mut named, mut is_plain) = (HashMap::new(), Some(()));
-        let mut each = |command| {
-            is_plain = is_plain.and_then(|()| match command {
-                Operator::Tf { font, size } => {
-                    let load = |name: &String| self.fonts.get(self.document, fonts.as_ref()?.as_dict()?.get(name)?);
-                    self.state.font = named.entry(font).or_insert_with_key(load).clone();
-                    self.state.size = size;
-                    Some(())
-                }
-                Operator::Do { name } => self.draw(forms.as_ref()?.as_dict()?.get(&name)?, resources, depth),
-                other => self.obey(other),
-            });
-            Ok(())
-        };
-        let parsed = match commands.len() {
-            ..=MAX_STREAMED_BYTES => parse_and_execute_text_only(commands, each),
-            _ => parse_content_stream(commands).and_then(|all| all.into_iter().try_for_each(&mut each)),
-        };
-        parsed.ok().and(is_plain)
+        let mut named = HashMap::new();
+        parse_content_stream(commands).ok()?.into_iter().try_for_each(|command| match command {
+            Operator::Tf { font, size } => {
+                let load = |name: &String| self.fonts.get(self.document, fonts.as_ref()?.as_dict()?.get(name)?);
+                self.state.font = named.entry(font).or_insert_with_key(load).clone();
+                self.state.size = size;
+                Some(())
+            }
+            Operator::Do { name } => self.draw(forms.as_ref()?.as_dict()?.get(&name)?, resources, depth),
+            other => self.obey(other),
+        })
     }
 
     /// A picture, or a form: commands of its own.
@@ -167,9 +166,36 @@ impl Pen<'_> {
                     }
                 }
             }
-            _ => {}
+            other => self.trace(&other),
         }
         Some(())
+    }
+
+    fn trace(&mut self, command: &Operator) {
+        let Matrix { a, b, c, d, e, f } = self.state.transform;
+        let point = |x: f32, y: f32| (x * a + y * c + e, x * b + y * d + f);
+        let mut paint = |is_stroked: bool| {
+            let rules = self.path.drain(..).filter(|(_, is_thin)| is_stroked || *is_thin).map(|(rule, _)| rule);
+            self.layout.rules.extend(rules.take(MAX_RULES - self.layout.rules.len()));
+        };
+        match *command {
+            Operator::Stroke | Operator::FillStroke | Operator::FillStrokeEvenOdd => paint(true),
+            Operator::CloseFillStroke | Operator::CloseFillStrokeEvenOdd => paint(true),
+            Operator::Fill | Operator::FillEvenOdd => paint(false),
+            Operator::EndPath => self.path.clear(),
+            Operator::MoveTo { x, y } => self.ends = [point(x, y); 2],
+            Operator::LineTo { x, y } => {
+                self.path.push(([std::mem::replace(&mut self.ends[1], point(x, y)), point(x, y)], false))
+            }
+            Operator::ClosePath => self.path.push((self.ends, false)),
+            Operator::Rectangle { x, y, width, height } => {
+                let corners = [point(x, y), point(x + width, y), point(x + width, y + height), point(x, y + height)];
+                let is_thin = (width * a.hypot(b)).abs().min((height * c.hypot(d)).abs()) < THIN;
+                self.path
+                    .extend((0..if is_thin { 2 } else { 4 }).map(|at| ([corners[at], corners[(at + 1) % 4]], is_thin)));
+            }
+            _ => {}
+        }
     }
 
     fn move_line(&mut self, right: f32, up: f32) {

@@ -2,7 +2,10 @@
 //! places only decide what shares a line. Distances are in ems.
 
 use unicode_normalization::char::compose;
+use ws_shared::text::is_unspaced;
 
+use super::ruled::{self, Rule};
+use super::wrapped;
 use crate::text::GAP;
 
 /// Between two words, and between two cells.
@@ -53,13 +56,56 @@ fn accented(letter: char, accent: char) -> Option<char> {
     compose(if letter == 'ı' { 'i' } else { letter }, mark)
 }
 
-struct Cell {
-    place: Glyph,
-    text: String,
+/// A run of letters on one line, up to a wide gap.
+#[derive(Clone)]
+pub struct Cell {
+    pub place: Glyph,
+    pub text: String,
+    /// Its gaps that are wider than a space: where the text goes on, in bytes and on the page.
+    pub gaps: Vec<(usize, f32)>,
+}
+
+impl Cell {
+    /// Cut at each gap whose two sides `divides` tells apart.
+    pub fn divided(mut self, divides: impl Fn(&Glyph, &Glyph) -> bool) -> Vec<Self> {
+        let mut parts = Vec::new();
+        while let Some((at, start)) = self.gaps.pop() {
+            let next = Glyph { start, ..self.place };
+            if divides(
+                &Glyph { start: self.gaps.last().map_or(self.place.start, |(_, start)| *start), ..self.place },
+                &next,
+            ) {
+                parts.push(Self { place: next, text: self.text.split_off(at), gaps: Vec::new() });
+                self.text.pop();
+                self.place.end = start - ADJACENT * next.em;
+            }
+        }
+        parts.push(self);
+        parts.reverse();
+        parts
+    }
+
+    pub fn is_figure(&self) -> bool {
+        !self.text.contains(char::is_alphabetic)
+    }
+
+    /// The lines of a table's cell as one, at the height of its row. It has no width, so it stays apart from the next.
+    pub fn joined(lines: &[Self], height: f32) -> Option<Self> {
+        let mut text = String::new();
+        for line in lines {
+            let is_bound = text.ends_with(|c| c == '-' || is_unspaced(c)) && line.text.starts_with(char::is_alphabetic);
+            text.extend([if text.is_empty() || is_bound { "" } else { " " }, &line.text]);
+        }
+        let first = lines.first()?.place;
+        Some(Self { place: Glyph { end: first.start, height, ..first }, text, gaps: Vec::new() })
+    }
 }
 
 #[derive(Default)]
 pub struct Layout {
+    /// In the order in which they are drawn.
+    drawn: Vec<Cell>,
+    pub rules: Vec<Rule>,
     /// Each has a cell.
     lines: Vec<Vec<Cell>>,
     /// The line that took the last cell.
@@ -93,17 +139,21 @@ impl Layout {
                 return;
             } else if step > -0.1 && gap < CELL_GAP {
                 cell.text.extend((gap > WORD_GAP || has_space && gap > 0.02).then_some(' '));
+                cell.gaps.extend((gap > ADJACENT).then_some((cell.text.len(), glyph.start)));
                 cell.text += text;
                 (cell.place.end, *last) = (glyph.end, glyph.start);
                 return;
             }
         }
         self.close();
-        self.open = Some((Cell { place: glyph, text: text.into() }, glyph.start));
+        self.open = Some((Cell { place: glyph, text: text.into(), gaps: Vec::new() }, glyph.start));
     }
 
     fn close(&mut self) {
-        let Some((cell, _)) = self.open.take() else { return };
+        self.drawn.extend(self.open.take().map(|(cell, _)| cell));
+    }
+
+    fn place(&mut self, cell: Cell) {
         let before = self.current;
         self.current = self.line_for(&cell).unwrap_or(self.lines.len());
         match self.lines.get_mut(self.current) {
@@ -128,7 +178,7 @@ impl Layout {
         }
     }
 
-    fn line_for(&self, Cell { place, text }: &Cell) -> Option<usize> {
+    fn line_for(&self, Cell { place, text, .. }: &Cell) -> Option<usize> {
         let last = self.lines.get(self.current)?.last()?;
         if last.place.is_level_with(place, if place.start > last.place.end { CENTRED } else { SAME_HEIGHT }) {
             return Some(self.current);
@@ -147,8 +197,18 @@ impl Layout {
 
     pub fn finish(mut self) -> String {
         self.close();
+        let mut done = Vec::new();
+        for (is_ruled, cells) in ruled::tables_among(std::mem::take(&mut self.drawn), &self.rules) {
+            if is_ruled {
+                let rows = cells.chunk_by(|one, next| one.place.height == next.place.height).map(<[Cell]>::to_vec);
+                done.append(&mut self.lines);
+                done.extend(rows);
+            } else {
+                wrapped::unwrapped(&cells).into_iter().for_each(|cell| self.place(cell));
+            }
+        }
         let (mut text, mut above) = (String::new(), None::<Glyph>);
-        for mut line in self.lines {
+        for mut line in done.into_iter().chain(self.lines) {
             text.extend(
                 above
                     .replace(line[0].place)
@@ -211,6 +271,25 @@ mod tests {
             laid_out(&[(0, 0, "a      c"), (0, 1, "next"), (2, 0, "late"), (0, 4, "bold"), (0, 4, "bold")]),
             "a late c\nnext\n\nbold"
         );
+    }
+
+    #[test]
+    fn a_row_whose_cells_wrap_is_one_line() {
+        let heading = (0, 0, "Berths");
+        assert_eq!(
+            laid_out(&[
+                heading,
+                (0, 1, "North"),
+                (0, 2, "Quay"),
+                (12, 1, "Shut in"),
+                (12, 2, "April"),
+                (24, 1, "12"),
+                (0, 3, "Mole"),
+                (12, 3, "Open")
+            ]),
+            "Berths\nNorth Quay  Shut in April  12\n\nMole  Open"
+        );
+        assert_eq!(laid_out(&[heading, (0, 1, "Quay"), (12, 1, "12"), (12, 2, "34")]), "Berths\nQuay  12\n34");
     }
 
     #[test]

@@ -4,7 +4,10 @@ mod drawing;
 mod fonts;
 mod layout;
 pub mod ocr;
+mod pictures;
 mod reflow;
+mod ruled;
+mod wrapped;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
@@ -16,10 +19,11 @@ use pdf_oxide::object::Object;
 use ws_shared::text::count;
 
 use super::Refusal;
-use super::text::Text;
+use super::text::{Comment, Text};
 use annotations::Annotations;
 use cipher::Cipher;
 use fonts::Fonts;
+use pictures::Picture;
 use reflow::reflowed;
 
 pub fn read(source: &Path, ocr_languages: Option<&str>, text: &mut Text) -> Result<(), Refusal> {
@@ -30,45 +34,61 @@ pub fn read(source: &Path, ocr_languages: Option<&str>, text: &mut Text) -> Resu
         return Err(Refusal::Encrypted);
     }
     let pages = document.page_count().map_err(Refusal::damaged)?;
-    (text.title, text.pages) = (title(&document).unwrap_or_default(), u32::try_from(pages).ok());
-    let (cipher, mut fonts, mut damaged, mut blank) = (Cipher::of(&document), Fonts::default(), 0, 0);
+    text.title = title(&document).unwrap_or_default();
+    let (cipher, mut fonts) = (Cipher::of(&document), Fonts::default());
+    let (mut damaged, mut pictured) = (Vec::new(), Vec::new());
     for number in 1..=pages {
-        text.gap();
-        text.mark(&format!("page {number}"));
-        let page = catch_unwind(AssertUnwindSafe(|| page_text(&document, cipher.as_ref(), &mut fonts, number - 1)));
+        text.open("page", None);
+        let page = catch_unwind(AssertUnwindSafe(|| {
+            let (words, comments) = page_text(&document, cipher.as_ref(), &mut fonts, number - 1);
+            (words.map(|words| (Picture::on(&document, number - 1, &words), words)), comments)
+        }));
         let (words, comments) = page.unwrap_or_default();
         match words {
-            Some(words) if words.contains(char::is_alphanumeric) => text.lines(&reflowed(&words)),
-            Some(_) => {
-                let scanned = ocr_languages.map(|languages| ocr::page(source, number, languages));
-                match scanned.transpose().map_err(Refusal::Machine)?.flatten() {
-                    Some(words) => text.lines(&reflowed(&words)),
-                    None => blank += 1,
+            Some((None, words)) => text.lines(&reflowed(&words)),
+            Some((Some(picture), words)) => {
+                let languages = ocr_languages.filter(|_| picture != Picture::Chart);
+                let scanned = languages.map(|languages| ocr::page(source, number, languages));
+                let scanned = scanned.transpose().map_err(Refusal::Machine)?.flatten();
+                let scanned = scanned.filter(|scanned| scanned.trim().len() > words.trim().len());
+                text.lines(&reflowed(scanned.as_ref().unwrap_or(&words)));
+                if scanned.is_none() {
+                    text.mark("a scan, picture or chart, which is not read; see this page of the original");
+                    text.has_unread_scans |= picture != Picture::Chart;
+                    pictured.push(number);
                 }
             }
-            None => damaged += 1,
+            None => {
+                text.mark("this page is damaged, and is not read");
+                damaged.push(number);
+            }
         }
-        for comment in comments {
-            text.gap();
-            text.lines(&comment);
-        }
+        comments.iter().for_each(|comment| text.comment(comment, None));
         if text.is_full() {
             break;
         }
     }
-    if damaged == pages {
+    text.pages = u32::try_from(pages).ok();
+    if damaged.len() == pages {
         return Err(Refusal::damaged("none of its pages can be read"));
+    } else if !damaged.is_empty() {
+        text.lacks(format!("it is damaged: {} cannot be read", listed(&damaged)));
     }
-    text.has_unread_scans = blank > 0;
-    if damaged > 0 {
-        text.reason = format!("it is damaged: {} cannot be read", count(damaged, "page"));
-    } else if blank > 0 && ocr_languages.is_some() {
-        text.reason = format!("OCR failed on {}", count(blank, "page"));
-    } else if blank * 2 > pages {
-        text.reason =
-            format!("no text on {blank} of {}, as in a scan; the server reads scans with --ocr", count(pages, "page"));
+    if !pictured.is_empty() {
+        let hint =
+            if text.has_unread_scans && ocr_languages.is_none() { "; the server reads scans with --ocr" } else { "" };
+        text.lacks(format!("not read: a scan, picture or chart on {}{hint}", listed(&pictured)));
     }
     Ok(())
+}
+
+fn listed(pages: &[usize]) -> String {
+    const MOST: usize = 10;
+    match pages.len() {
+        1 => format!("page {}", pages[0]),
+        ..=MOST => format!("pages {}", Vec::from_iter(pages.iter().map(usize::to_string)).join(", ")),
+        all => count(all, "page"),
+    }
 }
 
 /// Its own words, unless it is damaged, and the comments that those lack.
@@ -77,7 +97,7 @@ fn page_text(
     cipher: Option<&Cipher>,
     fonts: &mut Fonts,
     page: usize,
-) -> (Option<String>, Vec<String>) {
+) -> (Option<String>, Vec<Comment>) {
     let Annotations { mut comments, has_filled_field } = Annotations::of(document, page);
     // The library puts a field's value beside its label.
     let plain =
@@ -85,7 +105,7 @@ fn page_text(
     let options = ConversionOptions { extract_tables: false, ..ConversionOptions::default() };
     let words = plain.or_else(|| {
         let words = document.extract_text_with_options(page, &options).ok()?;
-        comments.retain(|comment| !words.contains(comment));
+        comments.retain(|comment| !words.contains(&comment.words));
         Some(words)
     });
     (words, comments)

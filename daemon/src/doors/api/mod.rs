@@ -5,6 +5,7 @@ mod conditions;
 mod files;
 mod history;
 mod projects;
+mod search;
 mod tags;
 mod tokens;
 
@@ -71,6 +72,7 @@ pub fn project_routes(replica: Arc<Replica>, stopping: CancellationToken) -> Rou
         .route("/api/v1/projects/{project}/merge", post(history::merge))
         .route("/api/v1/projects/{project}/archive", get(files::archive))
         .route("/api/v1/projects/{project}/usage", get(files::usage))
+        .route("/api/v1/projects/{project}/search", get(search::search))
         .route("/api/v1/projects/{project}/who", get(claims::who))
         .route("/api/v1/projects/{project}/claims", get(claims::list).post(claims::take))
         .route("/api/v1/projects/{project}/claims/{*name}", put(claims::renew).delete(claims::release))

@@ -13,9 +13,9 @@ use ws_shared::proto::repository_server::{Repository, RepositoryServer, SERVICE_
 use ws_shared::proto::{
     AddMessageRequest, ArchivePart, ArchiveRequest, Attached, Change, Claim, ClaimAnswer, ClaimProof, ClaimRequest,
     CompactRequest, Compacted, DescribeRequest, Descriptions, DiffPart, DiffRequest, Empty, EventBatch, EventsRequest,
-    FetchRequest, FilePart, ForkRequest, GiveBackTurnRequest, LogRequest, MergeRequest, ProjectState, PurgeRequest,
-    Purged, ReadRequest, Refused, RenewClaimRequest, Source, SpaceReport, SpaceRequest, SubmitPart, SubmitReply, Tag,
-    TagRequest, UndoRequest, Undone, Update, VisitRequest, submit_reply,
+    FetchRequest, FilePart, ForkRequest, Found, GiveBackTurnRequest, LogRequest, MergeRequest, ProjectState,
+    PurgeRequest, Purged, ReadRequest, Refused, RenewClaimRequest, SearchRequest, Source, SpaceReport, SpaceRequest,
+    SubmitPart, SubmitReply, Tag, TagRequest, UndoRequest, Undone, Update, VisitRequest, submit_reply,
 };
 use ws_shared::time;
 
@@ -148,6 +148,12 @@ impl Repository for Service {
     async fn describe(&self, request: Request<DescribeRequest>) -> Result<Response<Descriptions>, Status> {
         let (replica, ticket, request) = self.open(request)?;
         replica.describe(&ticket.project_id, request).await.map(Response::new).map_err(failure::status)
+    }
+
+    async fn search(&self, request: Request<SearchRequest>) -> Result<Response<Found>, Status> {
+        let (replica, ticket, request) = self.open(request)?;
+        let found = replica.search(&ticket.project_id, request).await.map_err(failure::status)?;
+        Ok(Response::new(found.into()))
     }
 
     async fn read_text(&self, request: Request<Source>) -> Reply<FilePart> {

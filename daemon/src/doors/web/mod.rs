@@ -11,6 +11,7 @@ mod layout;
 mod markdown;
 mod page_request;
 mod projects;
+mod search;
 mod session;
 mod timeline;
 mod upload;
@@ -63,7 +64,8 @@ pub fn lobby_routes(control: Arc<Control>, is_https: bool) -> Router {
 }
 
 pub fn project_routes(replica: Arc<Replica>, signer: Signer) -> Router {
-    let views: [(&str, MethodRouter<Arc<Web>>); 11] = [
+    let views: [(&str, MethodRouter<Arc<Web>>); 12] = [
+        ("search", get(search::page)),
         ("files", get(folder::browse)),
         ("raw", get(file::download)),
         ("history", get(timeline::page)),

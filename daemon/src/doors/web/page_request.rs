@@ -40,6 +40,7 @@ pub struct Options {
     pub at: Option<u64>,
     #[serde(rename = "at")]
     named_at: Option<ChangeName>,
+    pub q: String,
     pub page: usize,
     pub before: u64,
     /// The timeline's mark as it was on its first page.
@@ -178,6 +179,9 @@ impl PageRequest {
             html! {
              header .project {
               h1 { (project.name) @if project.kind != "project" { " " span .tag { (project.kind) } } @if !self.may_write() { " " span .tag { "read-only" } } }
+              form role="search" action=(self.url("search", "")) {
+               input type="search" name="q" value=(self.options.q) aria-label="Search this project" placeholder="Search" required;
+              }
               nav .tabs aria-label="Project" {
                (link(Tab::Files, "files", html! { "Files" }))
                (link(Tab::History, "history", html! { "Timeline" @if has_news { " " span .dot role="img" aria-label="has new changes" {} } }))

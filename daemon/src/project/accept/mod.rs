@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use ws_shared::contract;
+use ws_shared::document::Markup;
 use ws_shared::git;
 use ws_shared::path::is_within;
 use ws_shared::proto::{Accepted, Head, MAX_MESSAGE_BYTES, MAX_NOTES, SubmitHeader, Violation};
@@ -133,7 +134,8 @@ impl Replica {
             Err(_) if self.records.project(&project.id).await?.fence.value != base.fence.value => return Ok(None),
             Err(fault) => return Ok(Some(Decision::Refused(vec![bad_pack(&fault)]))),
         };
-        let brings_content = !findings.pointers.is_empty();
+        let brings_content =
+            !findings.pointers.is_empty() || findings.diff.files.iter().any(|file| Markup::of(&file.path).is_some());
         self.check_against_records(&base, &mut findings).await?;
         let (Some(tip), true) = (findings.tip, findings.violations.is_empty()) else {
             blocking(move || {

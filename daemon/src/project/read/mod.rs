@@ -8,6 +8,7 @@ pub mod events;
 pub mod files;
 pub mod log;
 mod meter;
+pub(super) mod search;
 mod space;
 mod streams;
 mod update;

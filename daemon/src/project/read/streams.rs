@@ -32,7 +32,7 @@ impl Replica {
             );
         }
         let sources = request.sources.iter().map(pointer_of).collect::<Result<Vec<_>, _>>()?;
-        Ok(Descriptions { descriptions: self.storage.describe(project_id, &sources).await? })
+        Ok(Descriptions { descriptions: self.storage.describe(project_id, &sources).await?, reads_inline: true })
     }
 
     pub async fn send_text(&self, project_id: &str, source: Source, replies: impl Sink<FilePart>) -> Result<()> {

@@ -52,10 +52,16 @@ impl Replica {
         let repository = &self.project(project_id).repository;
         let had_repository = unless_absent(tokio::fs::remove_dir_all(&repository.path).await)?.is_some();
         repository.close();
+        self.remove_search_indexes(project_id, u64::MAX).await?;
         let had_content = !self.storage.blobs.list(project_id).await?.is_empty();
         self.storage.blobs.delete_project(project_id).await?;
         self.records.forget_project(project_id).await?;
         Ok(had_repository || had_content)
+    }
+
+    async fn remove_search_indexes(&self, project_id: &str, written_by: u64) -> Result<()> {
+        let (storage, id) = (self.storage.clone(), project_id.to_owned());
+        blocking(move || Ok(storage.remove_search_indexes(&id, written_by)?)).await
     }
 
     /// For content that is stored before the change that names it, which may never come.
@@ -75,6 +81,7 @@ impl Replica {
         let (project, packs) = (lease.project.clone(), lease.packs().await?);
         let unused_by = if grace == 0 { u64::MAX } else { time::now().saturating_sub(grace) };
         let record = self.records.raise_fence(&project.id, unused_by).await?;
+        self.remove_search_indexes(&project.id, unused_by).await?;
         let (roots, commit) = (record.roots(), record.head.commit.clone());
         let referenced = blocking(move || {
             let mut referenced = HashSet::new();

@@ -1,14 +1,18 @@
 //! Collecting large content. It is condemned in the database before it is deleted.
 
 use std::collections::HashSet;
+use std::ops::ControlFlow;
 
 use anyhow::Result;
+use ws_shared::document::{Markup, Original};
+use ws_shared::git::diff::walk_files;
 use ws_shared::lfs::pointer::Pointer;
 use ws_shared::time;
 
 use crate::project::Replica;
 use crate::storage::blobs::{UPLOAD_TIME, hash_in, is_text_key, pack_in};
 use crate::storage::database::{BATCH, ProjectRecord};
+use crate::support::blocking;
 
 impl Replica {
     /// Deletes what is not `referenced` and was last used by the given time. Returns whether it left some for later.
@@ -39,8 +43,25 @@ impl Replica {
             self.delete_unrecorded(id, batch.iter().map(|blob| blob.key.clone()).collect()).await?;
         }
         self.records.forget_condemned(id, time::now().saturating_sub(2 * time::millis(UPLOAD_TIME))).await?;
-        let has_young_texts = self.storage.sweep_texts(id, texts, unused_by).await?;
+        let has_young_texts =
+            self.storage.sweep_texts(id, &self.inline_sources(record).await?, texts, unused_by).await?;
         Ok(has_young_texts || !young.is_empty() || !young_strays.is_empty())
+    }
+
+    /// Of the head's notebooks, web pages and mails. An earlier version's text is not kept.
+    async fn inline_sources(&self, record: &ProjectRecord) -> Result<HashSet<Pointer>> {
+        let (project, tree) = (self.project(&record.project.id), record.head.tree_id()?);
+        blocking(move || {
+            let (objects, mut sources) = (project.repository.objects()?, HashSet::new());
+            let _ = walk_files(&objects, None, tree, &mut |path, version| {
+                if Markup::of(&path).is_some() {
+                    sources.extend(Original::of(&objects, &path, version)?.map(|original| original.source));
+                }
+                Ok(ControlFlow::Continue(()))
+            })?;
+            Ok(sources)
+        })
+        .await
     }
 
     /// Once a key is condemned no record can come to name it, so one that none names now is safe to delete.

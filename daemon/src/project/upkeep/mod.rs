@@ -36,6 +36,7 @@ pub async fn run(replica: Arc<Replica>) {
         tokio::time::sleep(TICK).await;
         let reserve = replica.storage.reserve.clone();
         tokio::task::spawn_blocking(move || reserve.restore()).await.ok();
+        replica.searches.close_idle();
         while let Some(ended) = tasks.try_join_next_with_id() {
             let (task, result) = ended.unwrap_or_else(|panic| (panic.id(), Err(panic.into())));
             let Some(project) = busy.remove(&task) else { continue };

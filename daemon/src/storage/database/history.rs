@@ -68,7 +68,7 @@ pub struct HeadMove<'a> {
     pub rewrite: Option<(History, Due)>,
     /// Whether its author is in sync with it.
     pub visits: bool,
-    /// Whether it puts large content at a path, which the parser must hear of.
+    /// Whether it puts large content or markup at a path, which the parser must hear of.
     pub brings_content: bool,
     /// What else must hold, or be written, for it to move.
     pub along: Vec<Write>,

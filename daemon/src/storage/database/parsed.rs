@@ -4,13 +4,14 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use ws_shared::document::Markup;
 use ws_shared::git::ObjectId;
 use ws_shared::lfs::pointer::{ContentHash, Pointer};
 use ws_shared::proto::{Description, Project};
 use ws_shared::{random, time};
 
 use super::access::SERVER;
-use super::{Order, PAGE, Records, Stored, Write, content, projects};
+use super::{Order, PAGE, ProjectRecord, Records, Stored, Write, content, projects};
 
 const CURSOR: &str = "parser-cursor";
 
@@ -34,6 +35,12 @@ pub struct Skill {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Parsed {
     pub source: Pointer,
+    /// The source stands for a file in Git itself, and names no content.
+    #[serde(default)]
+    pub is_inline: bool,
+    /// What it was read as.
+    #[serde(default)]
+    pub markup: Option<Markup>,
     pub description: Description,
     /// Of the text, in the blob store.
     pub key: Option<String>,
@@ -76,9 +83,14 @@ impl Records {
         Ok(self.all(&partition(project_id)).await?.into_iter().map(|(_, parsed)| parsed.value).collect())
     }
 
-    /// False if the project no longer has the source, as after a purge.
-    pub async fn add_parsed(&self, project_id: &str, parsed: &Parsed) -> Result<bool> {
-        let key = parsed.source.oid.to_string();
+    /// False if the project no longer has the source, as after a purge. For an inline one, that may be so whenever a
+    /// collection has begun since `base`.
+    pub async fn add_parsed(&self, base: &ProjectRecord, parsed: &Parsed) -> Result<bool> {
+        let (project_id, key) = (&base.project.id, parsed.source.oid.to_string());
+        if parsed.is_inline {
+            let fence = Write::check(&projects::partition(project_id), projects::FENCE, &base.fence);
+            return self.0.transact(vec![fence, Write::put(&partition(project_id), &key, parsed)?]).await;
+        }
         while let Some(source) = self.contents(project_id, [parsed.source.oid]).await?.get(&parsed.source) {
             let writes = vec![
                 Write::check(&content::partition(project_id), &key, source),
@@ -100,6 +112,17 @@ impl Records {
     pub async fn remove_parsed(&self, project_id: &str, sources: &[ContentHash]) -> Result<()> {
         self.write_all(sources.iter().map(|oid| Write::delete(&partition(project_id), &oid.to_string())).collect())
             .await
+    }
+
+    /// Tells the folders, through their watches, that texts which they may have were replaced.
+    pub async fn announce_new_texts(&self, project_id: &str) -> Result<()> {
+        while let Some(ProjectRecord { project, .. }) = self.find_project(project_id).await? {
+            let new = Project { text_revision: project.text_revision + 1, ..project.value.clone() };
+            if self.replace_project(&project, &new).await? {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// Has the parser look at all of the head again.
@@ -136,7 +159,7 @@ impl Records {
         self.0.transact(writes).await.map(drop)
     }
 
-    /// Gives the parser a task in every project of a cell that has content, if its skill is not the last one's.
+    /// Gives the parser a task in every project of a cell that has files, if its skill is not the last one's.
     pub async fn announce_skill(&self, cell: &str, skill: Skill) -> Result<()> {
         let key = format!("parser-skill/{cell}");
         if self.get::<Skill>(SERVER, &key).await?.is_some_and(|last| last.value == skill) {
@@ -144,7 +167,7 @@ impl Records {
         }
         for (_, id) in self.all_projects().await? {
             let record = self.find_project(&id).await?;
-            if let Some(record) = record.filter(|record| record.project.cell == cell && record.lfs_bytes.value > 0) {
+            if let Some(record) = record.filter(|record| record.project.cell == cell && record.head.change > 0) {
                 self.write_all(vec![task(&record.project)?]).await?;
             }
         }

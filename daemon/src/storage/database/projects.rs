@@ -80,7 +80,7 @@ impl Records {
             Write::put(&own, FENCE, &0)?,
             Write::put(&own, HISTORY, &beginning.history)?,
         ];
-        if beginning.lfs_bytes > 0 {
+        if !beginning.head.tree.is_empty() {
             writes.push(parsed::task(project)?);
         }
         self.0.transact(writes).await

@@ -1,18 +1,18 @@
 //! Bringing one project's cursor up to its head.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::future::ready;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use futures_util::{StreamExt, stream};
-use ws_shared::document::may_have_text;
+use ws_shared::document::{Markup, Original, may_have_text};
+use ws_shared::git::ObjectId;
 use ws_shared::git::diff::Diff;
-use ws_shared::git::{ObjectId, Objects};
-use ws_shared::lfs::pointer::Pointer;
 use ws_shared::time::millis;
 
 use super::Parser;
+use super::job::Job;
 use crate::storage::database::{Cursor, Duty, Parsed, ParserTask, Skill};
 use crate::storage::git::repository::Repository;
 use crate::support::blocking;
@@ -23,9 +23,12 @@ const LEASE_POLL: Duration = Duration::from_secs(1);
 const ROUND: Duration = Duration::from_secs(10);
 
 /// Whether a parser with this skill would get more out of the content.
-fn can_improve(skill: Skill, old: &Parsed) -> bool {
+fn can_improve(skill: Skill, markup: Option<Markup>, old: &Parsed) -> bool {
     let has_more_room = skill.limits.iter().zip(old.skill.limits).any(|(new, old)| *new > old);
-    skill.version > old.skill.version || skill.ocr && old.has_unread_scans || has_more_room && old.met_limit
+    markup.is_some() && old.markup.is_none()
+        || skill.version > old.skill.version
+        || skill.ocr && old.has_unread_scans
+        || has_more_room && old.met_limit
 }
 
 impl Parser {
@@ -51,36 +54,48 @@ impl Parser {
         let (records, id) = (&self.storage.records, &task.project_id);
         let Some(record) = records.find_project(id).await? else { return records.finish_parser_task(task, None).await };
         let (fence, tree) = (record.fence.value, record.head.tree_id()?);
-        let cursor = records.parser_cursor(id).await?.filter(|old| (old.fence, old.skill) == (fence, self.skill));
-        let mut sources = self.sources_between(id, cursor.map_or(ObjectId::EMPTY_TREE, |old| old.tree), tree).await?;
-        let done = records.parsed(id, &sources).await?;
-        sources.retain(|source| done.get(source).is_none_or(|old| can_improve(self.skill, old)));
+        let last = records.parser_cursor(id).await?;
+        let cursor = last.as_ref().filter(|old| (old.fence, old.skill) == (fence, self.skill));
+        let mut jobs = self.jobs_between(id, cursor.map_or(ObjectId::EMPTY_TREE, |old| old.tree), tree).await?;
+        let done = records.parsed(id, &Vec::from_iter(jobs.iter().map(|job| job.original.source))).await?;
+        jobs.retain(|job| done.get(&job.original.source).is_none_or(|old| can_improve(self.skill, job.markup, old)));
         // Most documents are readable soonest that way.
-        sources.sort_by_key(|source| (done.contains_key(source), source.size));
-        let (started, all) = (Instant::now(), sources.len());
+        jobs.sort_by_key(|job| (done.contains_key(&job.original.source), job.original.source.size));
+        let (started, all) = (Instant::now(), jobs.len());
+        let new = jobs.iter().filter(|job| !done.contains_key(&job.original.source)).count();
         let jobs =
-            stream::iter(sources).take_while(|_| ready(started.elapsed() < ROUND)).map(|source| self.parse(id, source));
+            stream::iter(jobs).take_while(|_| ready(started.elapsed() < ROUND)).map(|job| self.parse(&record, job));
         let outcomes: Vec<_> = jobs.buffer_unordered(self.workers).collect().await;
+        // A parser may have been killed between replacing a text and saying so.
+        if outcomes.len() > new || !done.is_empty() && last.is_some_and(|last| last.skill != self.skill) {
+            records.announce_new_texts(id).await?;
+        }
         if outcomes.into_iter().collect::<Result<Vec<_>>>()?.len() == all {
             let cursor = Cursor { change: record.head.change, tree, fence, skill: self.skill };
-            records.finish_parser_task(task, Some(&cursor)).await?;
+            // What was parsed across a collection may not have been kept.
+            if records.find_project(id).await?.is_none_or(|now| now.fence.value == fence) {
+                records.finish_parser_task(task, Some(&cursor)).await?;
+            }
         }
         Ok(())
     }
 
-    async fn sources_between(&self, project_id: &str, before: ObjectId, after: ObjectId) -> Result<Vec<Pointer>> {
+    async fn jobs_between(&self, project_id: &str, before: ObjectId, after: ObjectId) -> Result<Vec<Job>> {
         if before == after {
             return Ok(Vec::new());
         }
         let (_slot, repository) = (self.slots.acquire().await?, Repository::of(&self.storage, project_id));
         blocking(move || {
-            let (objects, mut sources) = (repository.objects()?, BTreeSet::new());
+            let (objects, mut jobs) = (repository.objects()?, BTreeMap::new());
             for file in Diff::between(&objects, before, after)?.files {
-                if let Some(version) = file.after.filter(|_| may_have_text(&file.path)) {
-                    sources.extend(objects.pointer(version)?);
+                if let Some(version) = file.after.filter(|_| may_have_text(&file.path))
+                    && let Some(original) = Original::of(&objects, &file.path, version)?
+                {
+                    let job = jobs.entry(original.source).or_insert(Job { original, markup: None });
+                    job.markup = job.markup.or(Markup::of(&file.path));
                 }
             }
-            Ok(Vec::from_iter(sources))
+            Ok(Vec::from_iter(jobs.into_values()))
         })
         .await
     }

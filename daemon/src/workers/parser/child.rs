@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::Command;
-use ws_shared::document::status;
+use ws_shared::document::{Markup, status};
 use ws_shared::proto::Description;
 
 use super::extract::{FINDING_FILE, Finding, Limits};
@@ -26,7 +26,7 @@ impl Drop for ProcessGroup {
     }
 }
 
-pub async fn run(limits: &Limits, folder: &Path) -> Result<Finding> {
+pub async fn run(limits: &Limits, folder: &Path, markup: Option<Markup>, has_only_ends: bool) -> Result<Finding> {
     let errors = tokio::fs::File::create(folder.join("errors")).await?.into_std().await;
     let kept = ["PATH", "TESSDATA_PREFIX"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
     // This is our own program even after an upgrade has replaced the file. It gets none of our secrets.
@@ -34,6 +34,8 @@ pub async fn run(limits: &Limits, folder: &Path) -> Result<Finding> {
         .arg0("wsd")
         .arg("extract")
         .args(limits.arguments())
+        .args(markup.map(|markup| format!("--markup={}", markup.name())))
+        .args(has_only_ends.then_some("--only-ends"))
         .env_clear()
         .envs(kept)
         .current_dir(folder)
@@ -50,7 +52,10 @@ pub async fn run(limits: &Limits, folder: &Path) -> Result<Finding> {
     let (end, errors) = (end?, tokio::fs::read(folder.join("errors")).await?);
     let errors = String::from_utf8_lossy(&errors);
     match (end.code(), end.signal().and_then(Signal::from_named_raw)) {
-        (Some(0), _) => Ok(serde_json::from_slice(&tokio::fs::read(folder.join(FINDING_FILE)).await?)?),
+        (Some(0), _) => {
+            let finding: Finding = serde_json::from_slice(&tokio::fs::read(folder.join(FINDING_FILE)).await?)?;
+            Ok(Finding { met_limit: finding.met_limit || has_only_ends, ..finding })
+        }
         (_, Some(Signal::XCPU)) => Ok(limits.out_of_time()),
         // The kernel kills a process that exhausts a container's memory.
         (_, signal) if errors.contains("memory allocation") || signal == Some(Signal::KILL) => {

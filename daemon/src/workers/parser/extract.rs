@@ -9,7 +9,7 @@ use anyhow::Result;
 use rustix::process::{Resource, Rlimit, Signal, set_parent_process_death_signal, setpriority_process, setrlimit};
 use serde::{Deserialize, Serialize};
 use ws_extract::Extracted;
-use ws_shared::document::status;
+use ws_shared::document::{Markup, status};
 use ws_shared::proto::Description;
 use ws_shared::settings::{parse_size, rounded_size};
 
@@ -35,6 +35,19 @@ pub struct Limits {
     /// Tesseract's languages, such as eng+deu
     #[arg(long, env = "WSD_OCR_LANGUAGES", value_name = "LIST", default_value = "eng")]
     ocr_languages: String,
+}
+
+/// What the child is told of its one file.
+#[derive(clap::Args)]
+pub struct Task {
+    #[command(flatten)]
+    limits: Limits,
+    /// The extension of a name that says what its text is
+    #[arg(long)]
+    markup: Option<String>,
+    /// Only the two ends of the file were fetched
+    #[arg(long)]
+    only_ends: bool,
 }
 
 impl Limits {
@@ -108,9 +121,14 @@ impl From<Description> for Finding {
     }
 }
 
-pub fn run(limits: &Limits) -> Result<()> {
+pub fn run(Task { limits, markup, only_ends }: &Task) -> Result<()> {
     limits.impose()?;
-    let options = ws_extract::Options { max_text_bytes: limits.parse_output, ocr_languages: limits.ocr_languages() };
+    let options = ws_extract::Options {
+        max_text_bytes: limits.parse_output,
+        ocr_languages: limits.ocr_languages(),
+        markup: markup.as_deref().and_then(Markup::by_extension),
+        has_only_ends: *only_ends,
+    };
     let finding = match ws_extract::extract(Path::new(SOURCE_FILE), &options)? {
         Some(extracted) => Finding::keep(extracted, Path::new("."))?,
         None => limits.out_of_memory(),

@@ -1,4 +1,4 @@
-//! The parser follows the outbox, and turns each large file at a head into text.
+//! The parser follows the outbox, and turns each document and large file at a head into text.
 
 mod backlog;
 mod child;
@@ -18,7 +18,7 @@ use crate::storage::database::Skill;
 use extract::Limits;
 
 /// Raise it when the same content would give a better text: everything is then parsed again.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const POLL: Duration = Duration::from_millis(250);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
 const PROJECTS_AT_ONCE: usize = 1000;

@@ -37,7 +37,7 @@ pub fn add_late_write(earlier: &mut Vec<Version>, from: Version, to: Version) {
 
 /// Its `untouched` is for the caller to fill in.
 pub fn arrival(Facts { swap, last, was_unread, count, now }: Facts) -> Option<Arrival> {
-    let (old, new) = (swap.old, swap.new.filter(|new| !swap.is_first && !swap.discards && !new.version.is_link())?);
+    let (old, new) = (swap.old, swap.new.filter(|new| !swap.is_first && !new.version.is_link())?);
     if old.is_some_and(|old| old.version.id == new.version.id) {
         return last
             .map(|last| Arrival { landed: Landed { unread: was_unread, ..last.landed.clone() }, ..last.clone() });
@@ -94,7 +94,8 @@ mod tests {
             ("a deletion", swap(Some(1), None), 0, false),
             ("only another form", swap(Some(1), Some(1)), 0, false),
             ("a link", SwapRecord { new: Some(link), ..edit.clone() }, 0, false),
-            ("a discard", SwapRecord { discards: true, ..edit.clone() }, 0, false),
+            ("a discard that brings an edit", SwapRecord { discards: true, ..edit.clone() }, 0, true),
+            ("a discard that brings none", SwapRecord { discards: true, ..swap(Some(1), Some(1)) }, 0, false),
             ("a first attach", SwapRecord { is_first: true, ..edit.clone() }, 0, false),
             ("a new file among many", swap(None, Some(2)), MAX_ARRIVALS / 4, false),
             ("an edit among as many", edit.clone(), MAX_ARRIVALS / 4, true),

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use anyhow::Result;
-use ws_shared::lfs::pointer::Pointer;
+use ws_shared::document::Original;
 use ws_shared::path::WsPath;
 use ws_shared::problem::Problem;
 use ws_shared::proto::{ClaimProof, Note, note};
@@ -299,8 +299,13 @@ impl Engine {
     }
 
     /// The head's, if they changed since the last call.
-    pub fn take_large_files(&mut self) -> Option<BTreeMap<WsPath, Pointer>> {
-        self.inventory.take_large_files()
+    pub fn take_originals(&mut self) -> Option<BTreeMap<WsPath, Original>> {
+        self.inventory.take_originals()
+    }
+
+    /// It rises when the server has made texts anew.
+    pub fn text_revision(&self) -> u64 {
+        self.cx.state.meta.project.text_revision
     }
 
     /// It rises with each notice.

@@ -157,7 +157,8 @@ impl Engine {
         }
         engine.recover_swaps()?;
         engine.arrivals.watch_again(&engine.cx);
-        let differences = compare::head_with_index(&engine.cx)?;
+        let (differences, markup) = compare::head_with_index(&engine.cx)?;
+        engine.inventory.note_markup(&engine.cx, &markup)?;
         engine.inventory.note_copies(&differences);
         engine
             .landing

@@ -196,6 +196,7 @@ impl Engine {
     }
 
     fn take_project(&mut self, project: Project) -> Result<()> {
+        self.cx.state.meta.project.text_revision = project.text_revision;
         if project != self.cx.state.meta.project {
             self.cx.set_project(project);
             self.sender.forget_progress();
@@ -230,6 +231,7 @@ impl Engine {
         }
         self.inventory.note_copies(&diff.files);
         self.inventory.note_large_files(&self.cx, &diff.files)?;
+        self.inventory.note_markup(&self.cx, &diff.files)?;
         self.landing.fall_behind(diff.files.iter().map(|file| file.path.clone()));
         self.wish_for_new_small_files(&diff.files);
 

@@ -4,6 +4,7 @@ use std::collections::btree_map;
 use std::iter::Peekable;
 
 use ws_shared::conflict;
+use ws_shared::document::Markup;
 use ws_shared::git::diff::Difference;
 use ws_shared::git::tree::{Node, Tree};
 use ws_shared::git::{self, ObjectId, Objects};
@@ -12,13 +13,18 @@ use ws_shared::path::{MAX_PATH_BYTES, WsPath};
 use crate::state::Entry;
 use crate::sync::context::Context;
 
-/// The paths where they differ, and the head's conflict copies. No difference has a `before`.
-pub fn head_with_index(cx: &Context) -> git::Result<Vec<Difference>> {
-    let mut comparison =
-        Comparison { objects: &cx.state.objects, index: cx.state.index.iter().peekable(), files: Vec::new() };
+/// The paths where they differ with the head's conflict copies, and apart from those all of its markup. No difference
+/// has a `before`.
+pub fn head_with_index(cx: &Context) -> git::Result<(Vec<Difference>, Vec<Difference>)> {
+    let mut comparison = Comparison {
+        objects: &cx.state.objects,
+        index: cx.state.index.iter().peekable(),
+        files: Vec::new(),
+        markup: Vec::new(),
+    };
     comparison.folder(cx.head_tree(), String::new())?;
     comparison.files.extend(comparison.index.map(|(path, _)| only_indexed(path)));
-    Ok(comparison.files)
+    Ok((comparison.files, comparison.markup))
 }
 
 fn only_indexed(path: &WsPath) -> Difference {
@@ -30,6 +36,7 @@ struct Comparison<'a> {
     objects: &'a dyn Objects,
     index: Peekable<btree_map::Iter<'a, WsPath, Entry>>,
     files: Vec<Difference>,
+    markup: Vec<Difference>,
 }
 
 impl Comparison<'_> {
@@ -46,10 +53,13 @@ impl Comparison<'_> {
                         self.files.push(only_indexed(earlier));
                     }
                     let known = self.index.next_if(|(known, _)| known.as_str() == path);
+                    let differs = |path| Difference { path, before: None, after: Some(version) };
                     if known.is_none_or(|(_, entry)| entry.version != version) || conflict::original_of(&path).is_some()
                     {
-                        let differs = |path| Difference { path, before: None, after: Some(version) };
                         self.files.extend(WsPath::new(&path).map(differs));
+                    }
+                    if name.rsplit_once('.').is_some_and(|(_, end)| Markup::by_extension(end).is_some()) {
+                        self.markup.extend(WsPath::new(&path).map(differs));
                     }
                 }
                 _ => {}

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use ws_shared::conflict;
+use ws_shared::document::{Markup, Original};
 use ws_shared::git::diff::Difference;
 use ws_shared::lfs::pointer::Pointer;
 use ws_shared::path::WsPath;
@@ -13,14 +14,16 @@ use crate::sync::context::Context;
 
 pub struct Inventory {
     large: Table<WsPath, Pointer>,
-    /// Whether `take_large_files` has news.
-    is_large_new: bool,
+    /// The notebooks, web pages and mails that are not large.
+    markup: BTreeMap<WsPath, Original>,
+    /// Whether `take_originals` has any.
+    has_news: bool,
     copies: BTreeSet<WsPath>,
 }
 
 impl Inventory {
     pub fn load(state: &State) -> Result<Self> {
-        Ok(Self { large: state.table("large")?, is_large_new: true, copies: BTreeSet::new() })
+        Ok(Self { large: state.table("large")?, markup: BTreeMap::new(), has_news: true, copies: BTreeSet::new() })
     }
 
     pub fn table(&mut self) -> &mut dyn Stored {
@@ -36,8 +39,22 @@ impl Inventory {
     }
 
     /// The head's, if they changed since the last call.
-    pub fn take_large_files(&mut self) -> Option<BTreeMap<WsPath, Pointer>> {
-        std::mem::take(&mut self.is_large_new).then(|| self.large.clone())
+    pub fn take_originals(&mut self) -> Option<BTreeMap<WsPath, Original>> {
+        let large = self.large.iter().map(|(path, source)| (path.clone(), Original { source: *source, inline: None }));
+        std::mem::take(&mut self.has_news).then(|| large.chain(self.markup.clone()).collect())
+    }
+
+    pub fn note_markup(&mut self, cx: &Context, differences: &[Difference]) -> Result<()> {
+        for file in differences.iter().filter(|file| Markup::of(&file.path).is_some()) {
+            let original =
+                file.after.map(|version| Original::of(&cx.state.objects, &file.path, version)).transpose()?;
+            match original.flatten().filter(|original| original.inline.is_some()) {
+                Some(original) => self.markup.insert(file.path.clone(), original),
+                None => self.markup.remove(&file.path),
+            };
+            self.has_news = true;
+        }
+        Ok(())
     }
 
     pub fn note_copies(&mut self, differences: &[Difference]) {
@@ -57,14 +74,15 @@ impl Inventory {
                 None if self.large.remove(&file.path).is_some() => {}
                 None => continue,
             }
-            self.is_large_new = true;
+            self.has_news = true;
         }
         Ok(())
     }
 
     pub fn forget_head(&mut self) {
         self.copies.clear();
+        self.markup.clear();
         self.large.retain(|_, _| false);
-        self.is_large_new = true;
+        self.has_news = true;
     }
 }

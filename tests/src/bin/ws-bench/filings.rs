@@ -108,24 +108,40 @@ fn report(tool: &str, found: &[(&Question, Value)]) {
 }
 
 pub fn run(Options { copy, questions: half, explored, budget }: Options) {
-    let (world, questions) = (World::stopped().with("WSD_PARSERS", "0").started(), questions(&copy, half));
+    let (world, mut questions) = (World::stopped().with("WSD_PARSERS", "0").started(), questions(&copy, half));
     let ben = parse(&world, &copy.join("pdfs"));
-    let search = |words: &str| ben.ctl(&["search", "--json", "--", words]).json();
+    score_search("in a folder", &ben, &[], &questions);
+    score_search("on the server", &ben, &["--project", "demo", "--server", &world.url()], &questions);
+    if let Ok(model) = Model::from_environment() {
+        explore(&model, &ben, &questions[..explored.unwrap_or(usize::MAX).min(questions.len())], &budget);
+    }
+    let mut random = fastrand::Rng::with_seed(0);
+    for name in ben.manifest().into_keys() {
+        let new = String::from_iter((0..10).map(|_| random.lowercase())) + ".pdf";
+        fs::rename(ben.path(&name), ben.path(&new)).unwrap();
+        questions
+            .iter_mut()
+            .filter(|question| question.document == name)
+            .for_each(|question| question.document = new.clone());
+    }
+    ben.manifest();
+    score_search("renamed", &ben, &[], &questions);
+}
+
+fn score_search(label: &str, ben: &Member, flags: &[&str], questions: &[Question]) {
+    let search = |words: &str| ben.wsctl(&["search", "--json"]).args(flags).args(["--", words]).run().json();
     let building = timed(|| drop(search("report")));
     let (mut found, mut times) = (Vec::new(), Vec::new());
-    for question in &questions {
+    for question in questions {
         times.push(timed(|| found.push((question, search(&question.words)))));
     }
-    report("search", &found);
+    report(&format!("search, {label}"), &found);
     println!(
-        "a search: median {:.0?}, slowest {:.0?}; the first built an index of {} in {building:.0?}",
+        "  a search: median {:.0?}, slowest {:.0?}; the first took {building:.0?}, and the folder's index has {}",
         median(times.len(), |at| times[at]),
         times.iter().max().unwrap(),
         rounded_size(disk_use(&ben.path(".ws/search")))
     );
-    if let Ok(model) = Model::from_environment() {
-        explore(&model, &ben, &questions[..explored.unwrap_or(usize::MAX).min(questions.len())], &budget);
-    }
 }
 
 /// Returns a folder that has all the text and no original.

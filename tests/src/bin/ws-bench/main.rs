@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a measurement fails by panicking")]
 
+mod abstracts;
 mod filings;
 mod folders;
 mod gauges;
@@ -53,6 +54,12 @@ enum Alone {
     },
     /// Parsing and search on the filings and questions of FinanceBench; with WS_MODEL_URL and WS_MODEL, also explore
     Filings(filings::Options),
+    /// Search on the Cranfield collection
+    Abstracts {
+        /// A copy of the repository oussbenk/cranfield-trec-dataset
+        #[arg(value_name = "DIR")]
+        copy: PathBuf,
+    },
     /// Replay each merge of a Git repository in which both sides changed one file, beside `git merge`
     Merges(merges::Options),
 }
@@ -73,6 +80,7 @@ fn main() -> ExitCode {
         Some(Alone::Edit { files }) => files.into_iter().for_each(growth::edit),
         Some(Alone::History { changes, files }) => growth::history(changes, files),
         Some(Alone::Merges(options)) => merges::run(&options),
+        Some(Alone::Abstracts { copy }) => abstracts::run(&copy),
         Some(Alone::Filings(options)) => filings::run(options),
     }
     ExitCode::SUCCESS

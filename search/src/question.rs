@@ -1,31 +1,30 @@
 //! A question in plain words, as weighted terms.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tantivy::tokenizer::Token;
 use ws_shared::problem::Problem;
+use ws_shared::profile::{is_filler, year_in};
 use ws_shared::text::is_unspaced;
 
-use super::words::tokens;
+use crate::terms::{initials, with_pairs};
+use crate::words::{analyzer, tokens};
 
 const MAX_BYTES: usize = 4096;
-const FILLERS: &str = "a about an and any are as at be been but by can could did do does for from had has have how i if \
-    in is it its me my of on or our please should so than that the their there these they this to was we were what when \
-    where which who why will with would you your";
 /// A character of unspaced text says less than a pair.
 const LONE_CHARACTER: f32 = 0.2;
 /// A report is named for the last year that it covers.
 const EARLIER_YEAR: f32 = 0.3;
 
 pub struct Question {
-    pub terms: BTreeMap<String, f32>,
-    /// For paths, where "Best Buy" may be one word.
-    pub name_terms: BTreeMap<String, f32>,
-    pub has_year: bool,
-}
-
-pub fn year_in(term: &str) -> Option<u32> {
-    term.parse().ok().filter(|year| term.len() == 4 && (1900..2100).contains(year))
+    pub(crate) terms: BTreeMap<String, f32>,
+    /// For paths and names, where "North Star" may be one word, or its initials.
+    pub(crate) name_terms: BTreeMap<String, f32>,
+    /// For labels: its terms, and its pairs of them.
+    pub(crate) pairs: BTreeSet<String>,
+    /// The latest in it.
+    pub(crate) year: Option<u32>,
+    pub(crate) wants_figure: bool,
 }
 
 impl Question {
@@ -42,7 +41,7 @@ impl Question {
             return Err(Problem::invalid("the query has no words", "give some; to find punctuation, use grep"));
         }
         let typed = |token: &Token| query[token.offset_from..token.offset_to].to_lowercase();
-        let is_filler = |token: &&Token| FILLERS.split(' ').any(|filler| filler == typed(token));
+        let is_filler = |token: &&Token| is_filler(&typed(token));
         let has_substance = !all.iter().all(|token| is_filler(&token));
         let weighed = |token: &Token| {
             let is_lone = token.text.chars().count() == 1 && token.text.contains(is_unspaced);
@@ -68,6 +67,13 @@ impl Question {
                 name_terms.entry(joined.text.clone()).or_insert(1.0);
             }
         }
-        Ok(Self { terms, name_terms, has_year: last_year.is_some() })
+        name_terms.extend(
+            all.iter().filter_map(|token| Some((initials(query[token.offset_from..token.offset_to].chars())?, 1.0))),
+        );
+        let mut pairs = BTreeSet::new();
+        with_pairs(&mut analyzer(), query, |term| pairs.extend([term.to_owned()]));
+        let asks_how_much =
+            all.windows(2).any(|pair| typed(&pair[0]) == "how" && ["much", "many"].contains(&typed(&pair[1]).as_str()));
+        Ok(Self { terms, name_terms, pairs, year: last_year, wants_figure: last_year.is_some() || asks_how_much })
     }
 }

@@ -1,43 +1,28 @@
-//! Word processors' files, spreadsheets and books. Markdown's escapes and emphasis would break phrases for grep, so
-//! only headings, lists and tables keep their form.
+//! What `anydoc` reads, as lines. Markdown's escapes and emphasis would break phrases for grep, so only headings, lists
+//! and tables keep their form.
 
+use anydoc::ConvertError;
 use anydoc::model::{Block, CellSlot, Document, Inline, LinkTarget, Table, TableKind, inlines_to_plain_text};
-use anydoc::{ConvertError, Format};
 
-use super::text::Text;
-use super::{OLE, Refusal};
+use crate::Refusal;
+use crate::text::{Comment, Text};
+
+/// Of Unicode's private use, and in no font.
+const ANCHOR: char = '\u{10fffd}';
 
 impl From<ConvertError> for Refusal {
     fn from(error: ConvertError) -> Self {
         match error {
             ConvertError::Encrypted => Self::Encrypted,
-            ConvertError::ResourceLimit { .. } => Self::Inflating,
+            ConvertError::ResourceLimit { detail, .. } => Self::Inflating(detail),
             other => Self::damaged(other),
         }
     }
 }
 
-/// An encrypted Office file does not say what it holds.
-pub fn why_unknown(bytes: &[u8]) -> Refusal {
-    match bytes.starts_with(OLE).then(|| anydoc::to_document(bytes, Format::Docx)) {
-        Some(Err(ConvertError::Encrypted)) => Refusal::Encrypted,
-        _ => Refusal::Unknown,
-    }
-}
-
-pub fn read(format: Format, bytes: &[u8], text: &mut Text) -> Result<(), Refusal> {
-    let document = anydoc::to_document(bytes, format)?;
-    let writer = Writer(&document);
-    if matches!(format, Format::Excel | Format::Ods) {
-        writer.sheets(text);
-    } else {
-        text.title = first_heading(&document.blocks);
-        writer.blocks(&document.blocks, "", text);
-    }
-    for (number, note) in (1..).zip(&document.notes) {
-        text.lines(&format!("[^{number}]: {}", writer.on_one_line(&note.blocks)));
-    }
-    Ok(())
+/// Stands in a paragraph for the comment with this number.
+pub fn anchor(number: usize) -> String {
+    format!("{ANCHOR}{number}{ANCHOR}")
 }
 
 pub fn first_heading(blocks: &[Block]) -> String {
@@ -48,31 +33,42 @@ pub fn first_heading(blocks: &[Block]) -> String {
     blocks.iter().find_map(heading).unwrap_or_default()
 }
 
-pub struct Writer<'a>(pub &'a Document);
+pub struct Writer<'a> {
+    document: &'a Document,
+    /// Those that are not written yet.
+    comments: Vec<Option<Comment>>,
+}
 
-impl Writer<'_> {
-    /// Only a workbook with several sheets has their names, as headings.
-    fn sheets(&self, text: &mut Text) {
-        for block in &self.0.blocks {
-            let name = matches!(block, Block::Heading { .. }).then(|| self.on_one_line(std::slice::from_ref(block)));
-            if name.is_some() || text.pages.is_none() {
-                let number = *text.pages.insert(text.pages.unwrap_or(0) + 1);
-                text.gap();
-                text.mark(&name.as_ref().map_or(format!("sheet {number}"), |name| format!("sheet {number}: {name}")));
-            }
-            if name.is_none() {
-                self.blocks(std::slice::from_ref(block), "", text);
-            }
+impl<'a> Writer<'a> {
+    pub fn new(document: &'a Document, comments: Vec<Comment>) -> Self {
+        Self { document, comments: comments.into_iter().map(Some).collect() }
+    }
+
+    /// Footnotes come last, and then any comment whose place is not known.
+    pub fn finish(mut self, text: &mut Text) {
+        for (number, note) in (1..).zip(&self.document.notes) {
+            self.line(&format!("[^{number}]: {}", self.on_one_line(&note.blocks)), text);
+        }
+        text.gap();
+        text.loose_comments(self.comments.into_iter().flatten());
+    }
+
+    /// With the comments that are anchored in it.
+    fn line(&mut self, line: &str, text: &mut Text) {
+        text.lines(&String::from_iter(line.split(ANCHOR).step_by(2)));
+        let numbers = line.split(ANCHOR).skip(1).step_by(2).filter_map(|number| number.parse::<usize>().ok());
+        for comment in numbers.filter_map(|number| self.comments.get_mut(number)?.take()) {
+            text.comment(&comment, None);
         }
     }
 
-    pub fn blocks(&self, blocks: &[Block], indent: &str, text: &mut Text) {
+    pub fn blocks(&mut self, blocks: &[Block], indent: &str, text: &mut Text) {
         for block in blocks {
             match block {
                 Block::Heading { level, content, .. } => {
-                    text.lines(&format!("{} {}", "#".repeat(usize::from(*level)), self.inlines(content)));
+                    self.line(&format!("{} {}", "#".repeat(usize::from(*level)), self.inlines(content)), text);
                 }
-                Block::Paragraph(content) => text.lines(&format!("{indent}{}", self.inlines(content))),
+                Block::Paragraph(content) => self.line(&format!("{indent}{}", self.inlines(content)), text),
                 Block::List(list) => {
                     for (at, item) in (0..).zip(&list.items) {
                         let label = item
@@ -80,15 +76,18 @@ impl Writer<'_> {
                             .clone()
                             .unwrap_or_else(|| list.marker.label(list.start.saturating_add(at)));
                         let (first, rest) = item.blocks.split_at(item.blocks.len().min(1));
-                        text.lines(&format!("{indent}{label} {}", self.on_one_line(first)));
+                        self.line(&format!("{indent}{label} {}", self.on_one_line(first)), text);
                         self.blocks(rest, "  ", text);
                     }
                 }
                 Block::Table(table) if table.kind == TableKind::Layout || table.is_single_cell() => {
                     table.grid.iter().flatten().for_each(|slot| self.blocks(content_of(slot), indent, text));
                 }
-                Block::Table(table) => self.rows(table).for_each(|row| text.lines(&format!("| {row} |"))),
+                Block::Table(table) => {
+                    Vec::from_iter(self.rows(table)).iter().for_each(|row| self.line(&format!("| {row} |"), text))
+                }
                 Block::BlockQuote(quoted) => self.blocks(quoted, "> ", text),
+                Block::CodeBlock { text: code, .. } if code.contains(ANCHOR) => self.line(code, text),
                 Block::CodeBlock { text: code, .. } | Block::Math(code) => text.verbatim(code),
                 Block::Rule => {}
             }
@@ -105,7 +104,7 @@ impl Writer<'_> {
         })
     }
 
-    fn on_one_line(&self, blocks: &[Block]) -> String {
+    pub fn on_one_line(&self, blocks: &[Block]) -> String {
         let flat = |block: &Block| match block {
             Block::Heading { content, .. } | Block::Paragraph(content) => self.inlines(content),
             Block::List(list) => {
@@ -127,7 +126,9 @@ impl Writer<'_> {
             let words = inlines_to_plain_text(std::slice::from_ref(inline));
             match inline {
                 Inline::NoteRef(id) => {
-                    line.extend(self.0.notes.iter().position(|note| note.id == *id).map(|at| format!("[^{}]", at + 1)));
+                    line.extend(
+                        self.document.notes.iter().position(|note| note.id == *id).map(|at| format!("[^{}]", at + 1)),
+                    );
                 }
                 Inline::Link { target: LinkTarget::External(url), .. } if !words.contains(url) => {
                     targets += &format!(" <{url}>")

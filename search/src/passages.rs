@@ -1,17 +1,31 @@
 //! A text as lines with their places, as passages to rank, and as snippets to show.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
 use std::ops::Range;
 
-use ws_shared::document::{is_mark, page_opened_by};
+use encoding_rs::{Encoding, UTF_8};
+use ws_shared::content::{SNIFF_BYTES, is_binary};
+use ws_shared::document::{ATTACHMENT, MARK_START, is_mark, page_opened_by};
+use ws_shared::lfs::pointer::Pointer;
 
-use super::Snippet;
-use super::corpus::Text;
-use super::words::analyzer;
+use crate::Snippet;
+use crate::words::analyzer;
 
 /// About a printed page.
 const PASSAGE_BYTES: usize = 4000;
 const SNIPPET_BYTES: usize = 300;
+/// Of a file that is its own text.
+const MAX_OWN_BYTES: u64 = 16 << 20;
+
+#[derive(Default)]
+pub struct Text {
+    pub content: String,
+    /// Where a folder has it, if it was extracted. Only then does it have marks.
+    pub extracted_at: Option<String>,
+    /// The document's own.
+    pub title: String,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Passage {
@@ -22,13 +36,28 @@ pub struct Passage {
 }
 
 impl Text {
+    /// None for a pointer, and for what is binary.
+    pub fn own(file: impl Read) -> Option<Self> {
+        let (mut file, mut bytes) = (file.take(MAX_OWN_BYTES), Vec::new());
+        file.by_ref().take(SNIFF_BYTES as u64).read_to_end(&mut bytes).ok()?;
+        if is_binary(&bytes) && Encoding::for_bom(&bytes).is_none() || Pointer::parse(&bytes).is_some() {
+            return None;
+        }
+        file.read_to_end(&mut bytes).ok()?;
+        Some(Self { content: UTF_8.decode(&bytes).0.into_owned(), ..Self::default() })
+    }
+
+    pub fn extracted(bytes: &[u8], place: String, title: String) -> Self {
+        Self { content: UTF_8.decode(bytes).0.into_owned(), extracted_at: Some(place), title }
+    }
+
     /// Each line but the marks, with its line end.
     pub fn lines(&self) -> impl Iterator<Item = Passage> {
         let (mut end, mut page) = (0, None);
         (1..).zip(self.content.split_inclusive('\n')).filter_map(move |(line, words)| {
             end += words.len();
             if self.extracted_at.is_some() && is_mark(words.trim_end()) {
-                page = page_opened_by(words).or(page);
+                page = page_opened_by(words).or(page.filter(|_| !words[MARK_START.len()..].starts_with(ATTACHMENT)));
                 return None;
             }
             Some(Passage { bytes: end - words.len()..end, line, page })
@@ -36,7 +65,7 @@ impl Text {
     }
 
     /// None spans a mark. Only a line that is too long for one is cut.
-    pub fn passages(&self) -> Vec<Passage> {
+    pub(crate) fn passages(&self) -> Vec<Passage> {
         let mut passages = Vec::<Passage>::new();
         for mut line in self.lines() {
             while line.bytes.len() > PASSAGE_BYTES {
@@ -59,7 +88,7 @@ impl Text {
     }
 
     /// The passage's line with the most weight of terms. None if it has no term, as after a write.
-    pub fn snippet(&self, passage: &Passage, weights: &BTreeMap<String, f32>) -> Option<Snippet> {
+    pub(crate) fn snippet(&self, passage: &Passage, weights: &BTreeMap<String, f32>) -> Option<Snippet> {
         let (mut analyzer, mut best) = (analyzer(), None::<(f32, Snippet)>);
         for (line, words) in (passage.line..).zip(self.content.get(passage.bytes.clone())?.lines()) {
             let (mut seen, mut weight, mut rarest) = (BTreeSet::new(), 0.0, (0.0, 0));

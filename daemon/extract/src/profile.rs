@@ -1,0 +1,25 @@
+//! What the manifest says of a text, so that an agent can choose one without opening it.
+
+use ws_shared::profile::{Years, captions, headings, names};
+use ws_shared::proto::{Caption, Description};
+
+use crate::text::brief;
+
+const NAMES: usize = 3;
+/// Of the first name's mentions.
+const MINOR: f32 = 0.3;
+const HEADINGS: usize = 8;
+const TABLES: usize = 8;
+
+pub fn profiled(description: Description, text: &str) -> Description {
+    let names = names(&description.title, text);
+    let major = names.iter().take(NAMES).filter(|name| name.mentions >= MINOR * names[0].mentions);
+    let caption = |(caption, page)| Caption { caption: brief(caption), page };
+    Description {
+        about: major.map(|name| brief(&name.words)).collect(),
+        year: Years::of(text).main(),
+        headings: headings(text, HEADINGS).into_iter().map(brief).collect(),
+        tables: captions(text, TABLES).into_iter().map(caption).collect(),
+        ..description
+    }
+}

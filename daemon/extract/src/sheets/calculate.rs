@@ -1,0 +1,101 @@
+//! The results of formulas, from IronCalc. A result is given only if all that it rests on could be calculated: an
+//! unknown function inside `IFERROR` would otherwise become a number that no spreadsheet shows.
+
+use std::collections::{BTreeSet, HashMap};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use ironcalc::base::Model;
+use ironcalc::base::expressions::token::Error;
+use ironcalc::base::types::{Cell, FormulaValue, SpillValue};
+
+use super::Place;
+use super::display::Value;
+use super::reach::{Reach, Spot};
+
+/// Then all that is still undecided counts as unknown.
+const MAX_PASSES: usize = 32;
+
+pub enum Outcome {
+    Known(Value),
+    Unknown,
+}
+
+/// By the sheet's name. Empty if the engine cannot take the workbook.
+pub fn calculate<'a>(load: impl FnOnce() -> Option<Model<'a>>) -> HashMap<String, HashMap<Place, Outcome>> {
+    let run = || {
+        let mut model = load()?;
+        model.evaluate();
+        Some(outcomes(&model))
+    };
+    catch_unwind(AssertUnwindSafe(run)).ok().flatten().unwrap_or_default()
+}
+
+/// None for an error that may be the engine's own.
+fn of_error(error: &Error) -> Option<Value> {
+    matches!(error, Error::DIV | Error::NA).then(|| Value::Words(error.to_string()))
+}
+
+fn of_truth(truth: bool) -> Value {
+    Value::Words(if truth { "TRUE" } else { "FALSE" }.into())
+}
+
+fn result(cell: &Cell) -> Option<Value> {
+    match cell {
+        Cell::CellFormula { v, .. } | Cell::ArrayFormula { v, .. } => match v {
+            FormulaValue::Number(number) => Some(Value::Number(*number)),
+            FormulaValue::Text(words) => Some(Value::Words(words.clone())),
+            FormulaValue::Boolean(truth) => Some(of_truth(*truth)),
+            FormulaValue::Error { ei, .. } => of_error(ei),
+            FormulaValue::Unevaluated => None,
+        },
+        Cell::SpillCell { v, .. } => match v {
+            SpillValue::Number(number) => Some(Value::Number(*number)),
+            SpillValue::Text(words) => Some(Value::Words(words.clone())),
+            SpillValue::Boolean(truth) => Some(of_truth(*truth)),
+            SpillValue::Error(error) => of_error(error),
+        },
+        _ => None,
+    }
+}
+
+fn outcomes(model: &Model) -> HashMap<String, HashMap<Place, Outcome>> {
+    let (mut open, mut unknown) = (Vec::new(), BTreeSet::new());
+    for (sheet, (own, formulas)) in (0..).zip(model.workbook.worksheets.iter().zip(&model.parsed_formulas)) {
+        for (row, column, cell) in own.sheet_data.cells() {
+            let spot = Spot { sheet, column, row };
+            let reach = match *cell {
+                Cell::CellFormula { f, .. } | Cell::ArrayFormula { f, .. } => {
+                    usize::try_from(f).ok().and_then(|at| Reach::of(&formulas.get(at)?.0, spot))
+                }
+                Cell::SpillCell { a: (row, column), .. } => Some(Reach::one(Spot { sheet, column, row })),
+                _ => continue,
+            };
+            match result(&cell).zip(reach) {
+                Some((value, reach)) => open.push((spot, value, reach)),
+                None => drop(unknown.insert(spot)),
+            }
+        }
+    }
+    spread(&mut open, &mut unknown);
+    let mut all = HashMap::<_, HashMap<_, _>>::new();
+    let known = open.into_iter().map(|(spot, value, _)| (spot, Outcome::Known(value)));
+    for (Spot { sheet, column, row }, outcome) in known.chain(unknown.into_iter().map(|spot| (spot, Outcome::Unknown)))
+    {
+        let name = model.workbook.worksheets[sheet as usize].name.clone();
+        all.entry(name).or_default().insert(((row - 1).cast_unsigned(), (column - 1).cast_unsigned()), outcome);
+    }
+    all
+}
+
+/// Makes unknown whatever reads what is unknown. The passes alternate in direction, so a chain takes one or two.
+fn spread(open: &mut Vec<(Spot, Value, Reach)>, unknown: &mut BTreeSet<Spot>) {
+    for _ in 0..MAX_PASSES {
+        let before = open.len();
+        open.retain(|(spot, _, reach)| !(reach.meets(unknown) && unknown.insert(*spot)));
+        if open.len() == before {
+            return;
+        }
+        open.reverse();
+    }
+    unknown.extend(open.drain(..).map(|(spot, ..)| spot));
+}
