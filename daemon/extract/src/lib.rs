@@ -13,6 +13,7 @@ mod kind;
 mod mail;
 mod notebook;
 mod open_document;
+mod outlook;
 mod package;
 mod pdf;
 mod profile;
@@ -22,6 +23,7 @@ mod text;
 mod word;
 
 use std::path::Path;
+use std::time::Duration;
 use std::{fs, io};
 
 use anydoc::Format;
@@ -41,6 +43,8 @@ pub const PREVIEW_BYTES: u64 = 64 * 1024;
 #[derive(Clone, Copy)]
 pub struct Options<'a> {
     pub max_text_bytes: u64,
+    /// After this long, a workbook gets its formulas in place of their results.
+    pub calculation_time: Duration,
     /// Tesseract's, such as eng+deu. Without them, scanned pages are not read.
     pub ocr_languages: Option<&'a str>,
     /// What its name says that it is, if it is text.
@@ -137,15 +141,15 @@ fn read(source: &Path, kind: Kind, options: &Options, text: &mut Text) -> Result
     let bytes = || fs::read(source).map_err(Refusal::damaged);
     match kind {
         Kind::Document(Format::Pdf) => pdf::read(source, options.ocr_languages, text),
-        Kind::Document(Format::Excel) => sheets::read_xlsx(&bytes()?, text),
-        Kind::Document(Format::Ods) => sheets::read_ods(&bytes()?, text),
+        Kind::Document(Format::Excel) => sheets::read_xlsx(&bytes()?, options.calculation_time, text),
+        Kind::Document(Format::Ods) => sheets::read_ods(&bytes()?, options.calculation_time, text),
         Kind::Xls => sheets::read_xls(&bytes()?, text),
         Kind::Document(format @ (Format::Pptx | Format::Ppt | Format::Odp)) => slides::read(format, bytes()?, text),
         Kind::Document(format) => word::read(format, without_bom(&bytes()?), text),
         Kind::Markup(Markup::Html) => bytes().map(|bytes| html::read_file(&bytes, text)),
         Kind::Markup(Markup::Notebook) => notebook::read(&UTF_8.decode(&bytes()?).0, text),
         Kind::Markup(Markup::Mail) => mail::read_eml(&bytes()?, options, text),
-        Kind::Outlook => mail::read_msg(&bytes()?, options, text),
+        Kind::Outlook => outlook::read(&bytes()?, options, text),
         Kind::Parquet => data::parquet::read(source, options.has_only_ends, text),
         Kind::Sqlite => data::sqlite::read(source, options.has_only_ends, text),
         Kind::Zip => data::zip::read(source, text),

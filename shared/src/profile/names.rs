@@ -6,6 +6,8 @@ use super::{OPENING_BYTES, is_filler};
 use crate::document::is_mark;
 use crate::text::truncate;
 
+/// By then it is plain which names recur.
+const COUNTED_BYTES: usize = 200_000;
 const MAX_WORDS: usize = 4;
 const MAX_NAMES: usize = 5;
 const FEWEST_MENTIONS: f32 = 3.0;
@@ -117,7 +119,7 @@ pub fn names(title: &str, text: &str) -> Vec<Name> {
             is_name
         });
     }
-    for line in text.lines().filter(|line| !is_mark(line)).take(if tallies.is_empty() { 0 } else { usize::MAX }) {
+    for line in truncate(text, COUNTED_BYTES).lines().filter(|line| !is_mark(line)) {
         runs(line, |key, written, around| tallies.get_mut(key).map(|tally| tally.count(written, around)).is_some());
     }
     let mut all = Vec::from_iter(

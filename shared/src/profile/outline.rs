@@ -1,12 +1,16 @@
 //! The lines of a text that label something: headings, and the rows of tables.
 
+use std::collections::HashMap;
+
 use super::is_filler;
 use crate::document::{is_mark, page_opened_by};
 
 const HEADING_BYTES: usize = 80;
 const ROW_BYTES: usize = 200;
 /// How many lines a caption may stand above its table's first row of figures.
-const CAPTION_REACH: usize = 6;
+const CAPTION_REACH: usize = 8;
+/// A heading that comes more often runs across the pages.
+const MOST_REPEATS: usize = 3;
 const FEWEST_ROWS: usize = 5;
 
 /// It is marked as one, or is short, capitalised, and no sentence.
@@ -16,7 +20,7 @@ pub fn is_heading(line: &str) -> bool {
         line.split(|c: char| !c.is_alphabetic()).filter(|word| word.len() > 3 && !is_filler(word)).peekable();
     line.starts_with('#') && line.trim_start_matches('#').starts_with(' ')
         || line.len() <= HEADING_BYTES
-            && line.starts_with(char::is_alphanumeric)
+            && line.starts_with(|c: char| c.is_alphanumeric() || matches!(c, '☒' | '☑'))
             && !line.contains("  ")
             && !line.ends_with(['.', ',', ';'])
             && long.peek().is_some()
@@ -32,7 +36,7 @@ pub fn is_row(line: &str) -> bool {
 }
 
 fn bare(heading: &str) -> &str {
-    heading.trim_start_matches('#').trim()
+    heading.trim_start_matches(['#', '☒', '☑']).trim()
 }
 
 /// The first ones, which tell what kind of text it is. If some are marked as headings, only those count.
@@ -51,6 +55,15 @@ pub fn headings(text: &str, most: usize) -> Vec<&str> {
 
 /// Of the largest tables, in their order, each with its page.
 pub fn captions(text: &str, most: usize) -> Vec<(&str, Option<u32>)> {
+    let mut repeats = HashMap::<_, usize>::new();
+    text.lines().filter(|line| is_heading(line)).for_each(|line| *repeats.entry(line).or_default() += 1);
+    // Between it and the figures come dates, units and the table's own headings.
+    let is_caption = |line: &&str| {
+        repeats.get(line).is_some_and(|times| *times <= MOST_REPEATS)
+            && (line.starts_with('#') || line.contains(' '))
+            && !line.ends_with(':')
+            && (!line.contains(|c: char| c.is_ascii_digit()) || line.starts_with("Table "))
+    };
     let (mut tables, mut page, mut above) = (Vec::<(usize, &str, Option<u32>)>::new(), None, Vec::new());
     for line in text.lines().filter(|line| !line.trim().is_empty()) {
         if is_mark(line) {
@@ -58,16 +71,12 @@ pub fn captions(text: &str, most: usize) -> Vec<(&str, Option<u32>)> {
         } else if !is_row(line) {
             above.push(line);
         } else {
-            let is_same = above.len() <= 2 && tables.last().is_some_and(|(.., own)| *own == page);
-            // Between it and the figures come dates and units, and above it often the author.
-            let near = above.iter().rev().take(CAPTION_REACH).filter(|line| is_heading(line));
-            let mut captions =
-                near.filter(|line| !line.contains(|c: char| c.is_ascii_digit()) || line.starts_with("Table"));
-            match (tables.last_mut().filter(|_| is_same), captions.next()) {
-                (Some((rows, ..)), _) => *rows += 1,
-                (None, caption) => tables.push((1, caption.map_or("", |line| bare(line)), page)),
+            let is_same = above.len() <= 3 && tables.last().is_some_and(|(.., own)| *own == page);
+            let caption = above.drain(..).rev().take(CAPTION_REACH).filter(is_caption).max_by_key(|line| line.len());
+            match tables.last_mut().filter(|_| is_same) {
+                Some((rows, ..)) => *rows += 1,
+                None => tables.push((1, caption.map_or("", bare), page)),
             }
-            above.clear();
         }
     }
     let mut largest = Vec::from_iter(

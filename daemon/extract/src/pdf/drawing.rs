@@ -7,7 +7,8 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use pdf_oxide::PdfDocument;
-use pdf_oxide::content::{Matrix, Operator, TextElement, parse_content_stream};
+use pdf_oxide::content::parser::parse_content_stream_paths_only;
+use pdf_oxide::content::{Matrix, Operator, TextElement, parse_and_execute_text_only, parse_content_stream};
 use pdf_oxide::object::Object;
 
 use super::cipher::Cipher;
@@ -16,6 +17,8 @@ use super::fonts::{Font, Fonts};
 use super::layout::{Glyph, Layout};
 use super::ruled::{MAX_RULES, Rule};
 
+/// Past this the library's streaming parser only guesses where text is, and loses some.
+const MAX_STREAMED_BYTES: usize = 256 * 1024;
 const MAX_FORM_DEPTH: usize = 8;
 /// A page with more unknown letters than one in so many is not plain. Fewer are bullets and boxes.
 const LETTERS_AN_UNKNOWN: usize = 50;
@@ -50,6 +53,8 @@ struct Pen<'a> {
     path: Vec<(Rule, bool)>,
     /// Where the path began, and where it is.
     ends: Rule,
+    /// It follows the commands a second time, for the lines that they draw. That takes as long as the text.
+    is_tracing: bool,
     letters: usize,
     unknown: usize,
 }
@@ -78,10 +83,17 @@ pub fn plain_text(document: &PdfDocument, cipher: &Cipher, fonts: &mut Fonts, pa
         advance: 0.0,
         path: Vec::new(),
         ends: Rule::default(),
+        is_tracing: false,
         letters: 0,
         unknown: 0,
     };
-    pen.follow(&document.get_page_content_data(page).ok()?, &entry(document, &own, "Resources")?, 0)?;
+    let (commands, resources) = (document.get_page_content_data(page).ok()?, entry(document, &own, "Resources")?);
+    pen.follow(&commands, &resources, 0)?;
+    if pen.layout.may_have_table() {
+        (pen.state.transform, pen.is_tracing) = (Matrix::identity(), true);
+        pen.saved.clear();
+        pen.follow(&commands, &resources, 0);
+    }
     (pen.unknown * LETTERS_AN_UNKNOWN <= pen.letters).then(|| pen.layout.finish())
 }
 
@@ -96,17 +108,28 @@ fn matrix(numbers: &Object) -> Option<Matrix> {
 impl Pen<'_> {
     fn follow(&mut self, commands: &[u8], resources: &Object, depth: usize) -> Option<()> {
         let (fonts, forms) = (entry(self.document, resources, "Font"), entry(self.document, resources, "XObject"));
-        let mut named = HashMap::new();
-        parse_content_stream(commands).ok()?.into_iter().try_for_each(|command| match command {
-            Operator::Tf { font, size } => {
-                let load = |name: &String| self.fonts.get(self.document, fonts.as_ref()?.as_dict()?.get(name)?);
-                self.state.font = named.entry(font).or_insert_with_key(load).clone();
-                self.state.size = size;
-                Some(())
+        let (mut named, mut is_plain, is_tracing) = (HashMap::new(), Some(()), self.is_tracing);
+        let mut each = |command| {
+            is_plain = is_plain.and_then(|()| match command {
+                Operator::Tf { font, size } => {
+                    let load = |name: &String| self.fonts.get(self.document, fonts.as_ref()?.as_dict()?.get(name)?);
+                    self.state.font = named.entry(font).or_insert_with_key(load).clone();
+                    self.state.size = size;
+                    Some(())
+                }
+                Operator::Do { name } => self.draw(forms.as_ref()?.as_dict()?.get(&name)?, resources, depth),
+                other => self.obey(other),
+            });
+            Ok(())
+        };
+        let parsed = match commands.len() {
+            _ if is_tracing => {
+                parse_content_stream_paths_only(commands).and_then(|all| all.into_iter().try_for_each(&mut each))
             }
-            Operator::Do { name } => self.draw(forms.as_ref()?.as_dict()?.get(&name)?, resources, depth),
-            other => self.obey(other),
-        })
+            ..=MAX_STREAMED_BYTES => parse_and_execute_text_only(commands, each),
+            _ => parse_content_stream(commands).and_then(|all| all.into_iter().try_for_each(&mut each)),
+        };
+        parsed.ok().and(is_plain)
     }
 
     /// A picture, or a form: commands of its own.
@@ -166,7 +189,8 @@ impl Pen<'_> {
                     }
                 }
             }
-            other => self.trace(&other),
+            other if self.is_tracing => self.trace(&other),
+            _ => {}
         }
         Some(())
     }
@@ -204,6 +228,9 @@ impl Pen<'_> {
 
     /// Places are measured along and across the direction of writing, so turned text reads like any other.
     fn show(&mut self, codes: &[u8]) -> Option<()> {
+        if self.is_tracing {
+            return Some(());
+        }
         let State { size, letter_spacing, word_spacing, stretch, .. } = self.state;
         let (font, Matrix { a, b, c, d, e, f }) =
             (self.state.font.as_ref()?, self.line.multiply(&self.state.transform));

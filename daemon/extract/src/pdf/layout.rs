@@ -22,6 +22,7 @@ const PARAGRAPH_GAP: f32 = 1.9;
 const LARGER: f32 = 1.6;
 /// How far an accent that is drawn apart lies over its letter.
 const ACCENT_OVERLAP: f32 = 0.15;
+const BULLET_BYTES: usize = 3;
 /// How many lines back, and cells in each, a late part may look for its own.
 const REACH: usize = 200;
 
@@ -147,6 +148,12 @@ impl Layout {
         }
         self.close();
         self.open = Some((Cell { place: glyph, text: text.into(), gaps: Vec::new() }, glyph.start));
+    }
+
+    /// Whether words stand side by side on it, more than once.
+    pub fn may_have_table(&self) -> bool {
+        let is_beside = |[cell, next]: &&[Cell; 2]| next.place.start > cell.place.end && cell.text.len() > BULLET_BYTES;
+        self.drawn.array_windows().filter(is_beside).nth(1).is_some()
     }
 
     fn close(&mut self) {

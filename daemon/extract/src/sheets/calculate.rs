@@ -3,6 +3,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
 
 use ironcalc::base::Model;
 use ironcalc::base::expressions::token::Error;
@@ -14,20 +17,33 @@ use super::reach::{Reach, Spot};
 
 /// Then all that is still undecided counts as unknown.
 const MAX_PASSES: usize = 32;
+const STACK_BYTES: usize = 8 << 20;
 
 pub enum Outcome {
     Known(Value),
     Unknown,
 }
 
-/// By the sheet's name. Empty if the engine cannot take the workbook.
-pub fn calculate<'a>(load: impl FnOnce() -> Option<Model<'a>>) -> HashMap<String, HashMap<Place, Outcome>> {
-    let run = || {
-        let mut model = load()?;
-        model.evaluate();
-        Some(outcomes(&model))
-    };
-    catch_unwind(AssertUnwindSafe(run)).ok().flatten().unwrap_or_default()
+/// By the sheet's name. Empty if the engine cannot take the workbook, or takes longer than `patience`.
+pub fn calculate(
+    load: impl FnOnce() -> Option<Model<'static>>,
+    patience: Duration,
+) -> HashMap<String, HashMap<Place, Outcome>> {
+    let (sender, receiver) = mpsc::channel();
+    if let Ok(Some(mut model)) = catch_unwind(AssertUnwindSafe(load)) {
+        // It cannot be stopped, and ends with the process.
+        let run = move || {
+            model.evaluate();
+            sender.send(outcomes(&model)).ok();
+        };
+        return thread::Builder::new()
+            .stack_size(STACK_BYTES)
+            .spawn(run)
+            .ok()
+            .and_then(|_| receiver.recv_timeout(patience).ok())
+            .unwrap_or_default();
+    }
+    HashMap::new()
 }
 
 /// None for an error that may be the engine's own.
@@ -65,7 +81,7 @@ fn outcomes(model: &Model) -> HashMap<String, HashMap<Place, Outcome>> {
             let spot = Spot { sheet, column, row };
             let reach = match *cell {
                 Cell::CellFormula { f, .. } | Cell::ArrayFormula { f, .. } => {
-                    usize::try_from(f).ok().and_then(|at| Reach::of(&formulas.get(at)?.0, spot))
+                    usize::try_from(f).ok().and_then(|at| Reach::of(&formulas.get(at)?.0, spot, model))
                 }
                 Cell::SpillCell { a: (row, column), .. } => Some(Reach::one(Spot { sheet, column, row })),
                 _ => continue,

@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 
-use ironcalc::base::number_format::{format_number, to_excel_precision_str};
+use ironcalc::base::number_format::{to_excel_precision, to_excel_precision_str};
 use office_oxide::xlsx::DateTimeValue;
 use office_oxide::xlsx::date::{is_date_format_id, is_date_format_string};
-use office_oxide::xlsx::numfmt::builtin_format_code;
+use ssfmt::{FormatOptions, NumberFormat};
+
+const SIGNS: [char; 4] = ['$', '£', '€', '¥'];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
@@ -13,22 +15,22 @@ pub enum Value {
     Words(String),
 }
 
-#[derive(Clone, Copy)]
 enum Style {
-    Number,
+    /// None for a code that cannot be read.
+    Number(Option<NumberFormat>),
     Date,
     Clock,
     Duration,
 }
 
 impl Style {
-    fn of(code: &str) -> Self {
-        let code = code.to_lowercase();
+    fn of(written: &str) -> Self {
+        let code = written.to_lowercase();
         let unquoted = String::from_iter(code.split(['"', '[', ']']).step_by(2));
         if ["[h", "[m]", "[mm]", "[s"].iter().any(|elapsed| code.contains(elapsed)) {
             Self::Duration
         } else if !is_date_format_string(&code) {
-            Self::Number
+            Self::Number(NumberFormat::parse(written).ok())
         } else if unquoted.contains(['y', 'd']) || !unquoted.contains(['h', 's']) {
             Self::Date
         } else {
@@ -44,7 +46,7 @@ pub struct Formats {
 
 /// Some formats of dates have no fixed code, as theirs depends on the language.
 pub fn built_in_code(id: u32) -> &'static str {
-    builtin_format_code(id).unwrap_or(if is_date_format_id(id) { "yyyy-mm-dd" } else { "" })
+    office_oxide::xlsx::numfmt::builtin_format_code(id).unwrap_or(if is_date_format_id(id) { "yyyy-mm-dd" } else { "" })
 }
 
 fn clock(days: f64) -> String {
@@ -67,18 +69,44 @@ impl Formats {
         if matches!(code, "" | "General" | "GENERAL" | "@") {
             return plain();
         }
-        match *self.styles.entry(code.into()).or_insert_with(|| Style::of(code)) {
+        match self.styles.entry(code.into()).or_insert_with(|| Style::of(code)) {
             Style::Duration => clock(number),
             Style::Clock => clock(number.fract()),
             Style::Date if (0.0..1.0).contains(&number) && number > 0.0 => clock(number),
             Style::Date => DateTimeValue::from_serial(number, self.counts_from_1904)
                 .map_or_else(plain, |date| date.to_iso_string().replace('T', " ").trim_end_matches(" 00:00:00").into()),
-            // The engine has no fractions, and would round them to whole numbers.
-            Style::Number if code.contains("?/") || code.contains("#/") => plain(),
-            Style::Number => {
-                let formatted = format_number(number, code, "en");
-                if formatted.error.is_some() { plain() } else { formatted.text }
+            Style::Number(format) => {
+                // 9.075 is stored as a little less, and is still shown as 9.08.
+                let nudged =
+                    to_excel_precision(number, 15) * (1.0 + 2.0 * f64::EPSILON * f64::from(number.fract() != 0.0));
+                let shown =
+                    format.as_ref().and_then(|format| format.try_format(nudged, &FormatOptions::default()).ok());
+                // A format may pad a currency's sign away from its number, or show nothing at all.
+                let shown = shown.map(|shown| String::from_iter(shown.split_inclusive(SIGNS).map(str::trim_start)));
+                shown.filter(|shown| !shown.trim().is_empty() || number == 0.0).unwrap_or_else(plain)
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_is_rounded_as_excel_rounds_it_and_a_date_has_one_form() {
+        for (number, code, shown) in [
+            (232.5, "$#,##0", "$233"),
+            (1.25, "0.0", "1.3"),
+            (9.075, "0.00", "9.08"),
+            (0.0625, "0.0%", "6.3%"),
+            (-1234.5, "#,##0.00;(#,##0.00)", "(1,234.50)"),
+            (0.1 + 0.2, "General", "0.3"),
+            (46085.0, "dd/mm/yy", "2026-03-04"),
+            (46085.5, "d mmm h:mm", "2026-03-04 12:00:00"),
+            (1.5, "[h]:mm", "36:00:00"),
+        ] {
+            assert_eq!(Formats::new(false).show(&Value::Number(number), code), shown);
         }
     }
 }

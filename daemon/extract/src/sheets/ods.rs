@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::io::BufReader;
+use std::time::Duration;
 
 use ironcalc::base::Model;
 use office_oxide::xlsx::cell::{MAX_COL, MAX_ROWS};
@@ -52,7 +53,7 @@ struct Book {
     cells: usize,
 }
 
-pub fn read(bytes: &[u8], text: &mut Text) -> Result<(), Refusal> {
+pub fn read(bytes: &[u8], patience: Duration, text: &mut Text) -> Result<(), Refusal> {
     let mut package = Package::open(bytes)?;
     if package.part("META-INF/manifest.xml")?.contains(":encryption-data") {
         return Err(Refusal::Encrypted);
@@ -81,7 +82,7 @@ pub fn read(bytes: &[u8], text: &mut Text) -> Result<(), Refusal> {
         text.lacks(format!("only its first {MAX_CELLS} cells are read"));
     }
     if !book.formulas.is_empty() && (book.lacks_result || !book.has_result) {
-        book.recalculate(is_whole);
+        book.recalculate(is_whole, patience);
     }
     write(book.sheets, text);
     Ok(())
@@ -235,8 +236,9 @@ impl Book {
         Ok(model)
     }
 
-    fn recalculate(&mut self, is_whole: bool) {
-        let (mut results, mut formats) = (calculate(|| self.model().ok().filter(|_| is_whole)), Formats::new(false));
+    fn recalculate(&mut self, is_whole: bool, patience: Duration) {
+        let (mut results, mut formats) =
+            (calculate(|| self.model().ok().filter(|_| is_whole), patience), Formats::new(false));
         for (at, place, formula) in &self.formulas {
             let sheet = &mut self.sheets[*at];
             match results.get_mut(&sheet.name).and_then(|own| own.remove(place)) {

@@ -2,10 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use ironcalc::base::Model;
 use ironcalc::base::expressions::parser::Node;
+use office_oxide::xlsx::CellRef;
 
-/// Their results depend on when or where they are calculated, or on rows that a filter hides.
+/// Their results depend on when or where they are calculated.
 const UNSTEADY: [&str; 7] = ["Now", "Today", "Rand", "Randbetween", "Randarray", "Cell", "Info"];
+/// The engine rounds their figures in another way than spreadsheets do.
+const ROUNDING: [&str; 2] = ["Dollar", "Fixed"];
 const INDIRECT: [&str; 2] = ["Indirect", "Offset"];
 
 /// The engine's rows and columns count from 1.
@@ -24,13 +28,25 @@ pub struct Reach {
     is_open: bool,
 }
 
+/// From the like of `Costs!$B$2:$B$9`.
+fn area_named(meaning: &str, model: &Model) -> Option<(Spot, Spot)> {
+    let (name, cells) = meaning.trim_start_matches('=').rsplit_once('!')?;
+    let sheet = model.workbook.worksheets.iter().position(|sheet| sheet.name == name.trim_matches('\''))? as u32;
+    let spot = |cell: &str| {
+        let CellRef { col, row } = CellRef::parse(&cell.replace('$', "")).filter(|_| cell.matches('$').count() == 2)?;
+        Some(Spot { sheet, column: col.cast_signed() + 1, row: row.cast_signed() + 1 })
+    };
+    let (first, last) = cells.split_once(':').unwrap_or((cells, cells));
+    spot(first).zip(spot(last))
+}
+
 impl Reach {
     pub fn one(spot: Spot) -> Self {
         Self { areas: vec![(spot, spot)], is_open: false }
     }
 
     /// None if the formula has something that the engine cannot calculate, or that has no lasting result.
-    pub fn of(formula: &Node, own: Spot) -> Option<Self> {
+    pub fn of(formula: &Node, own: Spot, model: &Model) -> Option<Self> {
         let (mut reach, mut left) = (Self::default(), vec![formula]);
         let spot = |sheet, (row, is_row_fixed), (column, is_column_fixed)| Spot {
             sheet,
@@ -61,7 +77,9 @@ impl Reach {
                 Node::FunctionKind { kind, args } => {
                     // The engine does not export the type of its functions.
                     let name = format!("{kind:?}");
-                    if UNSTEADY.contains(&name.as_str()) {
+                    let is_of_date =
+                        matches!(args.last(), Some(Node::StringKind(code)) if !code.contains(['0', '#', '?']));
+                    if UNSTEADY.iter().chain(&ROUNDING).any(|one| *one == name) || name == "Text" && !is_of_date {
                         return None;
                     }
                     reach.is_open |= INDIRECT.contains(&name.as_str());
@@ -83,9 +101,11 @@ impl Reach {
                 Node::LambdaCallKind { lambda, args } => left.extend(args.iter().chain([&**lambda])),
                 // A name that stands for a formula may hold anything.
                 Node::DefinedNameKind((.., meaning)) if meaning.contains(['(', '[']) => return None,
-                Node::DefinedNameKind(_) | Node::TableNameKind(_) | Node::NamedVariableKind { .. } => {
-                    reach.is_open = true
-                }
+                Node::DefinedNameKind((.., meaning)) => match area_named(meaning, model) {
+                    Some(area) => reach.areas.push(area),
+                    None => reach.is_open = true,
+                },
+                Node::TableNameKind(_) | Node::NamedVariableKind { .. } => reach.is_open = true,
                 Node::NamedFunctionKind { .. }
                 | Node::ParseErrorKind { .. }
                 | Node::WrongReferenceKind { .. }

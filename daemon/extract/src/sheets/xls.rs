@@ -44,19 +44,22 @@ fn string(flagged: &[u8]) -> Option<String> {
 }
 
 pub fn read(bytes: &[u8], text: &mut Text) -> Result<(), Refusal> {
-    let raw = stream(bytes, "Workbook");
+    let raw =
+        [stream(bytes, "Workbook"), stream(bytes, "Book")].into_iter().find(|raw| !raw.is_empty()).unwrap_or_default();
     let has = |wanted| records(&raw, 0).find(|(kind, _)| *kind == wanted).map(|(_, content)| content);
     let book = XlsDocument::from_reader(Cursor::new(bytes))
         .map_err(|error| if has(PASSWORD).is_some() { Refusal::Encrypted } else { Refusal::damaged(error) })?;
     let mut formats = Formats::new(has(DATES_FROM_1904).is_some_and(|flag| flag.first() == Some(&1)));
-    let codes = format_codes(&raw);
+    // Older files write their records in other ways.
+    let raw = if number::<2>(&raw, 4) == Some(0x600) { &raw[..] } else { &[] };
+    let codes = format_codes(raw);
     let mut sheets = Vec::from_iter(book.sheets.iter().map(|own| sheet(own, &codes, &mut formats)));
     let (mut blank, mut has_results) = (Vec::<(usize, Place)>::new(), false);
-    for (_, entry) in records(&raw, 0).filter(|(kind, _)| *kind == SHEET) {
+    for (_, entry) in records(raw, 0).filter(|(kind, _)| *kind == SHEET) {
         let name = entry.get(7..).and_then(string);
         let at = sheets.iter().position(|sheet| Some(&sheet.name) == name.as_ref());
         let Some((at, start)) = at.zip(number::<4>(entry, 0)) else { continue };
-        for (kind, content) in records(&raw, start) {
+        for (kind, content) in records(raw, start) {
             match (kind, number::<2>(content, 0).zip(number::<2>(content, 2))) {
                 (HEADER | FOOTER, _) => {
                     let words = SheetHeaderFooter::text(&content.get(2..).and_then(string).unwrap_or_default(), "");

@@ -1,6 +1,7 @@
 //! Excel's workbooks since 2007. `office_oxide` reads them, and IronCalc gives the results that they do not store.
 
 use std::io::Cursor;
+use std::time::Duration;
 
 use ironcalc::base::Model;
 use office_oxide::xlsx::{Cell, CellRef, CellValue, SheetState, Worksheet, XlsxDocument};
@@ -12,7 +13,7 @@ use crate::Refusal;
 use crate::package::{Package, all, attribute, edited, parse};
 use crate::text::{Comment, Margin, Text, brief};
 
-pub fn read(bytes: &[u8], text: &mut Text) -> Result<(), Refusal> {
+pub fn read(bytes: &[u8], patience: Duration, text: &mut Text) -> Result<(), Refusal> {
     let mut book = XlsxDocument::from_reader(Cursor::new(bytes)).map_err(Refusal::damaged)?;
     book.ensure_styles();
     let mut formats = Formats::new(book.workbook.date1904);
@@ -24,7 +25,7 @@ pub fn read(bytes: &[u8], text: &mut Text) -> Result<(), Refusal> {
             .extend(book.chart_text.iter().filter(|chart| !is_placed(chart)).map(|chart| format!("[Chart] {chart}")));
     }
     if needs_calculation(&book, bytes)? {
-        recalculate(&book, bytes, &mut formats, &mut sheets);
+        recalculate(&book, bytes, patience, &mut formats, &mut sheets);
     }
     let damaged = book.worksheets.iter().filter(|own| own.damage.is_some()).map(|own| (&own.name, own.damage.as_ref()));
     for (name, cause) in book.unreadable_sheets.iter().map(|(name, cause)| (name, Some(cause))).chain(damaged) {
@@ -99,7 +100,7 @@ fn without_comments(bytes: &[u8]) -> Result<Vec<u8>, Refusal> {
     package.with(&parts)
 }
 
-fn recalculate(book: &XlsxDocument, bytes: &[u8], formats: &mut Formats, sheets: &mut [Sheet]) {
+fn recalculate(book: &XlsxDocument, bytes: &[u8], patience: Duration, formats: &mut Formats, sheets: &mut [Sheet]) {
     // The engine knows only dates that count from 1900.
     let load = || {
         let loaded = ironcalc::import::load_from_xlsx_bytes(&without_comments(bytes).ok()?, "", "en", "UTC")
@@ -107,7 +108,7 @@ fn recalculate(book: &XlsxDocument, bytes: &[u8], formats: &mut Formats, sheets:
             .filter(|_| !book.workbook.date1904);
         Model::from_workbook(loaded?, "en").ok()
     };
-    let mut results = calculate(load);
+    let mut results = calculate(load, patience);
     for (own, sheet) in book.worksheets.iter().zip(sheets) {
         let mut outcomes = results.remove(&own.name).unwrap_or_default();
         for cell in own.rows.iter().flat_map(|row| &row.cells) {
@@ -116,7 +117,11 @@ fn recalculate(book: &XlsxDocument, bytes: &[u8], formats: &mut Formats, sheets:
                 (Some(Outcome::Known(value)), _) => sheet.set(place, shown(book, &value, cell.style_index, formats)),
                 (None, None) => {}
                 (_, formula) => {
-                    sheet.set_uncalculated(place, &formula.map(|own| format!("={own}")).unwrap_or_default())
+                    let (formula, stored) =
+                        (formula.map(|own| format!("={own}")).unwrap_or_default(), sheet.get(place));
+                    let is_placeholder = stored.is_empty() || matches!(cell.value, CellValue::Number(0.0));
+                    let stored = if is_placeholder { String::new() } else { format!(" [stored: {stored}]") };
+                    sheet.set_uncalculated(place, &(formula + &stored));
                 }
             }
         }

@@ -125,6 +125,7 @@ pub fn run(Task { limits, markup, only_ends }: &Task) -> Result<()> {
     limits.impose()?;
     let options = ws_extract::Options {
         max_text_bytes: limits.parse_output,
+        calculation_time: Duration::from_secs(limits.seconds()) / 2,
         ocr_languages: limits.ocr_languages(),
         markup: markup.as_deref().and_then(Markup::by_extension),
         has_only_ends: *only_ends,

@@ -110,8 +110,14 @@ fn report(tool: &str, found: &[(&Question, Value)]) {
 pub fn run(Options { copy, questions: half, explored, budget }: Options) {
     let (world, mut questions) = (World::stopped().with("WSD_PARSERS", "0").started(), questions(&copy, half));
     let ben = parse(&world, &copy.join("pdfs"));
-    score_search("in a folder", &ben, &[], &questions);
-    score_search("on the server", &ben, &["--project", "demo", "--server", &world.url()], &questions);
+    let in_folder = |words: &str| ben.ctl(&["search", "--json", "--", words]).json();
+    score_search("in a folder", &ben, &in_folder, &questions);
+    score_search(
+        "on the server",
+        &ben,
+        &|words| world.ctl(&["search", "--json", "--project", "demo", "--", words]).json(),
+        &questions,
+    );
     if let Ok(model) = Model::from_environment() {
         explore(&model, &ben, &questions[..explored.unwrap_or(usize::MAX).min(questions.len())], &budget);
     }
@@ -125,11 +131,10 @@ pub fn run(Options { copy, questions: half, explored, budget }: Options) {
             .for_each(|question| question.document = new.clone());
     }
     ben.manifest();
-    score_search("renamed", &ben, &[], &questions);
+    score_search("renamed", &ben, &in_folder, &questions);
 }
 
-fn score_search(label: &str, ben: &Member, flags: &[&str], questions: &[Question]) {
-    let search = |words: &str| ben.wsctl(&["search", "--json"]).args(flags).args(["--", words]).run().json();
+fn score_search(label: &str, ben: &Member, search: &dyn Fn(&str) -> Value, questions: &[Question]) {
     let building = timed(|| drop(search("report")));
     let (mut found, mut times) = (Vec::new(), Vec::new());
     for question in questions {
