@@ -8,6 +8,7 @@ use encoding_rs::{Encoding, UTF_8};
 use ws_shared::content::{SNIFF_BYTES, is_binary};
 use ws_shared::document::{ATTACHMENT, MARK_START, is_mark, page_opened_by};
 use ws_shared::lfs::pointer::Pointer;
+use ws_shared::text::decode;
 
 use crate::Snippet;
 use crate::words::analyzer;
@@ -44,7 +45,7 @@ impl Text {
             return None;
         }
         file.read_to_end(&mut bytes).ok()?;
-        Some(Self { content: UTF_8.decode(&bytes).0.into_owned(), ..Self::default() })
+        Some(Self { content: decode(&bytes).into_owned(), ..Self::default() })
     }
 
     pub fn extracted(bytes: &[u8], place: String, title: String) -> Self {

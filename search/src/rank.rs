@@ -76,7 +76,9 @@ pub fn best(index: &Index, question: &Question, within: &str) -> Result<Vec<u64>
         let name = NAME * own.name - name_age(file) - A_NAME_WORD * file.name_words as f32;
         let mentions =
             file.years.iter().find(|(year, _)| Some(*year) == question.year).map_or(0.0, |(_, share)| *share);
-        let period = mentions + f32::from(question.year.is_some() && file.year == question.year);
+        // A year in its path is surer than any guess, and has counted as a word of its name.
+        let is_about = question.year.is_some() && file.year == question.year;
+        let period = if file.name_year.is_some() { 0.0 } else { mentions + f32::from(is_about) };
         name.max(0.0)
             + ((SUBJECT * own.subject - age(file)).max(0.0) + TITLE * own.title + text) * (1.0 + PERIOD * period)
     };

@@ -7,6 +7,7 @@ use anydoc::model::{Block, CellSlot, Document, Inline, LinkTarget, Table, TableK
 use crate::Refusal;
 use crate::text::{Comment, Text};
 
+pub const EMBEDDED: &str = "embedded picture or file";
 /// Of Unicode's private use, and in no font.
 const ANCHOR: char = '\u{10fffd}';
 

@@ -3,7 +3,7 @@
 use encoding_rs::{Encoding, UTF_8};
 use html5gum::{DefaultEmitter, StartTag, Token, Tokenizer};
 
-use crate::text::Text;
+use crate::text::{Text, would_join};
 
 const UNSEEN: &[&str] = &["script", "style", "template", "noscript", "iframe", "noembed", "noframes", "datalist"];
 const VOID: &[&str] =
@@ -37,11 +37,18 @@ const BLOCKS: &[&str] = &[
 ];
 /// These need no end tag, so one that is hidden could hide all that follows.
 const OPEN_ENDED: &[&str] = &["p", "li", "dd", "dt", "td", "th", "tr", "option"];
+/// Inputs that do not show their value.
+const VALUELESS: &[&str] = &["hidden", "password", "checkbox", "radio"];
+const MAX_SPAN: u32 = 100;
 /// Where a browser looks for the encoding.
 const DECLARATION_BYTES: usize = 1024;
 
 fn attribute(tag: &StartTag<()>, name: &str) -> Option<String> {
     tag.attributes.get(name.as_bytes()).map(|value| String::from_utf8_lossy(value).into_owned())
+}
+
+fn count(tag: &StartTag<()>, name: &str) -> u32 {
+    attribute(tag, name).and_then(|number| number.trim().parse::<u16>().ok()).map_or(1, u32::from)
 }
 
 fn tokens(html: &[u8]) -> impl Iterator<Item = Token> {
@@ -84,6 +91,11 @@ struct Page {
     targets: String,
     /// The cells before this one, inside a table's row.
     row: Option<Vec<String>>,
+    /// For each column, how many rows from this one on are covered by a cell.
+    covered: Vec<u32>,
+    /// The open lists, each with its next number if it has numbers.
+    lists: Vec<Option<u32>>,
+    is_raised: bool,
     is_preformatted: bool,
     is_in_title: bool,
     title: Option<String>,
@@ -107,7 +119,16 @@ impl Page {
         match name {
             "title" => self.is_in_title = !is_empty,
             "pre" => self.is_preformatted = true,
-            "li" => self.label = "- ".into(),
+            "sup" => self.is_raised = true,
+            "del" => self.line += "[deleted: ",
+            "ol" | "ul" => self.lists.push((name == "ol").then(|| count(tag, "start"))),
+            "li" => {
+                let number = self.lists.last_mut().and_then(Option::as_mut);
+                self.label = number.map_or("- ".into(), |next| format!("{}. ", std::mem::replace(next, *next + 1)));
+            }
+            "input" if attribute(tag, "type").is_none_or(|kind| !VALUELESS.contains(&kind.to_lowercase().as_str())) => {
+                self.line.extend(attribute(tag, "value").map(|value| format!(" {value} ")));
+            }
             "h1" | "h2" | "h3" | "h4" | "h5" | "h6" => self.label = "#".repeat(name[1..].parse().unwrap_or(1)) + " ",
             "img" => {
                 self.line.extend(attribute(tag, "alt").filter(|alt| !alt.is_empty()).map(|alt| format!("[{alt}]")))
@@ -122,9 +143,21 @@ impl Page {
                     Some(row) => row.push(cell),
                     None => self.row = Some(Vec::from_iter(Some(cell).filter(|before| !before.is_empty()))),
                 }
+                self.cover(count(tag, "colspan"), count(tag, "rowspan"));
             }
             _ => {}
         }
+    }
+
+    /// Passes the places that earlier cells cover, so that a cell stays in its column, and covers its own.
+    fn cover(&mut self, columns: u32, rows: u32) {
+        let Some(row) = &mut self.row else { return };
+        while self.covered.get(row.len()).is_some_and(|rows| *rows > 0) {
+            row.push(String::new());
+        }
+        let end = row.len() + columns.clamp(1, MAX_SPAN) as usize;
+        self.covered.resize(self.covered.len().max(end), 0);
+        self.covered[row.len()..end].fill(rows.max(1));
     }
 
     fn close(&mut self, name: &str, text: &mut Text) {
@@ -134,6 +167,13 @@ impl Page {
             return;
         }
         self.separate(name, text);
+        match name {
+            "del" => self.line.push(']'),
+            "ol" | "ul" => drop(self.lists.pop()),
+            "table" => self.covered.clear(),
+            _ => {}
+        }
+        self.is_raised &= name != "sup";
         self.is_in_title &= name != "title";
         self.is_preformatted &= name != "pre";
     }
@@ -142,7 +182,8 @@ impl Page {
         if self.is_in_title {
             self.title.get_or_insert_with(|| words.to_owned());
         } else if self.hidden.is_none() {
-            self.line += words;
+            let is_exponent = std::mem::take(&mut self.is_raised) && would_join(&self.line, words);
+            self.line.extend([if is_exponent { "^" } else { "" }, words]);
         }
     }
 
@@ -171,6 +212,10 @@ impl Page {
             return text.verbatim(std::mem::take(&mut self.line).trim_matches(['\r', '\n']));
         }
         let last = self.take_line();
+        if self.row.is_some() {
+            self.covered.iter_mut().for_each(|rows| *rows = rows.saturating_sub(1));
+            self.covered.truncate(self.covered.iter().rposition(|rows| *rows > 0).map_or(0, |last| last + 1));
+        }
         match self.row.take() {
             // A table of one column only lays out the page.
             Some(row) if !row.is_empty() => text.row(row.into_iter().chain([last])),
@@ -208,6 +253,16 @@ mod tests {
             ),
             (b"<table><tr><th><th>Fee<tr><td><p>Small<p>boat<td>12</table>", "", "|  | Fee |\n| Small boat | 12 |"),
             (b"<ul><li><p>one<li>two</ul><pre>\n a\n  b</pre>", "", "- one\n- two\n\n a\n  b"),
+            (
+                b"10<sup>3</sup> m<sup>2</sup> <del>5</del> <input value=7><ol start=4><li>a<li>b</ol>",
+                "",
+                "10^3 m2 [deleted: 5] 7\n\n4. a\n5. b",
+            ),
+            (
+                b"<table><tr><td rowspan=2>a<td colspan=2>b<td>c<tr><td>1<td>2<td>3</table>",
+                "",
+                "| a | b |  | c |\n|  | 1 | 2 | 3 |",
+            ),
             (b"<meta charset=windows-1252>Ren\xe9", "", "René"),
             (b"\xff\xfe<\0p\0>\0\xe9\0", "", "é"),
         ] {

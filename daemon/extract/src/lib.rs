@@ -32,6 +32,7 @@ use ws_shared::content::is_binary;
 use ws_shared::document::{Markup, PLAIN_TEXT, status};
 use ws_shared::proto::Description;
 use ws_shared::settings::rounded_size;
+use ws_shared::text::decode;
 
 use kind::{Kind, without_bom};
 pub use kind::{is_data, seems_document};
@@ -111,7 +112,7 @@ pub fn preview(start: &[u8], size: u64) -> Extracted {
     if !is_text(start) {
         return Description::unsupported().into();
     }
-    let (content, is_cut) = (UTF_8.decode(start).0, size > start.len() as u64);
+    let (content, is_cut) = (decode(start), size > start.len() as u64);
     let part = format!("the first {} of {}", rounded_size(PREVIEW_BYTES), rounded_size(size));
     let mut text = Text::new(u64::MAX);
     if is_cut {
@@ -153,7 +154,7 @@ fn read(source: &Path, kind: Kind, options: &Options, text: &mut Text) -> Result
         Kind::Parquet => data::parquet::read(source, options.has_only_ends, text),
         Kind::Sqlite => data::sqlite::read(source, options.has_only_ends, text),
         Kind::Zip => data::zip::read(source, text),
-        Kind::Text => bytes().map(|bytes| text.verbatim(&UTF_8.decode(&bytes).0)),
+        Kind::Text => bytes().map(|bytes| text.verbatim(&decode(&bytes))),
         Kind::TooLarge => Err(Refusal::OutOfMemory),
         Kind::Encrypted => Err(Refusal::Encrypted),
         Kind::Unknown => Err(Refusal::Unknown),

@@ -3,7 +3,7 @@
 use mail_parser::{Address, Message, MessageParser, MimeHeaders, PartType};
 
 use crate::kind::without_bom;
-use crate::text::Text;
+use crate::text::{Text, brief};
 use crate::{Options, Refusal, attachments, html};
 
 /// `people` are those whom it is from and to, and who got a copy and a blind one.
@@ -60,6 +60,10 @@ fn write_eml(message: &Message, options: &Options, text: &mut Text) -> Result<()
                 html::write(body, text);
                 Ok(())
             })?,
+            PartType::Text(body) if body.contains(char::REPLACEMENT_CHARACTER) => {
+                attachments::read(name, part.contents(), options, text)?;
+                text.lacks(format!("some letters of '{}' are lost, as it does not name its encoding", brief(name)));
+            }
             _ => attachments::read(name, part.contents(), options, text)?,
         }
     }

@@ -7,11 +7,12 @@ use std::time::{Duration, UNIX_EPOCH};
 use cfb::CompoundFile;
 use encoding_rs::{Encoding, UTF_8, UTF_16LE, WINDOWS_1252};
 
-use crate::mail::{listed, write_headers};
+use crate::mail::{listed, read_eml, write_headers};
 use crate::package::number;
 use crate::text::Text;
 use crate::{Options, Refusal, attachments, html, word};
 
+const CLASS: u16 = 0x001a;
 const SUBJECT: u16 = 0x0037;
 const SENT: u16 = 0x0039;
 const RECIPIENT_KIND: u16 = 0x0c15;
@@ -24,6 +25,7 @@ const NAME: u16 = 0x3001;
 const ADDRESSES: [u16; 2] = [0x39fe, 0x3003];
 const CONTENT: u16 = 0x3701;
 const FILE_NAMES: [u16; 3] = [0x3707, 0x3704, NAME];
+const MEDIA_TYPE: u16 = 0x370e;
 const INTERNET_CODE_PAGE: u16 = 0x3fde;
 const CODE_PAGE: u16 = 0x3ffd;
 /// Before the list of numbers: of the whole file, of a mail inside it, and of a recipient.
@@ -94,6 +96,10 @@ impl Reader<'_> {
             .filter(|seconds| *seconds < EPOCH)
             .map(|seconds| humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(seconds)).to_string());
         write_headers(people, date.unwrap_or_default(), &self.string(own, &[SUBJECT], narrow), text);
+        let class = self.string(own, &[CLASS], narrow);
+        if ["IPM.Contact", "IPM.Appointment", "IPM.Schedule", "IPM.Task"].iter().any(|other| class.starts_with(other)) {
+            text.lacks("left out: the fields of a contact, an appointment or a task".into());
+        }
 
         let (plain, page) = (self.string(own, &[BODY], narrow), self.bytes(own, HTML_BODY, "0102"));
         let page = page.map_or_else(
@@ -114,6 +120,10 @@ impl Reader<'_> {
             let (name, inner) =
                 (self.string(&one, &FILE_NAMES, narrow), one.join(format!("__substg1.0_{CONTENT:04X}000D")));
             match self.bytes(&one, CONTENT, "0102") {
+                // A signed mail has its whole body and its files in one attachment.
+                Some(content) if self.string(&one, &[MEDIA_TYPE], narrow).starts_with("multipart/") => {
+                    attachments::enclose(&name, text, |text| read_eml(&content, options, text))?;
+                }
                 Some(content) => attachments::read(&name, &content, options, text)?,
                 None if self.0.exists(inner.join("__properties_version1.0")) => {
                     attachments::enclose(&name, text, |text| self.mail(&inner, HEADER_BYTES[1], options, text))?;

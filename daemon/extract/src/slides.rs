@@ -9,7 +9,7 @@ use office_oxide::ppt::{PptDocument, TextRun, TextType};
 use office_oxide::pptx::{PptxDocument, Shape, TextContent};
 
 use crate::Refusal;
-use crate::blocks::{Writer, first_heading};
+use crate::blocks::{EMBEDDED, Writer, first_heading};
 use crate::open_document::{self, CONTENT};
 use crate::package::{Package, all, edited, number, parse, stream};
 use crate::text::{Comment, Margin, Text};
@@ -19,7 +19,10 @@ const DIVIDER: &str = "\u{e000}slide\u{e000}";
 
 pub fn read(format: Format, bytes: Vec<u8>, text: &mut Text) -> Result<(), Refusal> {
     // It also tells an encrypted or inflating file from a damaged one.
-    text.title = first_heading(&anydoc::to_document(&bytes, format)?.blocks);
+    let document = anydoc::to_document(&bytes, format)?;
+    text.title = first_heading(&document.blocks);
+    text.lacks_all(document.assets.len(), EMBEDDED);
+    drop(document);
     match format {
         Format::Pptx => read_pptx(bytes, text),
         Format::Ppt => read_ppt(&bytes, text),
@@ -149,6 +152,7 @@ fn read_odp(bytes: &[u8], text: &mut Text) -> Result<(), Refusal> {
     for (name, margin) in [("header-decl", Margin::Header), ("footer-decl", Margin::Footer)] {
         all(content.root(), name).for_each(|node| text.margin(margin, node.text().unwrap_or_default()));
     }
+    text.lacks_all(all(content.root(), "object").count(), "embedded chart or table");
     let divider = format!(
         "<draw:page><draw:frame><draw:text-box><text:p>{DIVIDER}</text:p></draw:text-box></draw:frame></draw:page>"
     );

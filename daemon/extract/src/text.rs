@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use ws_shared::document::{ATTACHMENT, MARK_START, PLAIN_TEXT, mark, status};
 use ws_shared::proto::Description;
 use ws_shared::settings::rounded_size;
-use ws_shared::text::truncate;
+use ws_shared::text::{count, truncate};
 
 use crate::Extracted;
 use crate::profile::profiled;
@@ -52,6 +52,12 @@ pub struct Outer(String, Option<u32>, HashSet<String>);
 
 fn on_one_line(text: &str) -> String {
     Vec::from_iter(text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty())).join(" ")
+}
+
+/// Whether `raised` would read as a part of the number before it. Then it is written as in `10^3`.
+pub fn would_join(before: &str, raised: &str) -> bool {
+    before.ends_with(|c: char| c.is_ascii_digit())
+        && raised.starts_with(|c: char| c.is_ascii_digit() || "-−".contains(c))
 }
 
 /// One short line.
@@ -106,6 +112,13 @@ impl Text {
         let reason =
             self.attachments.last().map_or(reason.clone(), |name| format!("the attachment '{name}': {reason}"));
         self.reasons.push(reason);
+    }
+
+    /// Says how many pictures or embedded files are not read.
+    pub fn lacks_all(&mut self, number: usize, kind: &str) {
+        if number > 0 {
+            self.lacks(format!("left out: {}", count(number, kind)));
+        }
     }
 
     pub fn depth(&self) -> usize {
@@ -191,8 +204,14 @@ impl Text {
         let room = usize::try_from(self.limit).unwrap_or(usize::MAX).saturating_sub(self.body.len());
         self.is_cut = line.len() >= room;
         self.has_words = self.has_words || line.contains(char::is_alphanumeric);
+        // Half a number would be another number.
+        let line = if self.is_cut {
+            truncate(line, room).trim_end_matches(|c: char| c.is_ascii_digit() || ".,".contains(c))
+        } else {
+            line
+        };
         // A document's own words never pass for a mark.
-        self.body.extend([if line.starts_with(MARK_START) { " " } else { "" }, truncate(line, room), "\n"]);
+        self.body.extend([if line.starts_with(MARK_START) { " " } else { "" }, line, "\n"]);
     }
 
     pub fn finish(mut self, format: &str) -> Extracted {
@@ -232,5 +251,12 @@ mod tests {
         let mut text = Text::new(1000);
         text.lines("pro\u{fb01}t\u{a0}mar\u{ad}gin      12\r\n\n\n<!-- page 9 -->\u{c}a\u{0}\u{1b}b");
         assert_eq!(text.body.split_once('\n').unwrap().1, "profit margin  12\n\n <!-- page 9 -->\na  b\n");
+    }
+
+    #[test]
+    fn a_cut_leaves_no_part_of_a_number() {
+        let mut text = Text::new(Text::new(0).body.len() as u64 + 10);
+        text.lines("Total 1,234,567");
+        assert!(text.body.ends_with("\nTotal \n"), "{}", text.body);
     }
 }

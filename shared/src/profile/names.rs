@@ -106,11 +106,16 @@ fn runs<'a>(line: &'a str, mut each: impl FnMut(&str, &'a str, [&[(usize, &'a st
     }
 }
 
+/// A table's cells and a comment's label have capitals of their own.
+fn is_prose(line: &str) -> bool {
+    !is_mark(line) && !line.starts_with(['[', '|'])
+}
+
 /// The most mentioned first.
 pub fn names(title: &str, text: &str) -> Vec<Name> {
     let mut tallies = HashMap::<String, Tally>::new();
     let word = |piece: Option<&(usize, &'_ str)>| piece.is_some_and(|(_, word)| is_capitalised(word));
-    for line in truncate(text, OPENING_BYTES).lines().chain([title]).filter(|line| !is_mark(line)) {
+    for line in truncate(text, OPENING_BYTES).lines().chain([title]).filter(|line| is_prose(line)) {
         runs(line, |key, written, [before, own, _]| {
             let is_name = !word(before.last()) && word(own.last());
             if is_name {

@@ -55,6 +55,8 @@ fn a_formula_gets_its_result_or_a_mark_and_never_a_made_up_number() {
         &["Today", "=TODAY()"],
         &["Circle", "=B7+1"],
         &["Share", "=B1/0"],
+        &["Numbers", "=SUMPRODUCT(--ISNUMBER(B1:B2))"],
+        &["Weighed", "=SUMPRODUCT(B1:B2*B1:B2)"],
     ]);
     let cell = |inner: &str| format!("<table:table-row><table:table-cell {inner}/></table:table-row>");
     let number = r#"office:value-type="float" office:value="21" table:number-columns-repeated="2""#;
@@ -69,9 +71,10 @@ fn a_formula_gets_its_result_or_a_mark_and_never_a_made_up_number() {
     ]);
     let right = "<!-- sheet 1 -->\n[Header] Larkspur\n| Rope | 120 |\n[Comment by Cat on B1] Net\n| Sails | 305 |\n| Total | 425 |\n\
         | Unknown | =IFERROR(FROB(B1),0) [not calculated] |\n| Counted | =COUNT(B3:B4) [not calculated] |\n\
-        | Today | =TODAY() [not calculated] |\n| Circle | =B7+1 [not calculated] |\n| Share | #DIV/0! |\n\n";
+        | Today | =TODAY() [not calculated] |\n| Circle | =B7+1 [not calculated] |\n| Share | #DIV/0! |\n\
+        | Numbers | =SUMPRODUCT(--ISNUMBER(B1:B2)) [not calculated] |\n| Weighed | 107425 |\n\n";
     assert_eq!([ben.text("none.xlsx"), ben.text("zeros.xlsx")], [right; 2]);
-    assert_eq!(ben.manifest()["zeros.xlsx"]["reason"], "no result for 4 formulas: see the mark [not calculated]");
+    assert_eq!(ben.manifest()["zeros.xlsx"]["reason"], "no result for 5 formulas: see the mark [not calculated]");
     assert_has(&ben.text("stored.xlsx"), &["| Total | 7 |", "| Unknown | 7 |"]);
     assert_has(&ben.text("none.ods"), &["| 21 | 21 |\n| 42 |\n| =FROB(A2) [not calculated] |"]);
 }

@@ -6,7 +6,7 @@ use ws_shared::text::is_unspaced;
 
 use super::ruled::{self, Rule};
 use super::wrapped;
-use crate::text::GAP;
+use crate::text::{GAP, would_join};
 
 /// Between two words, and between two cells.
 const WORD_GAP: f32 = 0.14;
@@ -114,6 +114,7 @@ pub struct Layout {
     /// The cell being drawn, and where its last letter starts.
     open: Option<(Cell, f32)>,
     has_space: bool,
+    is_raised: bool,
 }
 
 impl Layout {
@@ -140,6 +141,11 @@ impl Layout {
                 return;
             } else if step > -0.1 && gap < CELL_GAP {
                 cell.text.extend((gap > WORD_GAP || has_space && gap > 0.02).then_some(' '));
+                let is_raised = glyph.em < cell.place.em
+                    && !cell.place.is_level_with(&glyph, SAME_HEIGHT)
+                    && glyph.height > cell.place.height;
+                let was_raised = std::mem::replace(&mut self.is_raised, is_raised);
+                cell.text.extend((is_raised && !was_raised && would_join(&cell.text, text)).then_some('^'));
                 cell.gaps.extend((gap > ADJACENT).then_some((cell.text.len(), glyph.start)));
                 cell.text += text;
                 (cell.place.end, *last) = (glyph.end, glyph.start);
@@ -147,6 +153,7 @@ impl Layout {
             }
         }
         self.close();
+        self.is_raised = false;
         self.open = Some((Cell { place: glyph, text: text.into(), gaps: Vec::new() }, glyph.start));
     }
 
@@ -297,6 +304,17 @@ mod tests {
             "Berths\nNorth Quay  Shut in April  12\n\nMole  Open"
         );
         assert_eq!(laid_out(&[heading, (0, 1, "Quay"), (12, 1, "12"), (12, 2, "34")]), "Berths\nQuay  12\n34");
+    }
+
+    #[test]
+    fn an_exponent_is_no_digit_of_its_base() {
+        let mut layout = Layout::default();
+        for (start, height, em, text) in
+            [(0.0, 0.0, 10.0, "1"), (4.0, 0.0, 10.0, "0"), (8.0, 4.0, 7.0, "1"), (12.0, 4.0, 7.0, "2")]
+        {
+            layout.add(Glyph { direction: [8, 0], start, end: start + 4.0, height, em }, text);
+        }
+        assert_eq!(layout.finish(), "10^12");
     }
 
     #[test]

@@ -113,7 +113,10 @@ fn page_text(
 
 fn title(document: &PdfDocument) -> Option<String> {
     let info = document.resolve_references(document.trailer().as_dict()?.get("Info")?, 2).ok()?;
-    DocumentInfo::from_object(&info).title
+    // Programs write these where none was given.
+    DocumentInfo::from_object(&info)
+        .title
+        .filter(|title| !matches!(title.to_lowercase().as_str(), "untitled" | "(anonymous)"))
 }
 
 fn entry(document: &PdfDocument, object: &Object, key: &str) -> Option<Object> {

@@ -9,6 +9,8 @@ const FEW_LETTERS: usize = 300;
 const LARGE_AREA: f32 = 60_000.0;
 /// Lines, curves and boxes. Rules and frames take fewer.
 const MANY_STROKES: usize = 30;
+/// Filled shapes that are no boxes, as a pie's slices.
+const MANY_SHAPES: usize = 3;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Picture {
@@ -25,7 +27,7 @@ impl Picture {
             return None;
         }
         let (mut scale, mut saved, mut strokes, mut area) = (1.0, Vec::new(), 0, 0.0);
-        let mut has_object = false;
+        let (mut has_object, mut is_curved, mut shapes) = (false, false, 0);
         for command in parse_content_stream(&document.get_page_content_data(page).ok()?).ok()? {
             match command {
                 Operator::SaveState => saved.push(scale),
@@ -33,7 +35,11 @@ impl Picture {
                 Operator::Cm { a, b, c, d, .. } => scale *= (a * d - b * c).abs(),
                 // A picture fills the unit square.
                 Operator::Do { .. } | Operator::InlineImage { .. } => (area, has_object) = (area + scale, true),
-                Operator::LineTo { .. } | Operator::CurveTo { .. } | Operator::Rectangle { .. } => strokes += 1,
+                Operator::LineTo { .. } | Operator::Rectangle { .. } => strokes += 1,
+                Operator::CurveTo { .. } => (strokes, is_curved) = (strokes + 1, true),
+                Operator::Fill | Operator::FillEvenOdd | Operator::FillStroke | Operator::FillStrokeEvenOdd => {
+                    shapes += usize::from(std::mem::take(&mut is_curved));
+                }
                 _ => {}
             }
         }
@@ -43,7 +49,7 @@ impl Picture {
         if area > LARGE_AREA || !has_words && (has_object || strokes > 2) {
             Some(Self::Scan)
         } else {
-            (strokes > MANY_STROKES && !is_table).then_some(Self::Chart)
+            ((strokes > MANY_STROKES || shapes >= MANY_SHAPES) && !is_table).then_some(Self::Chart)
         }
     }
 }

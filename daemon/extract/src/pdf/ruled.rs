@@ -6,6 +6,9 @@ use super::layout::{Cell, Glyph};
 
 /// In points. Rules this close are one.
 const NEAR: f32 = 2.5;
+/// In points. A narrower column only keeps two others apart.
+const NARROWEST: f32 = 20.0;
+const EMPTY: &str = "[empty]";
 /// A taller box is a column of the page, or holds rows without rules.
 const MAX_LINES: usize = 12;
 /// A page with more is a drawing.
@@ -47,6 +50,15 @@ impl Grid {
             }
         }
         grid
+    }
+
+    /// Where rules cross the writing between two places, at a height. Of a double rule only one counts.
+    fn crossings(&self, from: f32, to: f32, height: f32) -> Vec<f32> {
+        let between =
+            self.across.iter().filter(|edge| from < edge.0 && edge.0 < to && edge.1 <= height && height <= edge.2);
+        let mut places = Vec::from_iter(between.map(|edge| edge.0));
+        places.dedup_by(|next, last| *next - *last < NARROWEST);
+        places
     }
 
     /// Its top, bottom and left edges, if rules are all around it.
@@ -121,7 +133,19 @@ pub fn tables_among(cells: Vec<Cell>, rules: &[Rule]) -> Vec<(bool, Vec<Cell>)> 
         let height = table
             .last()
             .map_or(own[0][0].place.height, |above| above.place.height - above.place.em.min(own[0][0].place.em));
-        table.extend(own.iter().filter_map(|lines| Cell::joined(lines, height)));
+        let filled = Vec::from_iter(own.iter().filter_map(|lines| Cell::joined(lines, height)));
+        for (at, cell) in filled.iter().enumerate() {
+            // Without a word for it, a figure would seem to be in the column before its own.
+            let between =
+                at.checked_sub(1).map(|last| grid.crossings(filled[last].place.start, cell.place.start, end + NEAR));
+            let empty = between.into_iter().flat_map(|edges| edges.into_iter().rev().skip(1).rev());
+            table.extend(empty.map(|start| Cell {
+                place: Glyph { start, end: start, ..cell.place },
+                text: EMPTY.into(),
+                gaps: Vec::new(),
+            }));
+            table.push(cell.clone());
+        }
     }
     let (mut tables, mut stretches) = (BTreeMap::from_iter(tables), vec![(false, Vec::new())]);
     for (at, cell) in cells.into_iter().enumerate() {

@@ -7,6 +7,8 @@ use super::layout::Cell;
 const MAX_LINES: usize = 8;
 const LINE_STEP: std::ops::Range<f32> = 0.6..1.6;
 const SLACK: f32 = 0.3;
+/// Between two rows, against the step between a cell's lines.
+const PADDED: f32 = 1.2;
 
 /// The lines of one cell. It has at least one.
 type Block<'a> = &'a [Cell];
@@ -60,10 +62,17 @@ fn is_one_row(blocks: &[Block], before: Option<&Cell>, after: Option<&Cell>) -> 
     let ((top, bottom), (own_top, own_bottom)) = (extent(others), extent(&[first]));
     // The first may be centred on the others. Any line above that is a heading.
     let highest = top + (bottom - own_bottom).max(0.0) + SLACK * first[0].place.em;
-    let starts_here =
-        own_top <= highest && before.is_none_or(|before| !(own_top..=highest).contains(&before.place.height));
+    let level = top.max(own_top) + SLACK * first[0].place.em;
+    // Where cells stand on the row's foot, the padding tells a row's first line from a heading.
+    let is_padded = |before: &Cell| match first {
+        [one, next, ..] => before.place.height - own_top > PADDED * (one.place.height - next.place.height),
+        _ => false,
+    };
+    let stands_on_foot = (own_bottom - bottom).abs() < SLACK * first[0].place.em && before.is_some_and(is_padded);
+    let starts_here = (own_top <= highest || stands_on_foot)
+        && before.is_none_or(|before| !(own_top..=level).contains(&before.place.height));
     let ends_here =
-        after.is_none_or(|after| !(own_bottom - SLACK * after.place.em..=highest).contains(&after.place.height));
+        after.is_none_or(|after| !(own_bottom - SLACK * after.place.em..=level).contains(&after.place.height));
     // So looks a table that is drawn column by column, or a page in columns.
     let are_columns = others.iter().all(|other| other.len() == first.len()) && (others.len() == 1 || first.len() > 2);
     let is_cell = |block: &Block| block.len() <= MAX_LINES && block.iter().filter(|line| line.is_figure()).count() < 2;

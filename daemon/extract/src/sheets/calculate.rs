@@ -51,6 +51,12 @@ fn of_error(error: &Error) -> Option<Value> {
     matches!(error, Error::DIV | Error::NA).then(|| Value::Words(error.to_string()))
 }
 
+/// None if it has a number with more digits than a spreadsheet would write, such as 0.30000000000000004.
+fn of_words(words: &str) -> Option<Value> {
+    let is_too_exact = |figure: &str| figure.contains('.') && figure.trim_start_matches(['0', '.']).len() > 16;
+    (!words.split(|c: char| !c.is_ascii_digit() && c != '.').any(is_too_exact)).then(|| Value::Words(words.into()))
+}
+
 fn of_truth(truth: bool) -> Value {
     Value::Words(if truth { "TRUE" } else { "FALSE" }.into())
 }
@@ -59,14 +65,14 @@ fn result(cell: &Cell) -> Option<Value> {
     match cell {
         Cell::CellFormula { v, .. } | Cell::ArrayFormula { v, .. } => match v {
             FormulaValue::Number(number) => Some(Value::Number(*number)),
-            FormulaValue::Text(words) => Some(Value::Words(words.clone())),
+            FormulaValue::Text(words) => of_words(words),
             FormulaValue::Boolean(truth) => Some(of_truth(*truth)),
             FormulaValue::Error { ei, .. } => of_error(ei),
             FormulaValue::Unevaluated => None,
         },
         Cell::SpillCell { v, .. } => match v {
             SpillValue::Number(number) => Some(Value::Number(*number)),
-            SpillValue::Text(words) => Some(Value::Words(words.clone())),
+            SpillValue::Text(words) => of_words(words),
             SpillValue::Boolean(truth) => Some(of_truth(*truth)),
             SpillValue::Error(error) => of_error(error),
         },

@@ -49,6 +49,11 @@ pub fn built_in_code(id: u32) -> &'static str {
     office_oxide::xlsx::numfmt::builtin_format_code(id).unwrap_or(if is_date_format_id(id) { "yyyy-mm-dd" } else { "" })
 }
 
+/// By a comma after its last digit.
+fn is_scaled(code: &str) -> bool {
+    code.split(';').any(|part| part.rsplit_once(['0', '#', '?']).is_some_and(|(_, rest)| rest.starts_with(',')))
+}
+
 fn clock(days: f64) -> String {
     let seconds = (days.abs() * 86_400.0).round() as u64;
     format!("{}{:02}:{:02}:{:02}", if days < 0.0 { "-" } else { "" }, seconds / 3600, seconds / 60 % 60, seconds % 60)
@@ -76,9 +81,10 @@ impl Formats {
             Style::Date => DateTimeValue::from_serial(number, self.counts_from_1904)
                 .map_or_else(plain, |date| date.to_iso_string().replace('T', " ").trim_end_matches(" 00:00:00").into()),
             Style::Number(format) => {
-                // 9.075 is stored as a little less, and is still shown as 9.08.
-                let nudged =
-                    to_excel_precision(number, 15) * (1.0 + 2.0 * f64::EPSILON * f64::from(number.fract() != 0.0));
+                // 9.075 is stored as a little less, and is still shown as 9.08. The library would cut a whole number
+                // that a code shows in thousands.
+                let is_rounded = number.fract() != 0.0 || is_scaled(code);
+                let nudged = to_excel_precision(number, 15) * (1.0 + 2.0 * f64::EPSILON * f64::from(is_rounded));
                 let shown =
                     format.as_ref().and_then(|format| format.try_format(nudged, &FormatOptions::default()).ok());
                 // A format may pad a currency's sign away from its number, or show nothing at all.
@@ -97,6 +103,8 @@ mod tests {
     fn a_value_is_rounded_as_excel_rounds_it_and_a_date_has_one_form() {
         for (number, code, shown) in [
             (232.5, "$#,##0", "$233"),
+            (1_999_999.0, "$#,##0,,\"M\"", "$2M"),
+            (1500.0, "#,##0,", "2"),
             (1.25, "0.0", "1.3"),
             (9.075, "0.00", "9.08"),
             (0.0625, "0.0%", "6.3%"),

@@ -4,6 +4,7 @@ mod calculate;
 mod display;
 mod ods;
 mod reach;
+mod trust;
 mod xls;
 mod xlsx;
 

@@ -6,10 +6,8 @@ use ironcalc::base::Model;
 use ironcalc::base::expressions::parser::Node;
 use office_oxide::xlsx::CellRef;
 
-/// Their results depend on when or where they are calculated.
-const UNSTEADY: [&str; 7] = ["Now", "Today", "Rand", "Randbetween", "Randarray", "Cell", "Info"];
-/// The engine rounds their figures in another way than spreadsheets do.
-const ROUNDING: [&str; 2] = ["Dollar", "Fixed"];
+use super::trust::{has_range, is_sound, name_of};
+
 const INDIRECT: [&str; 2] = ["Indirect", "Offset"];
 
 /// The engine's rows and columns count from 1.
@@ -74,12 +72,9 @@ impl Reach {
                     spot(sheet_index, (row1, absolute_row1), (column1, absolute_column1)),
                     spot(sheet_index, (row2, absolute_row2), (column2, absolute_column2)),
                 )),
-                Node::FunctionKind { kind, args } => {
-                    // The engine does not export the type of its functions.
-                    let name = format!("{kind:?}");
-                    let is_of_date =
-                        matches!(args.last(), Some(Node::StringKind(code)) if !code.contains(['0', '#', '?']));
-                    if UNSTEADY.iter().chain(&ROUNDING).any(|one| *one == name) || name == "Text" && !is_of_date {
+                Node::FunctionKind { args, .. } => {
+                    let name = name_of(node);
+                    if !is_sound(&name, args) {
                         return None;
                     }
                     reach.is_open |= INDIRECT.contains(&name.as_str());
@@ -94,6 +89,8 @@ impl Reach {
                 | Node::OpProductKind { left: one, right, .. }
                 | Node::OpPowerKind { left: one, right }
                 | Node::CompareKind { left: one, right, .. } => left.extend([&**one, right]),
+                // The engine takes one cell of a range where a spreadsheet may take all.
+                Node::ImplicitIntersection { child, .. } if has_range(child) => return None,
                 Node::UnaryKind { right: child, .. }
                 | Node::ImplicitIntersection { child, .. }
                 | Node::SpillRangeOperator { child }
@@ -103,7 +100,7 @@ impl Reach {
                 Node::DefinedNameKind((.., meaning)) if meaning.contains(['(', '[']) => return None,
                 Node::DefinedNameKind((.., meaning)) => match area_named(meaning, model) {
                     Some(area) => reach.areas.push(area),
-                    None => reach.is_open = true,
+                    None => reach.is_open |= meaning.trim_start_matches('=').parse::<f64>().is_err(),
                 },
                 Node::TableNameKind(_) | Node::NamedVariableKind { .. } => reach.is_open = true,
                 Node::NamedFunctionKind { .. }

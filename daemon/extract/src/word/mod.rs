@@ -10,7 +10,7 @@ use std::borrow::Cow;
 use anydoc::Format;
 
 use crate::Refusal;
-use crate::blocks::{Writer, first_heading};
+use crate::blocks::{EMBEDDED, Writer, first_heading};
 use crate::open_document::{self, CONTENT};
 use crate::package::Package;
 use crate::text::{Comment, Text, brief};
@@ -42,6 +42,7 @@ pub fn read(format: Format, bytes: &[u8], text: &mut Text) -> Result<(), Refusal
         }
         Err(other) => return Err(other),
     };
+    text.lacks_all(document.assets.len(), EMBEDDED);
     text.gap();
     let mut writer = Writer::new(&document, comments);
     writer.blocks(&document.blocks, "", text);
