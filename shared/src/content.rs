@@ -63,6 +63,19 @@ const BINARY_TYPES: &[&str] = &[
     "gguf",
 ];
 
+/// Names of files that usually hold a secret, as rules of a `.gitignore` with spaces between them.
+pub const SECRETS: &str = ".env .env.* !.env.example id_rsa id_dsa id_ecdsa id_ed25519 id_ecdsa_sk id_ed25519_sk *.pem *.key *.p12 *.pfx *.ppk";
+
+/// By `SECRETS`, in any case.
+pub fn seems_secret(path: &WsPath) -> bool {
+    let name = path.name().to_lowercase();
+    let matches = |rule: &str| match rule.split_once('*') {
+        Some((start, end)) => name.starts_with(start) && name.ends_with(end),
+        None => name == rule,
+    };
+    SECRETS.split(' ').rfind(|rule| matches(rule.trim_start_matches('!'))).is_some_and(|rule| !rule.starts_with('!'))
+}
+
 pub fn is_binary(start: &[u8]) -> bool {
     start[..start.len().min(SNIFF_BYTES)].contains(&0)
 }

@@ -31,6 +31,14 @@ pub fn is_unspaced(c: char) -> bool {
     matches!(c, '\u{3005}' | '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' | '\u{ac00}'..='\u{d7af}' | '\u{f900}'..='\u{faff}' | '\u{ff66}'..='\u{ff9f}' | '\u{20000}'..='\u{3ffff}')
 }
 
+/// A text file's bytes, or its first ones: by their byte order mark, or UTF-8, or else as older Windows programs write.
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    let is_utf8 = str::from_utf8(bytes)
+        .err()
+        .is_none_or(|error| error.error_len().is_none() && !bytes[..error.valid_up_to()].is_ascii());
+    if is_utf8 { encoding_rs::UTF_8 } else { encoding_rs::WINDOWS_1252 }.decode(bytes).0
+}
+
 pub fn truncate(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
 }
@@ -38,6 +46,18 @@ pub fn truncate(text: &str, bytes: usize) -> &str {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn text_is_read_in_the_encodings_that_people_save() {
+        for (bytes, text) in [
+            (&b"Ren\xe9"[..], "René"),
+            ("\u{feff}René".as_bytes(), "René"),
+            (b"\xff\xfe\xe9\0", "é"),
+            (b"\xc3\xa9\xc3", "é\u{fffd}"),
+        ] {
+            assert_eq!(decode(bytes), text);
+        }
+    }
 
     #[test]
     fn control_characters_become_visible_and_the_rest_stays() {

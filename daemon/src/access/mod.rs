@@ -1,5 +1,6 @@
 //! Which projects there are, where they live, and who may use them. It never touches repository data.
 
+pub mod invitations;
 pub mod permit;
 mod placement;
 pub mod projects;

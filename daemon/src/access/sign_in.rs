@@ -1,4 +1,4 @@
-//! A code for a link that signs a browser in, so that no token is ever in a URL.
+//! Signing a browser in and out. A link has a code for it, so that no token is ever in a URL.
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -8,16 +8,17 @@ use ws_shared::time;
 
 use super::Control;
 use super::signer::Claims;
+use super::tokens::hash;
 
 const LONGEST: u64 = 24 * 3600 * 1000;
 
 #[derive(Serialize, Deserialize)]
-struct Invitation {
+struct SignInLink {
     token_id: String,
     expires: u64,
 }
 
-impl Claims for Invitation {
+impl Claims for SignInLink {
     const PURPOSE: &'static str = "signin1";
 
     fn expires(&self) -> u64 {
@@ -31,8 +32,23 @@ impl Control {
             return Err(Problem::invalid("a sign-in link lasts at most 24 hours", "give a shorter --ttl").into());
         }
         Ok(SignInCode {
-            code: self.signer.sign(&Invitation { token_id: caller.id.clone(), expires: time::now() + ttl })?,
+            code: self.signer.sign(&SignInLink { token_id: caller.id.clone(), expires: time::now() + ttl })?,
         })
+    }
+
+    /// Signing in must work on a full disk too.
+    pub async fn note_sign_in(&self, token: &Token) {
+        self.records.note_sign_in(&token.user).await.ok();
+    }
+
+    /// `sign_in` is its secret. No copy of its cookie works afterwards.
+    pub async fn sign_out(&self, sign_in: &str, expires: u64) -> Result<()> {
+        let key = hash(sign_in);
+        self.reserve.spend_on(|| self.records.sign_out(&key, expires)).await
+    }
+
+    pub async fn is_signed_out(&self, sign_in: &str) -> Result<bool> {
+        self.records.is_signed_out(&hash(sign_in)).await
     }
 
     pub async fn redeem(&self, code: &str) -> Result<Token> {
@@ -43,6 +59,6 @@ impl Control {
                 "get a new one with `wsctl web`, or use a token",
             )
         };
-        self.token_by_id(&self.signer.verify::<Invitation>(code).ok_or_else(expired)?.token_id).await
+        self.token_by_id(&self.signer.verify::<SignInLink>(code).ok_or_else(expired)?.token_id).await
     }
 }

@@ -56,9 +56,10 @@ pub async fn run(options: Options) -> Result<()> {
     data.announce(&urls)?;
 
     tokio::spawn(Parser::new(storage.clone(), options.parsing)?.run());
-    let routes = roles::control::start(control.clone(), options.public.is_https())
-        .merge(cell::start(storage, signer, options.replica, options.public.public_url, port.stopping.clone()))
-        .fallback(roles::not_found);
+    let routes =
+        roles::control::start(control.clone(), options.public.public_url.clone(), tls.is_some(), &options.tickets)
+            .merge(cell::start(storage, signer, options.replica, options.public.public_url, port.stopping.clone()))
+            .fallback(roles::not_found);
     tracing::info!("serving on {} with data in {}", urls[0], data.path().display());
     port.serve(proxy::guard(routes, control, &options.guarding), health, Callers::Clients(tls)).await
 }

@@ -35,6 +35,7 @@ pub struct Replica {
     grace: u64,
     open: Mutex<HashMap<String, Arc<OpenProject>>>,
     known_conflicts: read::conflicts::Known,
+    known_authorship: read::authorship::Known,
     searches: read::search::Searches,
 }
 
@@ -68,6 +69,7 @@ impl Replica {
             grace: ws_shared::time::millis(grace),
             open: Mutex::default(),
             known_conflicts: Default::default(),
+            known_authorship: Default::default(),
             searches: Default::default(),
         })
     }

@@ -107,7 +107,7 @@ pub fn export(context: &Context, Export { path, at, output, format, scope }: Exp
     }
     let (mut source, path) = Source::open(context, scope, path.as_ref())?;
     let request = match source.change_meant(at)? {
-        Ok(at) => ArchiveRequest { path, at, format },
+        Ok(at) => ArchiveRequest { path, at, format, names: Vec::new() },
         Err(code) => return Ok(code.into()),
     };
     let ArchiveSummary { change, files, altered } = match is_piped {

@@ -20,10 +20,7 @@ const MARKERS: [&str; 3] = ["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"];
 
 const SECRET: &str = "a secret";
 const DEFAULTS: [(&str, &str); 3] = [
-    (
-        SECRET,
-        ".env .env.* !.env.example id_rsa id_dsa id_ecdsa id_ed25519 id_ecdsa_sk id_ed25519_sk *.pem *.key *.p12 *.pfx *.ppk",
-    ),
+    (SECRET, ws_shared::content::SECRETS),
     ("rebuildable", "node_modules __pycache__"),
     (
         "an editor's or system's own file",

@@ -8,8 +8,11 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::world::isolated;
-use super::{Daemon, find_tool, has_tool, wait_until};
+use super::{Daemon, Run, World, find_tool, has_tool, program, wait_until};
 
+pub const ENTER: &str = "\u{e007}";
+pub const TO_THE_END: &str = "\u{e009}\u{e010}\u{e000}";
+pub const SELECT_ALL: &str = "\u{e009}a\u{e000}";
 const ELEMENT: &str = "element-6066-11e4-a52e-4f735466cecf";
 
 pub struct Browser {
@@ -56,7 +59,7 @@ impl Browser {
         ]);
         // Chromium will not start as root otherwise.
         arguments.extend(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
-        let options = json!({"goog:chromeOptions": {"binary": find_tool("chromium"), "args": arguments}, "goog:loggingPrefs": {"browser": "ALL"}});
+        let options = json!({"acceptInsecureCerts": true, "timeouts": {"implicit": 10_000}, "goog:chromeOptions": {"binary": find_tool("chromium"), "args": arguments}, "goog:loggingPrefs": {"browser": "ALL"}});
         let id = browser.post("", json!({"capabilities": {"alwaysMatch": options}}))["sessionId"].take();
         browser.session += &format!("/{}", id.as_str().unwrap());
         Some(browser)
@@ -78,9 +81,74 @@ impl Browser {
         self.post("/url", json!({"url": url}));
     }
 
-    /// It runs beside the page, whatever the page's policy.
+    /// Leaves it on the files of the project `demo`.
+    pub fn sign_in(&self, world: &World, token: &str) {
+        self.open(world.command(program("wsctl")).env("WS_TOKEN", token).args(["web", "demo"]).run().ok().trim());
+    }
+
+    pub fn sign_in_as_admin(&self, world: &World) {
+        self.open(world.ctl(&["web", "demo"]).ok().trim());
+    }
+
+    /// A page of the project `demo`.
+    pub fn visit(&self, route: &str) {
+        self.open(&format!("{}/p/demo/{route}", self.evaluate("location.origin").as_str().unwrap()));
+    }
+
+    pub fn back(&self) {
+        self.post("/back", json!({}));
+    }
+
+    pub fn cookies(&self) -> Value {
+        self.call(Method::GET, "/cookie", json!({})).unwrap()
+    }
+
+    pub fn forget_cookies(&self) {
+        self.call(Method::DELETE, "/cookie", json!({})).unwrap();
+    }
+
+    pub fn turn_script_off(&self) {
+        self.post(
+            "/goog/cdp/execute",
+            json!({"cmd": "Emulation.setScriptExecutionDisabled", "params": {"value": true}}),
+        );
+    }
+
+    /// As a double click does: the first is on its way when the second is sent, and its answer is never shown.
+    #[track_caller]
+    pub fn send_twice(&self, label: &str) {
+        let send = format!(
+            "(button => (fetch(button.form.action, {{method: 'POST', body: new URLSearchParams(new FormData(button.form, button)), \
+             keepalive: true}}), button.click(), true))([...document.querySelectorAll('button')].find(own => own.innerText == {label:?}))"
+        );
+        assert_eq!(self.evaluate(&send), true);
+    }
+
+    /// Each is a name and a text.
+    pub fn drop_files(&self, files: &[(&str, &str)]) {
+        self.evaluate(&format!(
+            "(dataTransfer => ({}.forEach(([name, text]) => dataTransfer.items.add(new File([text], name))), \
+             document.body.dispatchEvent(new DragEvent('drop', {{dataTransfer, bubbles: true, cancelable: true}}))))(new DataTransfer())",
+            json!(files)
+        ));
+    }
+
+    /// Checks that the page fits a desktop in the light and a phone in the dark, and leaves it wide and dark.
+    #[track_caller]
+    pub fn review(&self, name: &str) {
+        for (width, height, scheme) in [(1100, 680, "light"), (360, 740, "dark")] {
+            self.emulate(width, height, scheme);
+            if let Some(folder) = std::env::var_os("WS_SCREENSHOTS") {
+                self.screenshot(&Path::new(&folder).join(format!("{name}-{scheme}.png")));
+            }
+            assert_eq!(self.evaluate("document.documentElement.scrollWidth <= innerWidth"), true, "{name} at {width}");
+        }
+        self.emulate(1100, 900, "dark");
+    }
+
+    /// It runs beside the page, whatever the page's policy. `one` finds an element by its selector.
     pub fn evaluate(&self, expression: &str) -> Value {
-        self.call(Method::POST, "/execute/sync", json!({"script": format!("return {expression}"), "args": []}))
+        self.call(Method::POST, "/execute/sync", json!({"script": format!("const one = (selector) => document.querySelector(selector); return {expression}"), "args": []}))
             .unwrap_or_default()
     }
 
@@ -94,6 +162,16 @@ impl Browser {
     }
 
     #[track_caller]
+    pub fn wait_for_all(&self, all: &[&str]) {
+        all.iter().for_each(|words| self.wait_for(words));
+    }
+
+    #[track_caller]
+    pub fn wait_until(&self, expression: &str) {
+        wait_until(expression, || self.evaluate(expression) == true);
+    }
+
+    #[track_caller]
     fn element(&self, xpath: &str) -> String {
         format!(
             "/element/{}",
@@ -103,7 +181,11 @@ impl Browser {
 
     #[track_caller]
     pub fn click_at(&self, xpath: &str) {
-        self.post(&format!("{}/click", self.element(xpath)), json!({}));
+        // A part of the page may renew itself between finding and clicking.
+        wait_until(xpath, || match self.call(Method::POST, &format!("{}/click", self.element(xpath)), json!({})) {
+            Err(error) if error.contains("stale element") => false,
+            outcome => outcome.map(|_| true).unwrap(),
+        });
     }
 
     /// The first link, button or menu whose text starts so.
@@ -116,7 +198,12 @@ impl Browser {
 
     #[track_caller]
     pub fn type_into(&self, name: &str, keys: &str) {
-        self.post(&format!("{}/value", self.element(&format!("//*[@name='{name}']"))), json!({"text": keys}));
+        self.type_at(&format!("//*[@name='{name}']"), keys);
+    }
+
+    #[track_caller]
+    pub fn type_at(&self, xpath: &str, keys: &str) {
+        self.post(&format!("{}/value", self.element(xpath)), json!({"text": keys}));
     }
 
     /// What the page's console was told since the last call.
@@ -124,7 +211,7 @@ impl Browser {
         self.post("/se/log", json!({"type": "browser"}))
     }
 
-    pub fn emulate(&self, width: u32, height: u32, scheme: &str) {
+    fn emulate(&self, width: u32, height: u32, scheme: &str) {
         let send = |command: &str, parameters| {
             self.post("/goog/cdp/execute", json!({"cmd": format!("Emulation.{command}"), "params": parameters}))
         };
@@ -135,7 +222,7 @@ impl Browser {
         send("setEmulatedMedia", json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]}));
     }
 
-    pub fn screenshot(&self, file: &Path) {
+    fn screenshot(&self, file: &Path) {
         let picture = self.post("/goog/cdp/execute", json!({"cmd": "Page.captureScreenshot", "params": {}}));
         std::fs::write(
             file,

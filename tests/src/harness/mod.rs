@@ -30,7 +30,7 @@ mod world;
 use std::time::{Duration, Instant};
 
 pub use authority::Authority;
-pub use browser::Browser;
+pub use browser::{Browser, ENTER, SELECT_ALL, TO_THE_END};
 pub use build::{Build, releases};
 pub use client::Client;
 pub use clone::{GitUser, has_git_lfs};

@@ -1,14 +1,6 @@
-//! The web page in Chromium. With `WS_SCREENSHOTS=DIR`, the last test leaves its pictures there.
+//! The web page in Chromium.
 
 use ws_tests::harness::*;
-
-const ENTER: &str = "\u{e007}";
-const TO_THE_END: &str = "\u{e009}\u{e010}\u{e000}";
-
-fn open_signed_in(browser: &Browser, world: &World, user: &str) {
-    let link = world.command(program("wsctl")).env("WS_TOKEN", world.token(user, &[])).args(["web", "demo"]).run().ok();
-    browser.open(link.trim());
-}
 
 #[test]
 fn a_person_signs_in_uploads_edits_against_a_sidecar_reads_the_diff_and_reverts() {
@@ -41,7 +33,8 @@ fn a_person_signs_in_uploads_edits_against_a_sidecar_reads_the_diff_and_reverts(
     ana.wait_for("plan.md", "\r\n# Plan\r\n\r\nShip on Monday.\r\n\r\nTell the team.\r\nCelebrate.\r\n");
 
     browser.click("Timeline");
-    browser.click_at("//a[@class='subject'][contains(@href, '/changes/3')]");
+    browser.click_at("//details[.//a[contains(@href, '/changes/3')]]/summary");
+    browser.click_at("//a[contains(@href, '/changes/3')]");
     browser.wait_for("change 3");
     let lines = |class| browser.evaluate(&format!("document.querySelector('.{class} .line').innerText"));
     assert_eq!(["removed", "added"].map(lines), ["Ship on Friday.", "Ship on Monday."]);
@@ -52,6 +45,7 @@ fn a_person_signs_in_uploads_edits_against_a_sidecar_reads_the_diff_and_reverts(
 
     browser.click("Files");
     browser.click("data.bin");
+    browser.click("More");
     browser.click("Delete");
     browser.click_at("//*[@id='delete']//button");
     browser.wait_for("Saved as change 6");
@@ -74,13 +68,16 @@ fn hostile_files_run_no_script() {
             "{markup}\n\n[link](javascript:{attack}) <javascript:x> ![far](http://example.com/x.png) ![near](a.svg)"
         ),
     );
+    let ben = world.join_manual("ben");
+    ben.save("a.html", format!("{markup}!"));
     ana.write("a.html", &markup);
-    ana.write("a.conflict-x-1.html", format!("{markup}!"));
+    ana.write("a.csv", &markup);
+    ana.write("a.ipynb", serde_json::json!({"cells": [{"cell_type": "markdown", "source": markup}, {"source": markup, "outputs": [{"data": {"text/html": markup}}]}]}).to_string());
     ana.write("a.svg", format!("<svg xmlns='http://www.w3.org/2000/svg' width='9' height='9' onload=\"{attack}\"><script>{attack}</script></svg>"));
     ana.ctl(&["sync", "-m", &markup]).ok();
-    open_signed_in(&browser, &world, "<b>cat</b>");
+    browser.sign_in(&world, &world.token("<b>cat</b>", &[]));
     let is_harmless = || {
-        let active = "script, [onerror], b, a[href^=javascript], img:not([src^='/'])";
+        let active = "script:not([src='/page.js']), [onerror], b, a[href^=javascript], img:not([src^='/'])";
         browser.evaluate(&format!("document.title.endsWith('Workspaces') && !document.querySelector(\"{active}\")"))
             == true
     };
@@ -94,7 +91,10 @@ fn hostile_files_run_no_script() {
         "edit/a.html",
         "files/a.svg",
         "history",
-        "changes/1",
+        "changes/2",
+        "files/a.csv",
+        "files/a.ipynb",
+        "search?q=attacked",
         "conflicts",
         "raw/a.svg",
         "raw/a.html",
@@ -120,7 +120,7 @@ fn a_conflict_is_resolved_and_every_page_fits_a_phone() {
     ana.write("README.md", readme);
     ana.write("report/summary.md", summary("No advice yet."));
     ana.ctl(&["sync", "-m", "Outline the study"]).ok();
-    open_signed_in(&browser, &world, "ben");
+    browser.sign_in(&world, &world.token("ben", &[]));
     browser.click("Timeline");
     browser.wait_for("Outline the study");
     agent.sync();
@@ -133,27 +133,12 @@ fn a_conflict_is_resolved_and_every_page_fits_a_phone() {
     ana.save("report/summary.md", summary("Enter Norway first."));
     agent.ctl(&["sync", "-m", "Draft the recommendation"]).ok();
 
-    let pictures = std::env::var_os("WS_SCREENSHOTS").map(std::path::PathBuf::from);
-    let mut backgrounds = Vec::new();
-    for (width, height, scheme) in [(1100, 680, "light"), (360, 740, "dark")] {
-        browser.emulate(width, height, scheme);
-        for route in ["history", "files", "files/data/norway.csv", "edit/README.md", "changes/3", "conflicts", "../.."]
-        {
-            browser.open(&format!("{}/p/demo/{route}", world.url()));
-            assert_eq!(
-                browser.evaluate("document.documentElement.scrollWidth <= innerWidth"),
-                true,
-                "{route} at {width}"
-            );
-            pictures.iter().for_each(|folder| {
-                browser.screenshot(&folder.join(format!("{}-{scheme}.png", route.replace(['/', '.'], "_"))))
-            });
-        }
-        backgrounds.push(browser.evaluate("getComputedStyle(document.body).backgroundColor"));
+    for route in ["history", "files", "files/data/norway.csv", "edit/README.md", "changes/3", "conflicts"] {
+        browser.visit(route);
+        browser.review(&route.replace(['/', '.'], "_"));
     }
-    assert_ne!(backgrounds[0], backgrounds[1]);
+    assert_ne!(browser.evaluate("getComputedStyle(document.body).backgroundColor"), "rgb(255, 255, 255)");
 
-    browser.open(&format!("{}/p/demo/conflicts", world.url()));
     browser.click_at("//div[@class='sides']/div[contains(., 'Sweden')]//button");
     browser.wait_for("No open conflicts");
     ana.wait_for("report/summary.md", summary("Enter Sweden first."));

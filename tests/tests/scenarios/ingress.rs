@@ -5,7 +5,7 @@ use ws_tests::harness::*;
 const PASS_HTTP1: &str = "location / { proxy_http_version 1.1; proxy_pass http://WSD; }";
 
 /// The rules that the manual gives.
-fn documented_rules() -> String {
+pub fn documented_rules() -> String {
     let block =
         include_str!("../../../docs/server.md").split("```nginx\n").nth(1).unwrap().split("```").next().unwrap();
     block.replace("127.0.0.1:7420", "WSD")

@@ -55,7 +55,7 @@ fn only_a_signed_in_writer_on_our_own_page_changes_anything() {
 fn a_save_from_an_outdated_page_merges_follows_a_move_or_is_kept_beside() {
     let world = World::start();
     let (ana, _) =
-        world.pair(&[("a.txt", b"\xef\xbb\xbf1\r\n2\r\n3\r\n4"), ("b.txt", b"1\n"), ("latin.txt", b"caf\xe9\n")]);
+        world.pair(&[("a.txt", b"\xef\xbb\xbf1\r\n2\r\n3\r\n4\r\n"), ("b.txt", b"1\n"), ("latin.txt", b"caf\xe9\n")]);
     let cat = Visitor::signed_in(&world, &world.token("cat", &[]));
     let save = |path: &str, text| {
         cat.post(&format!("/p/demo/edit/{path}"), &[("at", "1"), ("text", text)])
@@ -69,7 +69,7 @@ fn a_save_from_an_outdated_page_merges_follows_a_move_or_is_kept_beside() {
     ana.shell("sed -i s/4/four/ moved.txt; echo ana > b.txt");
     ana.sync();
     assert_eq!(save("a.txt", "one\r\n2\r\n3\r\n4"), "/p/demo/files/moved.txt?saved=4");
-    ana.wait_for("moved.txt", "\u{feff}one\r\n2\r\n3\r\nfour");
+    ana.wait_for("moved.txt", "\u{feff}one\r\n2\r\n3\r\nfour\r\n");
     cat.get(&save("b.txt", "cat\r\n")).is(200, &["kept beside it"]);
     ana.wait_for("b.conflict-cat-4.txt", "cat\n");
     cat.post("/p/demo/delete/b.txt", &[("at", "1")]).is(422, &["was edited since"]);
@@ -82,7 +82,7 @@ fn a_save_from_an_outdated_page_merges_follows_a_move_or_is_kept_beside() {
     world.set("compact-keep=0");
     compact(&world);
     save("b.txt", "from a page older than all that is kept");
-    ana.wait_for("b.conflict-cat-6.txt", "from a page older than all that is kept");
+    ana.wait_for("b.conflict-cat-6.txt", "from a page older than all that is kept\n");
     cat.get("/p/demo/changes/2").is(200, &["no longer kept", "moved.txt"]);
 }
 
@@ -101,10 +101,12 @@ fn folders_move_whole_uploads_keep_the_contract_and_long_lists_are_paged() {
     cat.get("/p/demo/files/nothing").is(404, &["no 'nothing'"]);
 
     cat.post("/p/demo/move/d", &[("at", "1"), ("name", "d/inner")]).is(422, &["into itself"]);
-    cat.post("/p/demo/move/d/1000", &[("at", "1"), ("name", "d/1001")]).is(422, &["in its place"]);
+    cat.post("/p/demo/move/d/1000", &[("at", "1"), ("name", "d/1001")]).is(303, &[]);
+    assert_eq!(world.change(), 1, "it only leads to a preview");
     cat.post("/p/demo/move/d", &[("at", "1"), ("name", "e/f")]).is(303, &[]);
     cat.upload("/p/demo/upload/e", 2, "large.PDF", &noise(1, 2 << 20)).is(303, &[]);
-    cat.upload("/p/demo/upload", 3, "too-large", &noise(1, (3 << 20) + 1)).is(422, &["file-size limit"]);
+    cat.upload("/p/demo/upload", 3, "too-large", &noise(1, (3 << 20) + 1))
+        .is(422, &["file-size limit", "3.0 MiB", "Timeline"]);
     cat.upload("/p/demo/upload", 3, ".git", b"x").is(422, &["Git refuses"]);
     ana.sync();
     ana.ctl(&["hydrate", "e"]).ok();
@@ -114,7 +116,11 @@ fn folders_move_whole_uploads_keep_the_contract_and_long_lists_are_paged() {
     (0..45).for_each(|round| ana.save("a.md", round.to_string()));
     let new_marks = |route| cat.get(route).is(200, &[]).body.matches("tag fresh").count();
     cat.get("/p/demo").is(200, &["has new changes"]);
-    assert_eq!(["/p/demo/history", "/p/demo/history?before=9&seen=0", "/p/demo/history"].map(new_marks), [40, 6, 0]);
+    assert_eq!(["/p/demo/history/a.md"; 2].map(new_marks), [30, 30]);
+    cat.get("/p/demo/changes/48").is(200, &[]);
+    assert_eq!(new_marks("/p/demo/history/a.md"), 29);
+    cat.post("/p/demo/seen", &[("at", "48")]).is(303, &[]);
+    assert_eq!(new_marks("/p/demo/history"), 0);
 }
 
 #[test]
@@ -138,7 +144,8 @@ fn a_form_that_is_sent_again_or_outdated_doubles_nothing() {
     cat.post("/p/demo/move/d", &[("at", "1"), ("name", "e/")]).is(303, &[]);
     let keep = format!("/p/demo/keep/{}", ben.status()["conflicts"][0]["copy"].as_str().unwrap());
     cat.post(&keep, &[("at", "6"), ("keeps_copy", "true")]).is(303, &[]);
-    cat.post(&keep, &[("at", "6"), ("keeps_copy", "false")]).is(422, &["moved or deleted since"]);
+    let again = cat.post(&keep, &[("at", "6"), ("keeps_copy", "false")]);
+    cat.get(again.is(303, &[]).header("location")).is(200, &["Nothing was changed"]);
     ben.sync();
     assert_eq!(ben.names(), ["a.csv", "e/d/a.md", "e/d/b.md", "new.md", &long]);
     cat.get("/p/demo/files/").is(200, &["new.md"]);

@@ -50,14 +50,14 @@ pub async fn run(options: Options) -> Result<()> {
     let control = Arc::new(control.with_placement(placement).with_webhook_addresses(options.webhooks.webhook_allow));
     options.admin.ensure(&control, options.data).await?;
     tracing::info!("control is on {}", port.address);
-    let routes = start(control, options.public.is_https()).fallback(super::not_found);
+    let routes = start(control, options.public.public_url, false, &options.tickets).fallback(super::not_found);
     port.serve(routes, Health::new(records)?, Callers::OtherRoles).await
 }
 
 /// All that control serves and does.
-pub(crate) fn start(control: Arc<Control>, is_https: bool) -> Router {
+pub(crate) fn start(control: Arc<Control>, public_url: Option<String>, has_tls: bool, tickets: &Tickets) -> Router {
     tokio::spawn(control.clone().keep_forgetting_tokens());
     grpc::control::routes(control.clone())
         .merge(api::control_routes(control.clone()))
-        .merge(web::lobby_routes(control, is_https))
+        .merge(web::lobby_routes(web::Lobby { control, public_url, has_tls, sign_in_ttl: tickets.sign_in_ttl }))
 }

@@ -28,17 +28,14 @@ pub(crate) struct PublicUrl {
     pub public_url: Option<String>,
 }
 
-impl PublicUrl {
-    pub fn is_https(&self) -> bool {
-        self.public_url.as_ref().is_some_and(|url| url.starts_with("https:"))
-    }
-}
-
 #[derive(clap::Args)]
 pub(crate) struct Tickets {
     /// How long a ticket lasts before its holder must renew it
     #[arg(long, env = "WSD_TICKET_TTL", value_name = "TIME", default_value = "5m", value_parser = humantime::parse_duration)]
     pub ticket_ttl: Duration,
+    /// How long a browser stays signed in
+    #[arg(long, env = "WSD_SIGN_IN_TTL", value_name = "TIME", default_value = "14d", value_parser = humantime::parse_duration)]
+    pub sign_in_ttl: Duration,
 }
 
 #[derive(clap::Args)]

@@ -208,7 +208,7 @@ pub async fn archive(
     let format = format.unwrap_or("zip".into());
     let kind = if format == "zip" { "application/zip" } else { "application/gzip" };
     let name = format!("attachment; filename=\"{}-{at}.{format}\"", ticket.project);
-    let request = ArchiveRequest { path, at: Some(at), format };
+    let request = ArchiveRequest { path, at: Some(at), format, names: Vec::new() };
     let parts =
         reply_stream::spawn(|replies| async move { replica.send_archive(&ticket.project_id, request, replies).await });
     let body = streamed(parts.into_inner().map_ok(|part| part.data), kind).await?;

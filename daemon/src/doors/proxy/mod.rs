@@ -62,7 +62,7 @@ async fn pass(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Re
     let admitted = match (gate.admit(route, &mut parts).await.map_err(failure::problem), route) {
         (Ok(admitted), _) => admitted,
         (Err(problem), Route::ProjectPage(_)) if problem.code == Code::Unauthenticated => {
-            return web::ask_to_sign_in(&parts, &problem);
+            return web::ask_to_sign_in(&parts, body, &problem).await;
         }
         (Err(problem), _) => return route.refuse(problem),
     };
@@ -94,7 +94,7 @@ impl Gate {
             }
             Route::Content(signed) => return self.admit_link(signed).await.map(Some),
             Route::ProjectPage(project) => {
-                let token_id = web::signed_in_token(&control.signer, &parts.headers)?;
+                let token_id = web::signed_in_token(control, &parts.headers).await?;
                 self.limiter.take(&token_id)?;
                 self.exchange(&control.token_by_id(&token_id).await?, project, parts).await?
             }

@@ -1,129 +1,164 @@
-//! One change, with its diff.
+//! One change, or all of a session's, with the diff.
 
+use std::collections::BTreeMap;
+
+use anyhow::Result;
 use axum::extract::Path;
 use maud::{Markup, html};
+use ws_shared::attributes;
 use ws_shared::change_name::ChangeName;
-use ws_shared::git::diff::Diff;
-use ws_shared::merge::unified::{self, Line};
-use ws_shared::proto::Change;
-use ws_shared::settings::rounded_size;
-use ws_shared::text::one_line;
+use ws_shared::git::diff::{Diff, Difference};
+use ws_shared::path::WsPath;
+use ws_shared::problem::{Code, Problem};
+use ws_shared::proto::{Change, LogRequest};
+use ws_shared::text::{count, one_line};
 
-use super::file::{MAX_SHOWN_BYTES, decode, image_type};
-use super::layout::{self, Failure, Page};
-use super::page_request::{PageRequest, Tab, parse_path};
-use super::timeline::path_label;
-use crate::doors::failure;
+use super::failure::{self, Failure};
+use super::frame::Tab;
+use super::layout::{self, Page};
+use super::page_request::{PageRequest, parse_path, with};
+use super::show::diff::{self, Side};
+use super::{tags, timeline};
 use crate::project::read::compare::{ChangedFile, changed_files};
-use crate::project::read::files::Preview;
 
 const FILES_PER_PAGE: usize = 20;
-const MAX_LINES: usize = 1500;
+const MOST_CHANGES: u64 = 2000;
 
-pub async fn page(request: PageRequest, Path((_, name)): Path<(String, ChangeName)>) -> Result<Page, Failure> {
-    let change = request.web.replica.named_change(&request.ticket.project_id, name).await?;
-    let number = change.number;
-
-    let (is_kept, diffs) = match diffs(&request, &change).await {
-        Ok(diffs) => (true, diffs),
-        Err(error) => (
-            false,
-            html! { (layout::notice(&failure::problem(error))) ul .paths { @for one in &change.paths { li { (path_label(one)) } } } },
-        ),
-    };
-    let details = change.message.split_once('\n').map_or("", |(_, rest)| rest.trim());
-    let notes = layout::notes(&change, |_| true);
-    request.page(Tab::History, &format!("Change {number}"), html! {
-  div .row {
-   div .grows {
-    h2 .subject { (one_line(change.subject())) (layout::tags(&change)) }
-    p .quiet { (layout::author(&change.actor())) " · " (layout::when(change.time)) " · change " (number) @if !change.session.is_empty() { " · session " code { (one_line(&change.session)) } } }
-   }
-   div .tools { @if is_kept {
-    a .button href={ (request.url("files", "")) "?at=" (number) } { "Files at this point" }
-    @if request.may_write() && change.path_count > 0 { (request.action(&request.change_url(number), 0, "Revert")) }
-   } }
-  }
-  @if !details.is_empty() { p .message { (details) } }
-  (notes)
-  (diffs)
- }).await
+/// What some changes did to one path.
+#[derive(Clone, Copy)]
+struct Span {
+    /// The changes after which it was as before, and as afterwards.
+    ends: [u64; 2],
+    has_others_work: bool,
 }
 
-async fn diffs(request: &PageRequest, change: &Change) -> anyhow::Result<Markup> {
-    let (number, page) = (change.number, request.options.page);
-    let (trees, url) = (
-        request.web.replica.trees_at(&request.record, &[number, number - 1]).await?,
-        format!("{}?page=", request.change_url(number)),
-    );
-    let (files, pages) = request
-        .with_files(move |objects, large| {
-            let mut all = changed_files(objects, &Diff::between(objects, trees[1], trees[0])?.files, "");
-            all.sort_by_key(|file| file.change.path == ws_shared::attributes::FILE);
-            let (shown, pages) = layout::paged(&all, FILES_PER_PAGE, page, &url);
-            let mut compare = |file: &ChangedFile| {
-                let previews =
-                    file.has_new_content().then(|| file.previews(objects, large, MAX_SHOWN_BYTES)).transpose()?;
-                Ok((file.clone(), previews.map(|previews| compared(&previews))))
-            };
-            Ok((shown.iter().map(&mut compare).collect::<anyhow::Result<Vec<_>>>()?, pages))
-        })
-        .await?;
-    Ok(html! {
-     @if files.is_empty() { (layout::empty("No file changed", html! { "This change only tells of something, or is about the project's history, or its files were purged." })) }
-     @for (file, compared) in files {
-      @let path = &file.change.path;
-      section .panel.changed {
-       header .row {
-        span .grows { (path_label(&file.change)) }
-        div .tools {
-         @if file.after.is_some() { a .button href={ (request.url("files", path)) "?at=" (number) } { "View" } }
-         @if request.may_write() && file.before.is_some() && file.change.from.is_empty() { (request.action(&request.url("restore", path), number - 1, "Restore as before")) }
-        }
+pub async fn page(request: PageRequest, Path((_, name)): Path<(String, ChangeName)>) -> Result<Page, Failure> {
+    let (replica, id) = (&request.web.replica, &request.ticket.project_id);
+    let changes = [replica.named_change(id, name).await?];
+    let ([change], diffs) = (&changes, diffs(&request, &changes, request.change_url(changes[0].number)).await);
+    let (number, reverted) = (change.number, replica.reverted(id, &changes).await?.remove(&change.number));
+    let details = change.message.split_once('\n').map_or("", |(_, rest)| rest.trim());
+    request.page(Tab::History, &format!("Change {number}"), html! {
+     div .row {
+      div .grows {
+       h2 .subject { (one_line(change.subject())) (layout::tags(change)) (timeline::reverted_mark(&request, reverted.as_ref())) }
+       p .quiet {
+        (layout::author(&change.actor())) " · " (layout::when(change.time)) " · change " (number)
+        @if !change.session.is_empty() { " · session " a href=(with(&request.url("session", ""), "session", &change.session)) { code { (one_line(&change.session)) } } }
        }
-       @if image_type(&parse_path(path)?).is_some() && compared.is_some() {
-        div .sides { @for (version, at, label) in [(file.before, number - 1, "Before"), (file.after, number, "After")] {
-         @if version.is_some() { figure .picture { img src={ (request.url("raw", path)) "?at=" (at) } alt=(label); figcaption .quiet { (label) } } }
-        } }
-       } @else if let Some(compared) = compared { (compared) }
-       @else if file.change.from.is_empty() { p .quiet.padded { "Only whether it can be run changed." } }
       }
+      div .tools { @if diffs.is_ok() {
+       a .button href=(with(&request.url("files", ""), "at", number)) { "Files at this point" }
+       @if request.may_write() {
+        details .menu #tags name="menu" { summary .button { "Tag" } (tags::form(&request, number, "A name for the files after this change")) }
+        @if change.path_count > 0 && reverted.is_none_or(|one| one.is_partial) { (request.action(&request.change_url(number), number, "Revert")) }
+       }
+      } }
      }
-     (pages)
+     @if !details.is_empty() { p .message { (details) } }
+     (layout::notes(change, |_| true))
+     (or_paths(diffs, &changes))
+    }).await
+}
+
+pub async fn session_page(request: PageRequest) -> Result<Page, Failure> {
+    let label = &request.options.session;
+    let filter = LogRequest { session: label.clone(), limit: MOST_CHANGES, ..LogRequest::default() };
+    let changes =
+        request.web.replica.log(&request.ticket.project_id, &request.ticket.actor, filter).await?.all().await?;
+    let Some((last, first)) = changes.first().zip(changes.last()).filter(|_| !label.is_empty()) else {
+        return Err(Problem::new(Code::NotFound, "no change has that session", "choose one in the timeline").into());
+    };
+    let diffs = diffs(&request, &changes, with(&request.url("session", ""), "session", label)).await;
+    request.page(Tab::History, "Session", html! {
+     div .row {
+      div .grows {
+       h2 .subject { "Session " (one_line(label)) }
+       p .quiet { (layout::author(&last.actor())) " · started " (layout::when(first.time)) " · " a href=(with(&request.url("history", ""), "session", label)) { (count(changes.len(), "change")) } }
+      }
+      @if request.may_write() { a .button href=(with(&request.url("undo", ""), "session", label)) { "Undo session" } }
+     }
+     @if changes.len() as u64 == MOST_CHANGES { p .notice { "These are only its last " (MOST_CHANGES) " changes." } }
+     (or_paths(diffs, &changes))
+    }).await
+}
+
+/// Once its trees are compacted away, the listed paths are all that is known.
+fn or_paths(diffs: Result<Markup>, changes: &[Change]) -> Markup {
+    diffs.unwrap_or_else(|error| {
+        html! {
+         (failure::notice(&Failure::from(error).0))
+         (layout::some_of(changes.iter().flat_map(|change| &change.paths).map(layout::path_label).collect()))
+        }
     })
 }
 
-fn compared([old, new]: &[Preview; 2]) -> Markup {
-    let Some((old_text, new_text)) = old.whole_text().map(decode).zip(new.whole_text().map(decode)) else {
-        return html! { p .quiet.padded { "Large or not text: " (rounded_size(old.size)) " before, " (rounded_size(new.size)) " after." } };
-    };
-    let Some(aligned) = unified::try_align(old_text.as_bytes(), new_text.as_bytes()) else {
-        return html! { p .quiet.padded { (unified::NOT_SHOWN) } };
-    };
-    let sections = unified::sections(&aligned);
-    if sections.is_empty() {
-        return html! { p .quiet.padded { "No line reads differently: the file is empty, or only its encoding changed. " code { "wsctl diff" } " shows the bytes." } };
-    }
-    let rows: Vec<_> = sections.iter().flat_map(|section| section.iter().map(Some).chain([None])).collect();
-    html! {
-     div .scrolls tabindex="0" { table .code { @for row in rows.iter().take(rows.len().saturating_sub(1).min(MAX_LINES)) {
-      @match row {
-       Some(line) => tr .(class(line)) { td .number { (line.old.map(|number| html! { (number) }).unwrap_or_default()) } td .number { (line.new.map(|number| html! { (number) }).unwrap_or_default()) } td .line { (text_of(line)) } },
-       None => tr .gap { td colspan="3" { "⋯" } },
-      }
-     } } }
-     @if rows.len() > MAX_LINES + 1 { p .quiet.padded { "And " (rows.len() - MAX_LINES - 1) " more lines, which " code { "wsctl diff" } " shows." } }
-    }
+/// `changes` are newest first.
+async fn changed(request: &PageRequest, changes: &[Change]) -> Result<(Vec<ChangedFile>, BTreeMap<WsPath, Span>)> {
+    let ends = Vec::from_iter(changes.iter().rev().flat_map(|change| [change.number - 1, change.number]));
+    let trees = request.web.replica.trees_at(&request.record, &ends).await?;
+    request
+        .with_files(move |objects, _| {
+            let (mut all, mut spans) = (BTreeMap::<WsPath, Difference>::new(), BTreeMap::<WsPath, Span>::new());
+            for (trees, ends) in trees.chunks(2).zip(ends.chunks(2)) {
+                for file in Diff::between(objects, trees[0], trees[1])?.files {
+                    let span =
+                        spans.entry(file.path.clone()).or_insert(Span { ends: [ends[0]; 2], has_others_work: false });
+                    let so_far =
+                        all.entry(file.path.clone()).or_insert(Difference { after: file.before, ..file.clone() });
+                    *span = Span {
+                        ends: [span.ends[0], ends[1]],
+                        has_others_work: span.has_others_work || so_far.after != file.before,
+                    };
+                    so_far.after = file.after;
+                }
+            }
+            let mut files =
+                changed_files(objects, &Vec::from_iter(all.into_values().filter(|file| file.before != file.after)), "");
+            // The list of LFS files is Git's business.
+            if files.len() > 1 {
+                files.retain(|file| file.change.path != attributes::FILE);
+            }
+            Ok((files, spans))
+        })
+        .await
 }
 
-pub fn class(line: &Line) -> &'static str {
-    match (line.old, line.new) {
-        (None, _) => "added",
-        (_, None) => "removed",
-        _ => "same",
+async fn diffs(request: &PageRequest, changes: &[Change], url: String) -> Result<Markup> {
+    let ((mut files, spans), only) = (changed(request, changes).await?, &request.options.path);
+    // Reading must work on a full disk too.
+    request.web.replica.note_opened(&request.ticket.project_id, &request.ticket.actor, changes).await.ok();
+    files.retain(|file| only.is_empty() || file.change.path == *only);
+    let (range, pages) = layout::paged(files.len(), FILES_PER_PAGE, request.options.page, &url);
+    let mut sections = Vec::new();
+    for file in &files[range] {
+        let (new, old) = (
+            parse_path(&file.change.path)?,
+            parse_path(if file.change.from.is_empty() { &file.change.path } else { &file.change.from })?,
+        );
+        let (before, after, is_mixed) = (spans[&old].ends[0], spans[&new].ends[1], spans[&new].has_others_work);
+        let sides = [
+            Side { path: old, version: file.before, at: before },
+            Side { path: new.clone(), version: file.after, at: after },
+        ];
+        let whole = with(&url, "path", &new);
+        let extent =
+            if only.is_empty() { diff::Extent::Start(whole) } else { diff::Extent::Page(request.options.page, whole) };
+        sections.push(html! { section .panel.changed {
+         header .row {
+          span .grows { (layout::path_label(&file.change)) @if is_mixed { " " span .tag.warn { "with others' edits in between" } } }
+          div .tools {
+           @if file.after.is_some() { a .button href=(with(&request.url("files", new.as_str()), "at", after)) { "View" } }
+           @if request.may_write() && file.before.is_some() && file.change.from.is_empty() { (request.action(&request.url("restore", new.as_str()), before, "Restore as before")) }
+          }
+         }
+         @if file.has_new_content() { (diff::render(request, sides, extent).await?) }
+         @else if file.change.from.is_empty() { p .quiet.padded { "Only whether it can be run changed." } }
+        } });
     }
-}
-
-pub fn text_of(line: &Line) -> String {
-    String::from_utf8_lossy(line.text).trim_end_matches(['\r', '\n']).to_owned()
+    Ok(html! {
+     @if sections.is_empty() { (layout::empty("No file differs", html! { "This only tells of something, or is about the project's history, or what it changed was undone or purged." })) }
+     @for section in sections { (section) }
+     (pages)
+    })
 }

@@ -1,50 +1,61 @@
 //! Writing text in the browser. A save that fails shows the text again, so that nothing typed is lost.
+//!
+//! The editor's URL names the change that it started from, and its draft. After the back button a browser loads that
+//! URL again, and may put back what was typed. Either way the text is the draft's as it was last saved.
 
 use anyhow::Result;
 use axum::Form;
-use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
-use maud::html;
-use ws_shared::git::Version;
-use ws_shared::git::tree::Snapshot;
+use axum::response::{IntoResponse, Redirect, Response};
+use maud::{Markup, html};
+use ws_shared::merge::Repeats;
 use ws_shared::path::WsPath;
 use ws_shared::problem::{Code, Problem};
-use ws_shared::proto::{Undone, op};
+use ws_shared::proto::op;
+use ws_shared::{attributes, random};
 
-use super::actions::Fields;
-use super::file::{MAX_SHOWN_BYTES, decode};
-use super::layout::{self, Failure, Page};
-use super::page_request::{PageRequest, Tab, parse_path};
-use crate::doors::failure;
+use super::failure::{self, Failure};
+use super::form::{Fields, Step, Writing};
+use super::frame::Tab;
+use super::layout::Page;
+use super::page_request::{PageRequest, parse_path, with};
 use crate::project::edit::OnConflict;
-use crate::project::read::files::Preview;
+use crate::project::edit::typing::Typed;
 
-/// A browser would change the bytes of any other encoding.
-pub fn editable_text(preview: &Preview, version: Version) -> Option<&str> {
-    str::from_utf8(preview.whole_text()?).ok().filter(|text| !version.is_link() && !text.contains('\0'))
+/// None for a form that names no draft.
+async fn typed_over(
+    request: &PageRequest,
+    path: &WsPath,
+    fields: &Fields,
+    opened: Option<Typed>,
+) -> Result<(Option<Typed>, Option<Repeats>)> {
+    if fields.draft.is_empty() {
+        return Ok((opened, None));
+    }
+    let (typed, repeats) = request
+        .web
+        .replica
+        .last_typed(&request.ticket, &request.record, (&fields.draft, path, fields.at), opened)
+        .await?;
+    Ok((typed, Some(repeats)))
 }
 
-/// The file after a change, if there was one.
-async fn original(request: &PageRequest, path: &WsPath, at: u64) -> Result<Option<(Version, String)>> {
-    let (tree, path) = (request.tree(at).await?, path.clone());
-    request
-        .with_files(move |objects, large| {
-            let Some(version) = Snapshot::new(tree).file(objects, path.as_str())? else { return Ok(None) };
-            let preview = Preview::of(objects, large, &path, version, MAX_SHOWN_BYTES)?;
-            let not_text = || {
-                Problem::invalid(
-                    "only UTF-8 text of up to 1 MiB can be edited here",
-                    "download it, and upload it again",
-                )
-            };
-            Ok(Some((version, editable_text(&preview, version).ok_or_else(not_text)?.to_owned())))
-        })
-        .await
-}
-
-pub async fn page(request: PageRequest) -> Result<Page, Failure> {
+/// The fields of the draft that the URL names, or else the way to a new one.
+fn draft(request: &PageRequest, view: &str) -> Result<Result<Fields, Response>> {
     request.ticket.require_write()?;
-    let (at, path) = (request.record.head.change, parse_path(&request.path)?);
+    Ok(match request.options.base.zip(request.options.draft.clone()) {
+        Some((at, draft)) => Ok(Fields { at, draft, ..Fields::default() }),
+        None => {
+            let url =
+                with(&with(&request.url(view, &request.path), "base", request.head()), "draft", random::hex::<8>()?);
+            Err(Redirect::to(&url).into_response())
+        }
+    })
+}
+
+pub async fn page(request: PageRequest) -> Result<Response, Failure> {
+    let (draft, path) = (draft(&request, "edit")?, parse_path(&request.path)?);
+    let opened =
+        request.web.replica.typed_at(&request.record, &path, request.options.base.unwrap_or(request.head())).await?;
     let gone = || {
         Problem::new(
             Code::NotFound,
@@ -52,89 +63,89 @@ pub async fn page(request: PageRequest) -> Result<Page, Failure> {
             "it may have been moved or deleted: see the timeline",
         )
     };
-    let (_, text) = original(&request, &path, at).await?.ok_or_else(gone)?;
-    form(&request, false, &Fields { at, text: decode(text.as_bytes()), ..Fields::default() }, None).await
+    let (opened, fields) = match (opened.ok_or_else(gone)?, draft) {
+        (opened, Ok(fields)) => (opened, fields),
+        (_, Err(redirect)) => return Ok(redirect),
+    };
+    let text = typed_over(&request, &path, &fields, Some(opened)).await?.0.map(|typed| typed.text).unwrap_or_default();
+    let fields = Fields { text: text.trim_start_matches('\u{feff}').into(), ..fields };
+    Ok(form(&request, false, &fields, None).await?.into_response())
 }
 
-pub async fn new_page(request: PageRequest) -> Result<Page, Failure> {
-    request.ticket.require_write()?;
-    form(&request, true, &Fields { at: request.record.head.change, ..Fields::default() }, None).await
+pub async fn new_page(request: PageRequest) -> Result<Response, Failure> {
+    Ok(match draft(&request, "new")? {
+        Ok(fields) => form(&request, true, &fields, None).await?.into_response(),
+        Err(redirect) => redirect,
+    })
 }
 
-async fn form(request: &PageRequest, is_new: bool, fields: &Fields, problem: Option<Problem>) -> Result<Page, Failure> {
-    request.page(Tab::Files, if is_new { "New file" } else { &request.path }, html! {
-  div .row { (request.crumbs("files")) }
-  @if let Some(problem) = problem { (layout::notice(&problem)) }
-  form .stack #editor method="post" action=(request.url(if is_new { "new" } else { "edit" }, &request.path)) {
-   (request.fields(fields.at))
-   @if is_new {
-    label for="name" { "Name" }
-    input #name name="name" value=(fields.name) placeholder="notes.md, or folder/notes.md" required autofocus;
-   }
-   // A browser drops the first line break after the tag.
-   textarea name="text" aria-label="Text" rows="22" spellcheck="false" autofocus[!is_new] { "\n" (fields.text) }
-   div .row {
-    input .grows name="message" value=(fields.message) aria-label="What you changed" placeholder="What you changed (optional)";
-    div .tools { button .primary { "Save" } a .button href=(request.url("files", &request.path)) { "Cancel" } }
-   }
-  }
- }).await
+pub fn text_area(text: &str, has_focus: bool) -> Markup {
+    // A browser drops the first line break after the tag.
+    html! { textarea name="text" aria-label="Text" rows="22" spellcheck="false" autofocus[has_focus] { "\n" (text) } }
 }
 
-pub async fn save(request: PageRequest, Form(fields): Form<Fields>) -> Result<Response, Failure> {
-    request.ticket.require_write()?;
-    let saved = async {
-        request.admit(&fields)?;
-        let path = parse_path(&request.path)?;
-        // Without the version that it started from, the text is still kept, as a conflict copy.
-        let original = original(&request, &path, fields.at).await.unwrap_or_default();
-        store(&request, &fields, path, original, OnConflict::KeepBoth).await
-    }
-    .await;
-    conclude(&request, false, &fields, saved).await
-}
-
-pub async fn create(request: PageRequest, Form(fields): Form<Fields>) -> Result<Response, Failure> {
-    request.ticket.require_write()?;
-    let saved = async {
-        request.admit(&fields)?;
-        store(&request, &fields, parse_path(&request.inside(fields.name.trim()))?, None, OnConflict::ChangeNothing)
-            .await
-    }
-    .await;
-    conclude(&request, true, &fields, saved).await
-}
-
-async fn store(
-    request: &PageRequest,
-    fields: &Fields,
-    path: WsPath,
-    original: Option<(Version, String)>,
-    on_conflict: OnConflict,
-) -> Result<(WsPath, Undone)> {
-    let (replica, text) = (&request.web.replica, fields.text.clone());
-    let (edits, brought) = replica.edits_to_save_text(&request.record, path.clone(), original, text).await?;
-    Ok((path, request.write(fields, edits, brought, on_conflict).await?))
-}
-
-async fn conclude(
+async fn form(
     request: &PageRequest,
     is_new: bool,
     fields: &Fields,
-    saved: Result<(WsPath, Undone)>,
-) -> Result<Response, Failure> {
-    Ok(match saved {
-        Ok((path, outcome)) => {
+    problem: Option<&Problem>,
+) -> Result<Page, Failure> {
+    request.page(Tab::Files, if is_new { "New file" } else { &request.path }, html! {
+     div .row { (request.crumbs("files")) }
+     @if let Some(problem) = problem { (failure::notice(problem)) }
+     form .stack #editor method="post" action=(request.url(if is_new { "new" } else { "edit" }, &request.path)) {
+      (request.fields(fields.at))
+      input type="hidden" name="draft" value=(fields.draft);
+      @if is_new {
+       label for="name" { "Name" }
+       input #name name="name" value=(fields.name) placeholder="notes.md, or folder/notes.md" required autofocus;
+      }
+      (text_area(&fields.text, !is_new))
+      div .row {
+       input .grows name="message" value=(fields.message) aria-label="What you changed" placeholder="What you changed (optional)";
+       div .tools { button .primary { "Save" } a .button href=(request.url("files", &request.path)) { "Cancel" } }
+      }
+     }
+    }).await
+}
+
+pub async fn save(request: PageRequest, Form(fields): Form<Fields>) -> Result<Response, Failure> {
+    store(&request, fields, false).await
+}
+
+pub async fn create(request: PageRequest, Form(fields): Form<Fields>) -> Result<Response, Failure> {
+    store(&request, fields, true).await
+}
+
+async fn store(request: &PageRequest, fields: Fields, is_new: bool) -> Result<Response, Failure> {
+    request.ticket.require_write()?;
+    // Only the draft's last save can be this one again. To come back to an earlier text is a new save.
+    let last = request.web.replica.last_save(&request.ticket, &fields.draft, fields.at).await?;
+    let fields = &Fields { seen: last.map(|last| last - 1), ..fields };
+    let (replica, named) =
+        (&request.web.replica, if is_new { request.inside(fields.name.trim()) } else { request.path.clone() });
+    let step = request.once(fields, async {
+        let path = parse_path(&named)?;
+        // Without the version that it started from, the text is still kept, as a conflict copy.
+        let opened =
+            if is_new { None } else { replica.typed_at(&request.record, &path, fields.at).await.unwrap_or_default() };
+        let (original, repeats) = typed_over(request, &path, fields, opened).await?;
+        let on_conflict = if is_new && original.is_none() { OnConflict::ChangeNothing } else { OnConflict::KeepBoth };
+        let (edits, brought) = replica.edits_to_save_text(&request.record, path, original, fields.text.clone()).await?;
+        request
+            .write(fields, fields.at, Writing { brought, on_conflict, repeats, ..edits.into() })
+            .await
+            .map(Step::Done)
+    });
+    Ok(match step.await {
+        Ok(step) => step.then(|outcome| {
             // The edit follows a file that was moved meanwhile.
-            let edited =
-                outcome.paths.iter().find(|one| one.op == op::MODIFY && one.path != ws_shared::attributes::FILE);
-            request.after(&outcome, "files", edited.map_or(path.as_str(), |one| &one.path)).into_response()
-        }
+            let edited = outcome.paths.iter().find(|one| one.op == op::MODIFY && one.path != attributes::FILE);
+            request.url("files", edited.map_or(&named, |one| &one.path))
+        }),
         Err(error) => {
-            let problem = failure::problem(error);
-            let status =
-                if problem.code == Code::Forbidden { StatusCode::FORBIDDEN } else { StatusCode::UNPROCESSABLE_ENTITY };
-            (status, form(request, is_new, fields, Some(problem)).await?).into_response()
+            let Failure(problem) = error.into();
+            (failure::status(&problem), form(request, is_new, fields, Some(&problem)).await?).into_response()
         }
     })
 }

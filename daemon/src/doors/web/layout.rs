@@ -1,14 +1,17 @@
 //! What every page has, and the small pieces that many do.
 
-use axum::response::{Html, IntoResponse, Response};
+use std::ops::Range;
+
+use axum::response::Html;
 use maud::{DOCTYPE, Markup, html};
-use ws_shared::problem::Problem;
-use ws_shared::proto::{Actor, Change, Note};
+use ws_shared::proto::{Actor, Change, Note, PathChange, op};
 use ws_shared::text::{count, one_line};
 use ws_shared::time;
 
-use super::session::Person;
-use crate::doors::failure::{self, HttpFailure};
+use super::lobby::session::Person;
+use super::page_request::with;
+
+pub const MOST_LISTED: usize = 20;
 
 pub type Page = Html<String>;
 
@@ -24,6 +27,7 @@ pub fn page(title: &str, person: Option<&Person>, content: Markup) -> Page {
            title { (one_line(title)) " · Workspaces" }
            link rel="stylesheet" href="/style.css";
            link rel="icon" href="/icon.svg";
+           script type="module" src="/page.js" {}
           }
           body {
            a .skip href="#content" { "Skip to the content" }
@@ -48,14 +52,32 @@ pub fn page(title: &str, person: Option<&Person>, content: Markup) -> Page {
 /// The server's messages are written for a terminal: in lower case, and with commands in backticks.
 pub fn sentence(message: &str) -> Markup {
     let mut text = one_line(message).into_owned();
+    if text.is_empty() {
+        return html! {};
+    }
     if let Some(first) = text.get_mut(..1) {
         first.make_ascii_uppercase();
     }
     html! { @for (at, part) in text.split('`').enumerate() { @if at % 2 == 1 { code { (part) } } @else { (part) } } "." }
 }
 
-pub fn notice(problem: &Problem) -> Markup {
-    html! { p .notice.bad role="alert" { strong { (sentence(&problem.message)) } " " (sentence(&problem.hint)) } }
+/// The first lines of a list, and how many more it has.
+pub fn some_of(lines: Vec<Markup>) -> Markup {
+    html! { ul .paths { @for line in lines.iter().take(MOST_LISTED) { li { (line) } } @if lines.len() > MOST_LISTED { li .quiet { "and " (lines.len() - MOST_LISTED) " more" } } } }
+}
+
+pub fn path_label(one: &PathChange) -> Markup {
+    let (class, verb) = match one.op.as_str() {
+        op::ADD => ("add", "added"),
+        op::DELETE => ("delete", "deleted"),
+        op::MOVE => ("move", "moved"),
+        _ => ("modify", "edited"),
+    };
+    html! { span .op.(class) { (verb) } " " code { @if !one.from.is_empty() { (one_line(&one.from)) " → " } (one_line(&one.path)) } }
+}
+
+pub fn to_copy(label: &str, text: &str) -> Markup {
+    html! { div .to-copy { input readonly value=(text) aria-label=(label); button type="button" data-copy data-with-script hidden { "Copy" } } }
 }
 
 pub fn empty(title: &str, advice: Markup) -> Markup {
@@ -77,6 +99,7 @@ pub fn notes(change: &Change, is_shown: impl Fn(&Note) -> bool) -> Markup {
     html! { @for text in texts { p .notice.warn { (text) } } }
 }
 
+/// The script makes it local.
 pub fn when(moment: u64) -> Markup {
     let (minutes, exact) = (time::now().saturating_sub(moment) as usize / 60_000, time::rfc3339(moment));
     let text = match minutes {
@@ -98,31 +121,16 @@ pub fn pager(previous: Option<(&str, String)>, next: Option<(&str, String)>) -> 
     } }
 }
 
-/// For a list that is cut into pages of `size`, counted from 1. `url` ends where the number goes.
-pub fn paged<'a, T>(all: &'a [T], size: usize, page: usize, url: &str) -> (&'a [T], Markup) {
-    let pages = all.len().div_ceil(size).max(1);
+/// The part of a list that is on a page of `size`, counted from 1, and the links to the others.
+pub fn paged(all: usize, size: usize, page: usize, url: &str) -> (Range<usize>, Markup) {
+    let pages = all.div_ceil(size).max(1);
     let page = page.clamp(1, pages);
     let links = pager(
-        (page > 1).then(|| ("Previous", format!("{url}{}", page - 1))),
-        (page < pages).then(|| ("Next", format!("{url}{}", page + 1))),
+        (page > 1).then(|| ("Previous", with(url, "page", page - 1))),
+        (page < pages).then(|| ("Next", with(url, "page", page + 1))),
     );
     (
-        all.chunks(size).nth(page - 1).unwrap_or_default(),
+        (page - 1) * size..all.min(page * size),
         html! { (links) @if pages > 1 { p .quiet.centered { "Page " (page) " of " (pages) } } },
     )
-}
-
-pub struct Failure(pub Problem);
-
-impl<E: Into<anyhow::Error>> From<E> for Failure {
-    fn from(error: E) -> Self {
-        Self(failure::problem(error.into()))
-    }
-}
-
-impl IntoResponse for Failure {
-    fn into_response(self) -> Response {
-        let content = html! { section .narrow { h1 { "That did not work" } (notice(&self.0)) p { "Go back, or " a href="/" { "to your projects" } "." } } };
-        (HttpFailure(self.0).into_response().status(), page("Error", None, content)).into_response()
-    }
 }

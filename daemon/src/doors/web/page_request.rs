@@ -1,6 +1,6 @@
-//! The project and path that a request is about, and the frame around its pages.
+//! The project and path that a request is about, and the links from its page.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -8,22 +8,27 @@ use axum::extract::{FromRequestParts, Path, Query};
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::Deserialize;
 use ws_shared::change_name::ChangeName;
 use ws_shared::git::ObjectId;
+use ws_shared::git::tree::Node;
 use ws_shared::problem::Problem;
 use ws_shared::proto::note;
-use ws_shared::text::one_line;
+use ws_shared::text::{count, one_line};
 
 use super::Web;
-use super::layout::{self, Failure, Page};
-use super::session::Person;
+use super::failure::Failure;
+use super::folder::Column;
+use super::frame::{Frame, Tab};
+use super::layout::{self, Page};
+use super::lobby::session::Person;
 use crate::access::ticket::Ticket;
 use crate::doors::credentials::ticket_of;
-use crate::project::read::files::LargeFiles;
+use crate::project::read::conflicts::set_aside;
 pub use crate::project::read::files::parse_path;
-use crate::storage::database::{ProjectRecord, Visitor};
+use crate::project::read::files::{self, LargeFiles};
+use crate::storage::database::ProjectRecord;
 use crate::storage::git::repository::ObjectReader;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
@@ -32,6 +37,14 @@ pub fn encoded(path: &str) -> String {
     utf8_percent_encode(path, ESCAPED).to_string()
 }
 
+/// The URL with another value for one key of its query.
+pub fn with(url: &str, key: &str, value: impl ToString) -> String {
+    let (start, query) = url.split_once('?').unwrap_or((url, ""));
+    let others = query.split('&').filter(|pair| !pair.is_empty() && pair.split('=').next() != Some(key));
+    format!("{start}?{}{key}={}", String::from_iter(others.flat_map(|pair| [pair, "&"])), encoded(&value.to_string()))
+}
+
+/// What a query may say, on any page.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Options {
@@ -39,16 +52,35 @@ pub struct Options {
     #[serde(skip)]
     pub at: Option<u64>,
     #[serde(rename = "at")]
-    named_at: Option<ChangeName>,
-    pub q: String,
+    pub named_at: Option<ChangeName>,
     pub page: usize,
-    pub before: u64,
-    /// The timeline's mark as it was on its first page.
-    pub seen: Option<u64>,
-    /// Show Markdown as it is written.
+    pub sort: Column,
+    pub reverse: bool,
+    /// It comes from a folder's form, so it is about what is picked there, even if that is nothing.
+    pub picking: bool,
+    pub q: String,
+    /// Show a file as it is written, or let the browser show a PDF.
     pub source: bool,
-    /// The change that a form just made; 0 for none.
+    pub inline: bool,
+    /// The timeline's filters.
+    pub before: u64,
+    pub user: String,
+    pub agent: String,
+    pub session: String,
+    pub path: String,
+    /// The editor's: the change that it started from, and its draft.
+    pub base: Option<u64>,
+    pub draft: Option<String>,
+    /// What a preview is of.
+    pub change: Option<u64>,
+    pub exact: bool,
+    pub rename: bool,
+    pub to: Option<String>,
+    /// A form was not done, as what it showed had changed.
+    changed: bool,
+    /// The change that a form just made, or 0 for none, and how many files it could not undo.
     saved: Option<u64>,
+    left: usize,
 }
 
 pub struct PageRequest {
@@ -59,13 +91,10 @@ pub struct PageRequest {
     /// Empty for the root.
     pub path: String,
     pub options: Options,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Tab {
-    Files,
-    History,
-    Conflicts,
+    /// Names in the folder at `path`.
+    pub picked: Vec<String>,
+    /// Its URL from the path on, without what only tells of the last form.
+    pub address: String,
 }
 
 impl FromRequestParts<Arc<Web>> for PageRequest {
@@ -73,22 +102,29 @@ impl FromRequestParts<Arc<Web>> for PageRequest {
 
     async fn from_request_parts(parts: &mut Parts, web: &Arc<Web>) -> Result<Self, Response> {
         let request = async {
-            let wrong =
-                |why: String| Problem::invalid(format!("that is not a page's address: {why}"), "check the link");
-            let Path(mut names) = Path::<HashMap<String, String>>::from_request_parts(parts, web)
-                .await
-                .map_err(|error| wrong(error.body_text()))?;
-            let Query(mut options) =
-                Query::<Options>::try_from_uri(&parts.uri).map_err(|error| wrong(error.body_text()))?;
+            let wrong = || Problem::invalid("that is not a page's address", "check the link");
+            let Path(mut names) =
+                Path::<HashMap<String, String>>::from_request_parts(parts, web).await.map_err(|_| wrong())?;
+            let Query(mut options) = Query::<Options>::try_from_uri(&parts.uri).map_err(|_| wrong())?;
+            let Query(pairs) = Query::<Vec<(String, String)>>::try_from_uri(&parts.uri).map_err(|_| wrong())?;
+            // They are encoded twice, as a browser would change a line break in a form's value.
+            let picks = pairs.iter().filter(|(key, _)| key == "pick");
+            let picked = picks.map(|(_, name)| percent_decode_str(name).decode_utf8_lossy().into_owned()).collect();
+            let address = parts
+                .uri
+                .path_and_query()
+                .map_or("", |own| own.as_str())
+                .replace("&changed=true", "")
+                .replace("?changed=true", "");
             let ticket = ticket_of(&web.signer, &parts.headers)?;
             let person = Person::of(&web.signer, &parts.headers, &ticket.actor.user)?;
             let record = web.replica.readable(&ticket.project_id).await?;
-            options.at = web.replica.number_if_given(&ticket.project_id, options.named_at.take()).await?;
+            options.at = web.replica.number_if_given(&ticket.project_id, options.named_at.clone()).await?;
             let path = names.remove("path").unwrap_or_default().trim_end_matches('/').to_owned();
             if !path.is_empty() {
                 parse_path(&path)?;
             }
-            Ok::<_, Failure>(Self { web: web.clone(), person, ticket, record, path, options })
+            Ok::<_, Failure>(Self { web: web.clone(), person, ticket, record, path, options, picked, address })
         };
         request.await.map_err(IntoResponse::into_response)
     }
@@ -104,6 +140,29 @@ impl PageRequest {
         self.url(view, path) + &self.options.at.map(|at| format!("?at={at}")).unwrap_or_default()
     }
 
+    /// With the order of the folder's list.
+    pub fn sorted(&self, url: String) -> String {
+        let Options { sort, reverse, .. } = self.options;
+        if sort == Column::Name && !reverse { url } else { with(&with(&url, "sort", sort.key()), "reverse", reverse) }
+    }
+
+    /// With its page too, so that an action comes back to the same place.
+    pub fn in_place(&self, url: String) -> String {
+        self.sorted(if self.options.page > 1 { with(&url, "page", self.options.page) } else { url })
+    }
+
+    /// The same, for a form that makes the query.
+    pub fn place_fields(&self) -> Markup {
+        let Options { sort, reverse, page, at, .. } = self.options;
+        let fields = [
+            ("picking", true.to_string()),
+            ("sort", sort.key().into()),
+            ("reverse", reverse.to_string()),
+            ("page", page.to_string()),
+        ];
+        html! { @for (name, value) in fields.into_iter().chain(at.map(|at| ("at", at.to_string()))) { input type="hidden" name=(name) value=(value); } }
+    }
+
     pub fn change_url(&self, number: u64) -> String {
         self.url("changes", &number.to_string())
     }
@@ -114,6 +173,10 @@ impl PageRequest {
 
     pub fn folder(&self) -> &str {
         self.path.rsplit_once('/').map_or("", |(folder, _)| folder)
+    }
+
+    pub fn head(&self) -> u64 {
+        self.record.head.change
     }
 
     pub fn at(&self) -> u64 {
@@ -140,18 +203,9 @@ impl PageRequest {
         self.web.replica.with_files(&self.ticket.project_id, work).await
     }
 
-    pub fn visitor(&self) -> Visitor {
-        Visitor::Browser(self.ticket.actor.clone())
-    }
-
-    /// What a form needs: the session's secret, and the change that it builds on.
-    pub fn fields(&self, at: u64) -> Markup {
-        html! { (self.person.csrf_field()) input type="hidden" name="at" value=(at); }
-    }
-
-    /// A button that posts at once.
-    pub fn action(&self, url: &str, at: u64, label: &str) -> Markup {
-        html! { form method="post" action=(url) { (self.fields(at)) button { (label) } } }
+    pub async fn find(&self, at: u64, path: &str) -> Result<Node> {
+        let (tree, path) = (self.tree(at).await?, path.to_owned());
+        self.with_files(move |objects, _| files::find(objects, tree, &path, at)).await
     }
 
     pub fn crumbs(&self, view: &str) -> Markup {
@@ -168,40 +222,39 @@ impl PageRequest {
 
     pub async fn page(&self, tab: Tab, title: &str, content: Markup) -> Result<Page, Failure> {
         let (project, replica) = (&self.record.project, &self.web.replica);
-        let has_news =
-            replica.last_visit(&project.id, &self.visitor()).await?.is_some_and(|seen| seen < self.record.head.change);
-        let (conflicts, saved) = (replica.conflict_copies(&self.record).await?.len(), self.saved().await?);
-        let link = |own, view, label: Markup| html! { a href=(self.url(view, "")) aria-current=[(tab == own).then_some("page")] { (label) } };
-        let title = if title.is_empty() { project.name.clone() } else { format!("{title} · {}", project.name) };
-        Ok(layout::page(
-            &title,
+        let copies = replica.conflict_copies(&self.ticket, &self.record).await?;
+        let frame = Frame {
+            kind: Some(project.kind.as_str()).filter(|kind| *kind != ws_shared::settings::PROJECT),
+            has_news: replica.has_unseen(&self.record, &self.ticket.actor).await?,
+            conflicts: BTreeSet::from_iter(copies.iter().map(set_aside)).len(),
+            query: &self.options.q,
+            ..Frame::of(&self.ticket, tab)
+        };
+        Ok(frame.around(
+            title,
             Some(&self.person),
-            html! {
-             header .project {
-              h1 { (project.name) @if project.kind != "project" { " " span .tag { (project.kind) } } @if !self.may_write() { " " span .tag { "read-only" } } }
-              form role="search" action=(self.url("search", "")) {
-               input type="search" name="q" value=(self.options.q) aria-label="Search this project" placeholder="Search" required;
-              }
-              nav .tabs aria-label="Project" {
-               (link(Tab::Files, "files", html! { "Files" }))
-               (link(Tab::History, "history", html! { "Timeline" @if has_news { " " span .dot role="img" aria-label="has new changes" {} } }))
-               (link(Tab::Conflicts, "conflicts", html! { "Conflicts" @if conflicts > 0 { " " span .tag.warn { (conflicts) } } }))
-              }
-             }
-             (saved)
-             (content)
-            },
+            html! { div .outcome data-head=(self.head()) { (self.outcome().await?) } (content) },
         ))
     }
 
-    async fn saved(&self) -> Result<Markup> {
-        let Some(number) = self.options.saved else { return Ok(html! {}) };
-        let Some(change) = self.web.replica.find_change(&self.ticket.project_id, number).await? else {
-            return Ok(html! { p .notice role="status" { "Nothing needed to change." } });
+    /// Of the form that led here.
+    async fn outcome(&self) -> Result<Markup> {
+        let number = match self.options.saved {
+            _ if self.options.changed => {
+                return Ok(
+                    html! { p .notice.bad role="alert" { "Nothing was changed, as someone changed this while you were looking. This is how it is now." } },
+                );
+            }
+            Some(0) => return Ok(html! { p .notice role="status" { "Nothing needed to change." } }),
+            Some(number) => number,
+            None => return Ok(html! {}),
         };
+        let change = self.web.replica.find_change(&self.ticket.project_id, number).await?;
+        let Some(change) = change.filter(|change| change.actor() == self.ticket.actor) else { return Ok(html! {}) };
         let copies: Vec<_> = change.notes.iter().filter(|one| one.kind == note::CONFLICT).collect();
         Ok(html! {
          p .notice.good role="status" { "Saved as " a href=(self.change_url(number)) { "change " (number) } "." }
+         @if self.options.left > 0 { p .notice.warn { (count(self.options.left, "file")) " could not be undone, and stayed as is." } }
          (layout::notes(&change, |one| one.kind != note::CONFLICT))
          @for one in copies {
           p .notice.warn { "Your edit could not be merged into " code { (one_line(&one.path)) } ", so it is kept beside it. " a href=(self.url("conflicts", "")) { "Compare the two" } "." }

@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use ws_shared::git::tree::Snapshot;
-use ws_shared::git::{Kind, Memory, Mode, ObjectId, Objects, Version};
-use ws_shared::merge::{Repeats, line_ends};
+use ws_shared::git::{Mode, ObjectId, Objects, Version};
+use ws_shared::merge::Repeats;
 use ws_shared::path::{WsPath, is_within};
 use ws_shared::problem::Problem;
 use ws_shared::proto::{LogRequest, Undone};
-use ws_shared::rebase::{Contents, Edit};
-use ws_shared::settings::Settings;
+use ws_shared::rebase::Edit;
 
 use super::{Brought, Editing, Instruction, OnConflict};
 use crate::access::ticket::Ticket;
@@ -56,7 +55,19 @@ impl Replica {
         session: String,
     ) -> Result<Undone> {
         let (instruction, on_conflict) = (Instruction::Put(put), OnConflict::ChangeNothing);
-        self.edit(ticket, Editing { instruction, brought, on_conflict, is_dry_run: false, message, session }).await
+        self.edit(
+            ticket,
+            Editing {
+                instruction,
+                brought,
+                on_conflict,
+                is_dry_run: false,
+                message,
+                session,
+                safeguards: Default::default(),
+            },
+        )
+        .await
     }
 
     /// Fails unless the record's head meets the condition.
@@ -118,20 +129,26 @@ impl Replica {
         .await
     }
 
-    /// Of what the head has there, so that a folder's newer files do not stay behind.
-    pub async fn edits_to_move(&self, record: &ProjectRecord, from: WsPath, to: &WsPath) -> Result<Vec<Edit>> {
+    /// Of what the head has there, so that a folder's newer files do not stay behind. An edit that has both sides
+    /// replaces a file.
+    pub async fn edits_to_move(&self, record: &ProjectRecord, from: WsPath, to: WsPath) -> Result<Vec<Edit>> {
         if is_within(to.as_str(), from.as_str()) {
             return Err(Problem::invalid("it cannot be moved onto or into itself", "give another path").into());
         }
-        let (inside, mut edits) = (from.as_str().len(), Vec::new());
-        for deletion in self.edits_to_delete(record, record.head.change, from).await? {
-            edits.push(edit(parse_path(&format!("{to}{}", &deletion.path.as_str()[inside..]))?, None, deletion.from));
-            edits.push(deletion);
-        }
-        Ok(edits)
+        let (inside, mut head) = (from.as_str().len(), Snapshot::new(record.head.tree_id()?));
+        let deletions = self.edits_to_delete(record, record.head.change, from).await?;
+        self.with_files(&record.project.id, move |objects, _| {
+            let mut edits = BTreeMap::from_iter(deletions.iter().map(|one| (one.path.clone(), one.clone())));
+            for deletion in deletions {
+                let path = parse_path(&format!("{to}{}", &deletion.path.as_str()[inside..]))?;
+                edits.insert(path.clone(), edit(path.clone(), head.file(objects, path.as_str())?, deletion.from));
+            }
+            Ok(edits.into_values().filter(|edit| edit.from != edit.to).collect())
+        })
+        .await
     }
 
-    /// The conflict copy goes, and its content may replace the original's.
+    /// The conflict copy goes, and may first take the original's place. Each of the two may be a folder.
     pub async fn edits_to_resolve(
         &self,
         record: &ProjectRecord,
@@ -139,34 +156,23 @@ impl Replica {
         [original, copy]: [WsPath; 2],
         keeps_copy: bool,
     ) -> Result<Vec<Edit>> {
-        let tree = self.trees_at(record, &[at]).await?[0];
+        let (tree, mut edits) =
+            (self.trees_at(record, &[at]).await?[0], self.edits_to_delete(record, at, copy.clone()).await?);
         self.with_files(&record.project.id, move |objects, _| {
-            let ours = files::find_file(objects, tree, copy.as_str(), at)?;
-            let theirs = Snapshot::new(tree).file(objects, original.as_str())?;
-            let replacement = keeps_copy.then(|| edit(original, theirs, Some(ours)));
-            Ok([edit(copy, Some(ours), None)].into_iter().chain(replacement).collect())
-        })
-        .await
-    }
-
-    /// For text that was typed over `original`, whose line ends it gets. Also returns the content that the edits need.
-    pub async fn edits_to_save_text(
-        &self,
-        record: &ProjectRecord,
-        path: WsPath,
-        original: Option<(Version, String)>,
-        text: String,
-    ) -> Result<(Vec<Edit>, Brought)> {
-        let (settings, (from, old_text)) = (Settings::of(&record.project), original.unzip());
-        self.with_files(&record.project.id, move |_, large| {
-            let (mut blob, mut blobs) =
-                (line_ends::like(&old_text.unwrap_or_default(), &text).into_bytes(), Memory::default());
-            if settings.wants_lfs(&path, blob.len() as u64, &blob) {
-                blob = large.store(&mut blob.as_slice())?.encode();
+            let mut replacements = BTreeMap::new();
+            if let Some(node) = Snapshot::new(tree).node(objects, original.as_str())?.filter(|_| keeps_copy) {
+                replacements.extend(
+                    files::all_at(objects, node, &original)?
+                        .into_iter()
+                        .map(|(path, old)| (path.clone(), edit(path, Some(old), None))),
+                );
             }
-            let to = Version { mode: from.map_or(Mode::File, |from| from.mode), id: blobs.write(Kind::Blob, blob)? };
-            let brought = Brought { blobs, large: std::mem::take(&mut large.unstored) };
-            Ok((Vec::from_iter((from != Some(to)).then(|| edit(path, from, Some(to)))), brought))
+            for deletion in edits.iter().filter(|_| keeps_copy) {
+                let path = parse_path(&format!("{original}{}", &deletion.path.as_str()[copy.as_str().len()..]))?;
+                replacements.entry(path.clone()).or_insert(edit(path, None, None)).to = deletion.from;
+            }
+            edits.extend(replacements.into_values().filter(|edit| edit.from != edit.to));
+            Ok(edits)
         })
         .await
     }

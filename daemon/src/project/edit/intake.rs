@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use bytes::Bytes;
@@ -21,6 +22,7 @@ use crate::storage::database::ProjectRecord;
 use crate::support::blocking;
 use crate::support::spool::Spool;
 
+const COUNTING_TIME: Duration = Duration::from_secs(2);
 const MAX_FILES: usize = 1000;
 /// Small files are held in memory until the change is made.
 const MAX_INLINE_BYTES: usize = 128 << 20;
@@ -85,7 +87,10 @@ impl<'a> Intake<'a> {
         let (mut received, mut start) = (Spool::new(&storage.scratch), Vec::new());
         while let Some(piece) = content.next().await.transpose()? {
             start.extend(piece.iter().take(SNIFF_BYTES - start.len()));
-            self.check_size(path, received.size() + piece.len() as u64)?;
+            let size = received.size() + piece.len() as u64;
+            if self.check_size(path, size).is_err() {
+                return Err(self.refusal_of_rest(path, size, content).await.into());
+            }
             received.write(&piece).await?;
         }
         self.room -= received.size();
@@ -96,6 +101,28 @@ impl<'a> Intake<'a> {
         let (pointer, file) = blocking(move || Ok((Pointer::of(&mut file, &mut io::sink())?, file))).await?;
         self.large.insert(pointer, Arc::new(file.into_temp_path()));
         Ok(pointer.encode())
+    }
+
+    /// A stream says its size only by ending. So the rest is counted, for a moment.
+    async fn refusal_of_rest<E>(
+        &self,
+        path: &WsPath,
+        mut size: u64,
+        mut rest: impl Stream<Item = Result<Bytes, E>> + Unpin,
+    ) -> Problem {
+        let counting = async {
+            while let Some(piece) = rest.next().await {
+                size += piece.ok()?.len() as u64;
+            }
+            Some(())
+        };
+        let has_ended = matches!(tokio::time::timeout(COUNTING_TIME, counting).await, Ok(Some(())));
+        let problem = self.check_size(path, size).err().unwrap_or_else(|| too_much("the file"));
+        if has_ended {
+            problem
+        } else {
+            Problem { message: problem.message.replacen(": it is ", ": it is at least ", 1), ..problem }
+        }
     }
 
     /// Each path with the id of its blob, and the content.

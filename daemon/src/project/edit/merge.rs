@@ -39,15 +39,24 @@ fn message(given: &str, Merged { fork, through, authors, .. }: &Merged) -> Strin
 impl Replica {
     /// `ticket` is the fork's.
     pub async fn merge(&self, ticket: &Ticket, request: MergeRequest) -> Result<Undone> {
+        self.merge_as_seen(ticket, request, None).await
+    }
+
+    /// Nothing is merged if the fork's head is another than `seen`.
+    pub async fn merge_as_seen(&self, ticket: &Ticket, request: MergeRequest, seen: Option<u64>) -> Result<Undone> {
         // The fork's objects and content must stay, and so must the base.
         let lease = self.lease(&ticket.project_id).await?;
-        let outcome = self.merge_under_lease(ticket, request).await;
+        let outcome = self.merge_under_lease(ticket, request, seen).await;
         lease.release().await;
         outcome
     }
 
-    async fn merge_under_lease(&self, ticket: &Ticket, request: MergeRequest) -> Result<Undone> {
+    async fn merge_under_lease(&self, ticket: &Ticket, request: MergeRequest, seen: Option<u64>) -> Result<Undone> {
         let fork = self.readable(&ticket.project_id).await?;
+        if seen.is_some_and(|seen| seen != fork.head.change) {
+            let message = "nothing was merged, as the fork has changed since you looked";
+            return Err(Problem::new(Code::PreconditionFailed, message, "look at it again").into());
+        }
         let Some(origin) = fork.project.forked_from.clone() else {
             let message =
                 format!("'{}' is no fork, or was forked by a server that kept no record of its source", ticket.project);
@@ -76,8 +85,19 @@ impl Replica {
             on_conflict: if request.keep_both { OnConflict::KeepBoth } else { OnConflict::ChangeNothing },
             is_dry_run: request.dry_run,
             session: request.session,
+            safeguards: Default::default(),
         };
         self.edit(&source, editing).await
+    }
+
+    /// The source's change that merged the fork up to its change `through`, if it is among the latest.
+    pub async fn merge_of(&self, fork: &ProjectRecord, through: u64) -> Result<Option<u64>> {
+        const LATEST: u64 = 50;
+        let Some(origin) = &fork.project.forked_from else { return Ok(None) };
+        let head = self.records.project(&origin.project_id).await?.head.change;
+        let changes = self.records.changes_after(&origin.project_id, head.saturating_sub(LATEST), head).await?;
+        let is_it = |merged: &Merged| merged.fork_id == fork.project.id && merged.through == through;
+        Ok(changes.iter().find(|change| change.merged.as_ref().is_some_and(is_it)).map(|change| change.number))
     }
 
     /// Of the changes to files, in the order of their first.

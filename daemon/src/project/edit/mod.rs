@@ -5,6 +5,8 @@ mod files;
 pub mod intake;
 mod merge;
 mod renames;
+mod safeguards;
+pub mod typing;
 mod undo;
 
 use std::collections::HashSet;
@@ -30,10 +32,11 @@ use super::accept::{Decision, Submission};
 use super::read::compare::changed_files;
 use super::read::files::Unstored;
 use crate::access::ticket::Ticket;
-use crate::storage::database::ProjectRecord;
+use crate::storage::database::{ProjectRecord, Reverted};
 use draft::Draft;
 pub use files::Put;
 pub use merge::Merging;
+pub use safeguards::Safeguards;
 use ws_shared::git::pack::PackWriter;
 
 const MAX_LISTED: usize = 1000;
@@ -82,6 +85,7 @@ pub struct Editing {
     /// If it is empty, one is made from what changed.
     pub message: String,
     pub session: String,
+    pub safeguards: Safeguards,
 }
 
 struct Round {
@@ -114,12 +118,16 @@ impl Replica {
         if !editing.is_dry_run {
             ticket.require_write()?;
         }
-        let (editing, unit) = (Arc::new(editing), random::hex::<16>()?);
+        let unit = editing.safeguards.unit.clone().map_or_else(random::hex::<16>, Ok)?;
+        let editing = Arc::new(editing);
         // After a stale attempt there may be nothing left to submit, or a conflict, or no caller.
         let _guard = TurnGuard { replica: self, ticket, unit: &unit };
         let mut obstacle = "";
         for losses in 0..ATTEMPTS {
             let (started, record) = (Instant::now(), self.readable(&ticket.project_id).await?);
+            if let Some(done) = self.done_before(ticket, &editing.safeguards).await? {
+                return Ok(done);
+            }
             let rounds = self.rounds(&record, &editing.instruction).await?;
             if !editing.brought.large.is_empty() || editing.instruction.merging().is_some() && !editing.is_dry_run {
                 self.expect_garbage(&record).await?;
@@ -130,7 +138,15 @@ impl Replica {
             submission.header = SubmitHeader { unit: unit.clone(), losses, ..submission.header };
             match self.accept(ticket, submission).await? {
                 Decision::Accepted(accepted) => {
-                    return Ok(Undone { change: accepted.head.unwrap_or_default().change, ..outcome });
+                    let change = accepted.head.unwrap_or_default().change;
+                    if let Instruction::Revert(changes) = &editing.instruction {
+                        let is_partial = !outcome.conflicts.is_empty() || !outcome.gone.is_empty();
+                        self.records
+                            .note_reverted(&ticket.project_id, changes, Reverted { by: change, is_partial })
+                            .await
+                            .ok();
+                    }
+                    return Ok(Undone { change, ..outcome });
                 }
                 Decision::Refused(mut violations) => {
                     violations.retain(|one| one.rule != CONTENT_MISSING || !at_hand.contains(&one.path));
@@ -172,6 +188,10 @@ impl Replica {
             (ticket.actor.clone(), self.storage.scratch.clone(), Settings::of(&record.project));
         let (rules, own) = (ticket.path_rules(&settings)?, self.project(&ticket.project_id));
         let fork = editing.instruction.merging().map(|merging| self.project(&merging.merged.fork_id));
+        let seen = match editing.safeguards.as_seen {
+            Some(_) => self.trees_at(&record, &[editing.safeguards.seen]).await?.pop(),
+            None => None,
+        };
         self.with_files(&ticket.project_id, move |stored, large| {
             let both = fork.as_ref().map(|fork| own.repository.objects_with(&fork.repository)).transpose()?;
             let objects =
@@ -181,6 +201,9 @@ impl Replica {
             let mut draft = Draft::on(&record.head, objects, &settings, &actor.user, editing.on_conflict)?;
             rounds.into_iter().try_for_each(|round| draft.replay(large, round, &moved, &editing.instruction))?;
             let diff = draft.diff()?;
+            if let Some((seen, watched)) = seen.zip(editing.safeguards.as_seen.as_ref()) {
+                safeguards::require_as_seen(stored, [seen, record.head.tree_id()?], watched, &diff.files)?;
+            }
             let (mut paths, Draft { objects, tree, mut conflicts, mut notes, gone, .. }) =
                 (moves::list(&draft.objects, &diff.files), draft);
             let message = if editing.message.is_empty() { summary::summarize(&paths) } else { editing.message.clone() };

@@ -1,10 +1,11 @@
 //! Revert and restore, as edits.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Result;
 use ws_shared::git::ObjectId;
 use ws_shared::git::diff::{Diff, Difference};
+use ws_shared::git::tree::Snapshot;
 use ws_shared::moves::{self, Folders};
 use ws_shared::path::is_within;
 use ws_shared::problem::{Code, Problem};
@@ -13,7 +14,7 @@ use ws_shared::rebase::Edit;
 use ws_shared::text::{count, one_line};
 
 use super::renames::Renames;
-use super::{Brought, Editing, Instruction, OnConflict, Round};
+use super::{Brought, Editing, Instruction, OnConflict, Round, Safeguards};
 use crate::access::ticket::Ticket;
 use crate::project::Replica;
 use crate::project::read::files;
@@ -33,6 +34,10 @@ fn unclear() -> Problem {
 
 impl Replica {
     pub async fn undo(&self, ticket: &Ticket, request: UndoRequest) -> Result<Undone> {
+        self.undo_with(ticket, request, Safeguards::default()).await
+    }
+
+    pub async fn undo_with(&self, ticket: &Ticket, request: UndoRequest, safeguards: Safeguards) -> Result<Undone> {
         let UndoRequest { changes, of_session, of_agent, since, restore, dry_run, skip_conflicts, message, session } =
             request;
         let (description, instruction) = match (changes.as_slice(), of_session.as_str(), restore) {
@@ -81,7 +86,15 @@ impl Replica {
         let message = if message.is_empty() { description } else { message };
         self.edit(
             ticket,
-            Editing { instruction, brought: Brought::default(), on_conflict, is_dry_run: dry_run, message, session },
+            Editing {
+                instruction,
+                brought: Brought::default(),
+                on_conflict,
+                is_dry_run: dry_run,
+                message,
+                session,
+                safeguards,
+            },
         )
         .await
     }
@@ -145,6 +158,26 @@ impl Replica {
                 renames.step_back(&overtaken);
             }
             Ok(rounds)
+        })
+        .await
+    }
+
+    /// That bring back the file or folder at a path after a change. A file that was moved since gets its old content
+    /// where it is now.
+    pub async fn edits_to_restore(&self, record: &ProjectRecord, path: &str, at: u64) -> Result<Vec<Edit>> {
+        let edits = self.restoring(record, Restore { path: path.into(), at, exact: false }).await?;
+        let (moved, mut head) = (self.moved_since(record, at, None).await?, Snapshot::new(record.head.tree_id()?));
+        self.with_files(&record.project.id, move |objects, _| {
+            let mut followed = BTreeMap::new();
+            for edit in edits {
+                let place = moved.files.get(&edit.path).filter(|_| edit.from.is_none());
+                let edit = match place.zip(place.map(|now| head.file(objects, now.as_str())).transpose()?.flatten()) {
+                    Some((now, version)) => Edit { path: now.clone(), from: Some(version), ..edit },
+                    None => edit,
+                };
+                followed.entry(edit.path.clone()).or_insert(edit);
+            }
+            Ok(followed.into_values().filter(|edit| edit.from != edit.to).collect())
         })
         .await
     }

@@ -1,9 +1,10 @@
 //! Reading a project: its files at any change, its log, and what a caller lacks.
 
 mod archive;
+pub(super) mod authorship;
 pub mod compare;
 pub mod condition;
-pub(super) mod conflicts;
+pub mod conflicts;
 pub mod events;
 pub mod files;
 pub mod log;
@@ -13,7 +14,9 @@ mod space;
 mod streams;
 mod update;
 mod visible;
-mod visits;
+pub mod visits;
+
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 use ws_shared::change_name::ChangeName;
@@ -23,6 +26,7 @@ use ws_shared::proto::{Change, Description};
 
 use super::Replica;
 use crate::storage::blobs::Pieces;
+use crate::storage::database::Reverted;
 use crate::storage::git::repository::Repository;
 use crate::support::blocking;
 use crate::support::errors::no_such_change;
@@ -38,6 +42,15 @@ impl Replica {
             Some(change) => Ok(change),
             None => Err(no_such_change(number, self.records.project(project_id).await?.head.change).into()),
         }
+    }
+
+    /// Those of the changes that are undone. One whose revert was itself reverted is not.
+    pub async fn reverted(&self, project_id: &str, changes: &[Change]) -> Result<HashMap<u64, Reverted>> {
+        let mut all = self.records.reverted(project_id, changes.iter().map(|change| change.number)).await?;
+        let reverts = BTreeSet::from_iter(all.values().map(|one| one.by));
+        let undone = self.records.reverted(project_id, reverts.into_iter()).await?;
+        all.retain(|_, one| !undone.contains_key(&one.by));
+        Ok(all)
     }
 
     /// With its tags.

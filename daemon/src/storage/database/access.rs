@@ -70,6 +70,7 @@ impl Records {
     /// Drops the requests that were made, and the tokens that expired, before the given times.
     pub async fn forget_old_tokens(&self, requested_before: u64, expired_before: u64) -> Result<()> {
         self.remove_where(TOKEN_REQUESTS, |request: TokenRequest| request.time < requested_before).await?;
+        self.remove_where(super::people::SIGNED_OUT, |expires: u64| expires < requested_before).await?;
         self.remove_where(TOKENS, |stored: StoredToken| stored.token.expires.is_some_and(|time| time < expired_before))
             .await
     }

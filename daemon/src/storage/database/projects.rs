@@ -168,6 +168,7 @@ impl Records {
             "purged",
             "digests",
             "parsed",
+            "reverted",
             "visits",
             "claims",
             "tags",

@@ -1,5 +1,7 @@
 //! How far each user and agent has followed a project.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use ws_shared::proto::Actor;
 
@@ -27,7 +29,23 @@ pub(super) fn write(project_id: &str, visitor: &Visitor, change: u64) -> Result<
     Write::put(&partition(project_id), &key(visitor)?, &change)
 }
 
+fn opened_key(actor: &Actor) -> Result<String> {
+    Ok(serde_json::to_string(&["opened", &actor.user, &actor.agent])?)
+}
+
 impl Records {
+    /// The changes that a person has looked at one by one.
+    pub async fn opened(&self, project_id: &str, actor: &Actor) -> Result<BTreeSet<u64>> {
+        Ok(self.get(&partition(project_id), &opened_key(actor)?).await?.map(|all| all.value).unwrap_or_default())
+    }
+
+    /// Only the latest are kept.
+    pub async fn set_opened(&self, project_id: &str, actor: &Actor, changes: BTreeSet<u64>) -> Result<()> {
+        const MOST: usize = 5000;
+        let latest = Vec::from_iter(changes.into_iter().rev().take(MOST));
+        self.write_all(vec![Write::put(&partition(project_id), &opened_key(actor)?, &latest)?]).await
+    }
+
     pub async fn last_visit(&self, project_id: &str, visitor: &Visitor) -> Result<Option<u64>> {
         Ok(self.get(&partition(project_id), &key(visitor)?).await?.map(|change| change.value))
     }

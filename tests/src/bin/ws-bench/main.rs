@@ -8,6 +8,7 @@ mod folders;
 mod gauges;
 mod growth;
 mod merges;
+mod pages;
 mod plan;
 mod raw;
 mod report;
@@ -52,6 +53,11 @@ enum Alone {
         #[arg(long, default_value_t = 10_000)]
         files: usize,
     },
+    /// The time to show a folder of many files, and a timeline of as many changes, on the web page
+    Pages {
+        #[arg(default_value_t = 50_000)]
+        size: usize,
+    },
     /// Parsing and search on the filings and questions of FinanceBench; with WS_MODEL_URL and WS_MODEL, also explore
     Filings(filings::Options),
     /// Search on the Cranfield collection
@@ -79,6 +85,7 @@ fn main() -> ExitCode {
         None => return rows::run(&cli.plan),
         Some(Alone::Edit { files }) => files.into_iter().for_each(growth::edit),
         Some(Alone::History { changes, files }) => growth::history(changes, files),
+        Some(Alone::Pages { size }) => pages::run(size),
         Some(Alone::Merges(options)) => merges::run(&options),
         Some(Alone::Abstracts { copy }) => abstracts::run(&copy),
         Some(Alone::Filings(options)) => filings::run(options),

@@ -13,7 +13,7 @@ use tokio::runtime::Handle;
 use ws_shared::git::diff::walk_files;
 use ws_shared::git::tree::Node;
 use ws_shared::git::{Kind, Mode, Objects, Version};
-use ws_shared::path::RESERVED_FOLDER;
+use ws_shared::path::{RESERVED_FOLDER, is_within};
 use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::{ArchivePart, ArchiveRequest, ArchiveSummary, PACK_PIECE};
 use ws_shared::rebase::{Content, Contents};
@@ -55,14 +55,17 @@ struct Packer<'a, W: Write> {
 }
 
 impl<W: Write> Packer<'_, W> {
-    /// `path` is the node's own.
-    fn add_all(&mut self, node: Node, path: &str) -> Result<()> {
+    /// `path` is the node's own. If there are `names`, only those of its entries are taken.
+    fn add_all(&mut self, node: Node, path: &str, names: &[String]) -> Result<()> {
         let mut outcome = node.file().map_or(Ok(()), |file| self.add(path.rsplit('/').next().unwrap_or(path), file));
         if let Some(folder) = node.folder() {
             // From the real path, as only the top folder has reserved names.
             let top = (!path.is_empty()).then(|| files::parse_path(path)).transpose()?;
             _ = walk_files(self.objects, top.as_ref(), folder, &mut |file, version| {
-                outcome = self.add(file.as_str()[path.len()..].trim_start_matches('/'), version);
+                let inside = file.as_str()[path.len()..].trim_start_matches('/');
+                if names.is_empty() || names.iter().any(|name| is_within(inside, name)) {
+                    outcome = self.add(inside, version);
+                }
                 Ok(if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
             })?;
         }
@@ -111,7 +114,7 @@ impl Replica {
     pub async fn send_archive(
         &self,
         project_id: &str,
-        ArchiveRequest { path, at, format }: ArchiveRequest,
+        ArchiveRequest { path, at, format, names }: ArchiveRequest,
         replies: impl Sink<ArchivePart> + Send + 'static,
     ) -> Result<()> {
         let ((change, tree), runtime) = (self.tree_at(project_id, at).await?, Handle::current());
@@ -123,7 +126,7 @@ impl Replica {
                 BufWriter::with_capacity(PACK_PIECE, Pipe { replies: &replies, runtime: &runtime, has_failed });
             let mut packer =
                 Packer { archive: Archive::new(&format, time, output)?, objects, large, files: 0, altered: Vec::new() };
-            packer.add_all(node, path).inspect_err(|_| has_failed.set(true))?;
+            packer.add_all(node, path, &names).inspect_err(|_| has_failed.set(true))?;
             let summary = Some(ArchiveSummary { change, files: packer.files, altered: packer.altered.len() as u64 });
             packer.archive.finish()?;
             runtime.block_on(replies.send(ArchivePart { summary, ..ArchivePart::default() }))
