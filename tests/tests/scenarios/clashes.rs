@@ -41,9 +41,10 @@ fn a_conflict_is_told_once_to_the_folder_that_made_it_and_strict_exits_4() {
             "user": "lead", "agent": "editor", "session": "editor1", "other": other})
     );
     let visitor = Visitor::signed_in(&world, &world.token("cat", &[]));
-    for page in ["conflicts", "changes/3"] {
-        visitor.get(&format!("/p/demo/{page}")).is(200, &["agent ‘editor’, session ‘editor1’", "agent ‘writer’"]);
-    }
+    visitor.get("/p/demo/changes/3").is(200, &["agent ‘editor’, session ‘editor1’", "agent ‘writer’"]);
+    visitor
+        .get("/p/demo/conflicts")
+        .is(200, &["<strong>editor</strong>", "<code>editor1</code>", "<strong>writer</strong>"]);
 
     editor.write("a.md", "editor again\n");
     writer.save("a.md", "writer again\n");

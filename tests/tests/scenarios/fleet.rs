@@ -53,7 +53,7 @@ fn everything_works_through_the_proxy_and_is_logged_and_measured() {
     visitor.post("/p/demo/new", &[("at", "2"), ("name", "page.md"), ("text", "from a browser")]).is(303, &[]);
     visitor.get("/p/other").is(403, &["no access"]);
     Visitor::new(world).get("/p/demo").is(401, &["Sign in"]);
-    ben.wait_for("page.md", "from a browser");
+    ben.wait_for("page.md", "from a browser\n");
     world.ctl(&["project", "fork", "demo", "copy"]).ok();
     ana.ctl(&["revert", "3"]).ok();
 

@@ -225,9 +225,15 @@ fn a_person_settles_conflicts_and_merges_a_fork() {
     browser.click("Save");
     browser.wait_for("still has marks");
     browser.type_into("text", &format!("{SELECT_ALL}Enter both."));
+    agent.save("advice.md", "# Advice\n\nEnter Finland.\n");
+    browser.click("Save");
+    browser.wait_for_all(&["Enter Finland.", "If you save again"]);
     browser.click("Save");
     agent.wait_for("advice.md", "Enter both.\n");
-    browser.wait_for("Saved as change 4");
+    browser.wait_for("Saved as change 5");
+    // As the second click of a double one that began on the page before.
+    let second_click = "new MouseEvent('click', {detail: 2, bubbles: true, cancelable: true})";
+    assert_eq!(browser.evaluate(&format!("one('.sides button').dispatchEvent({second_click})")), false);
     browser.click_at("//div[@class='sides']/div[contains(., 'a file')]//button");
     browser.wait_for("No open conflicts");
     agent.wait_for("data", "a file\n");
@@ -241,7 +247,7 @@ fn a_person_settles_conflicts_and_merges_a_fork() {
     browser.review("fork");
     agent.save("late.md", "late\n");
     browser.send_twice("Merge into demo");
-    browser.wait_for("Saved as change 7");
+    browser.wait_for("Saved as change 8");
     agent.wait_for("team.md", "Ana, Ben, Dan\n");
 }
 

@@ -75,7 +75,7 @@ fn a_save_from_an_outdated_page_merges_follows_a_move_or_is_kept_beside() {
     cat.post("/p/demo/delete/b.txt", &[("at", "1")]).is(422, &["was edited since"]);
     cat.get("/p/demo/edit/latin.txt").is(422, &["UTF-8"]);
     cat.post("/p/demo/new", &[("at", "5"), ("name", "b.txt"), ("text", "long work")])
-        .is(422, &["in its place", "long work"]);
+        .is(409, &["here already", "long work"]);
     cat.post("/p/demo/new", &[("at", "5"), ("name", "../x"), ("text", "long work")])
         .is(422, &["cannot be a file", "long work"]);
 
@@ -150,4 +150,28 @@ fn a_form_that_is_sent_again_or_outdated_doubles_nothing() {
     assert_eq!(ben.names(), ["a.csv", "e/d/a.md", "e/d/b.md", "new.md", &long]);
     cat.get("/p/demo/files/").is(200, &["new.md"]);
     cat.get("/nothing").is(404, &["no such page"]);
+}
+
+#[test]
+fn a_form_says_what_it_left_alone_and_takes_any_names() {
+    let world = World::start();
+    let long = "Отчёт о продажах, третий квартал.txt";
+    let (ana, _) = world.pair(&[("a.md", b"a\n"), ("d/1", b"1"), ("e/2", b"2"), (long, b"3")]);
+    let cat = Visitor::signed_in(&world, &world.token("cat", &[]));
+    let follow = |reply: &Reply| cat.get(reply.is(303, &[]).header("location"));
+    let save = || cat.post("/p/demo/edit/a.md", &[("at", "1"), ("draft", "0a"), ("text", "a\nmine\n")]);
+    (0..2).for_each(|_| _ = follow(&save()).is(200, &["change 2"]));
+    ana.ctl(&["revert", "2"]).ok();
+    save().is(412, &["Nothing new was saved", "mine"]);
+
+    cat.post("/p/demo/move/d?rename=true", &[("at", "3"), ("name", "e")]).is(409, &["here already"]);
+    ana.save("d/late", "late");
+    follow(&cat.post("/p/demo/delete/d", &[("at", "3")])).is(200, &["change 5", "were not deleted"]);
+    let listed = cat.get("/p/demo").body;
+    let pick = listed.split(r#"name="pick" value=""#).last().unwrap().split('"').next().unwrap();
+    assert!(pick.len() < 20);
+    let delete = format!("/p/demo/delete?pick={pick}");
+    cat.get(&delete).is(200, &[long]);
+    (0..2).for_each(|_| _ = follow(&cat.post(&delete, &[("at", "5")])).is(200, &["change 6"]));
+    cat.get(&delete).is(404, &["moved or deleted"]);
 }

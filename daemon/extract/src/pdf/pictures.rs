@@ -9,8 +9,10 @@ const FEW_LETTERS: usize = 300;
 const LARGE_AREA: f32 = 60_000.0;
 /// Lines, curves and boxes. Rules and frames take fewer.
 const MANY_STROKES: usize = 30;
-/// Filled shapes that are no boxes, as a pie's slices.
+/// Filled ones that are round or tall, as a chart's slices and bars.
 const MANY_SHAPES: usize = 3;
+/// In points. A table's shaded row is lower.
+const TALL: f32 = 40.0;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Picture {
@@ -27,7 +29,7 @@ impl Picture {
             return None;
         }
         let (mut scale, mut saved, mut strokes, mut area) = (1.0, Vec::new(), 0, 0.0);
-        let (mut has_object, mut is_curved, mut shapes) = (false, false, 0);
+        let (mut has_object, mut is_shape, mut shapes) = (false, false, 0);
         for command in parse_content_stream(&document.get_page_content_data(page).ok()?).ok()? {
             match command {
                 Operator::SaveState => saved.push(scale),
@@ -35,10 +37,18 @@ impl Picture {
                 Operator::Cm { a, b, c, d, .. } => scale *= (a * d - b * c).abs(),
                 // A picture fills the unit square.
                 Operator::Do { .. } | Operator::InlineImage { .. } => (area, has_object) = (area + scale, true),
-                Operator::LineTo { .. } | Operator::Rectangle { .. } => strokes += 1,
-                Operator::CurveTo { .. } => (strokes, is_curved) = (strokes + 1, true),
+                Operator::LineTo { .. } => strokes += 1,
+                Operator::Rectangle { width, height, .. } => {
+                    (strokes, is_shape) = (
+                        strokes + 1,
+                        height.abs() * scale.sqrt() > TALL
+                            && width.abs() < 2.0 * height.abs()
+                            && width.abs() * scale.sqrt() > TALL / 8.0,
+                    );
+                }
+                Operator::CurveTo { .. } => (strokes, is_shape) = (strokes + 1, true),
                 Operator::Fill | Operator::FillEvenOdd | Operator::FillStroke | Operator::FillStrokeEvenOdd => {
-                    shapes += usize::from(std::mem::take(&mut is_curved));
+                    shapes += usize::from(std::mem::take(&mut is_shape));
                 }
                 _ => {}
             }

@@ -92,7 +92,7 @@ async fn section(request: &PageRequest, copy: &WsPath) -> Result<Markup> {
       div .row.padded {
        div .grows {
         @if nodes[side].is_some() { a href=(request.url("files", paths[side].as_str())) { strong { (label) } } } @else { strong { (label) } }
-        @if let Some(change) = &changes[side] { p .quiet { (layout::author(&change.actor())) " · " a href=(request.change_url(change.number)) { (layout::when(change.time)) } } }
+        @if let Some(change) = &changes[side] { p .quiet { (layout::author(&change.actor())) " · " a href=(request.change_url(change.number)) { (layout::when(change.time)) } @if !change.session.is_empty() { " · session " code { (one_line(&change.session)) } } } }
        }
        @if request.may_write() { form method="post" action=(request.url("keep", paths[1].as_str())) {
         (request.fields(head))
@@ -188,8 +188,9 @@ pub async fn combine_page(request: PageRequest) -> Result<Response, Failure> {
 pub async fn combine(request: PageRequest, Form(mut fields): Form<Fields>) -> Result<Response, Failure> {
     let (paths, replica) = (pair(&request, &parse_path(&request.path)?).await?, &request.web.replica);
     fields.message = format!("Resolve the conflict in {}", one_line(paths[0].as_str()));
+    let has_marks = fields.text.lines().any(|line| line == MARKS[0] || line == MARKS[2]);
     let step = request.once(&fields, async {
-        if fields.text.lines().any(|line| line == MARKS[0] || line == MARKS[2]) {
+        if has_marks {
             return Err(Problem::invalid(
                 "the text still has marks",
                 "remove the lines with <<<<<<<, ======= and >>>>>>>",
@@ -205,10 +206,15 @@ pub async fn combine(request: PageRequest, Form(mut fields): Form<Fields>) -> Re
     });
     Ok(match step.await.map_err(Failure::from) {
         Ok(step) => step.then(|_| request.url("conflicts", "")),
-        Err(Failure(problem)) => (
-            failure::status(&problem),
-            combining(&request, &paths[0], fields.at, &fields.text, failure::notice(&problem)).await?,
-        )
-            .into_response(),
+        Err(Failure(problem)) => {
+            // Once the newer version is shown, the text may replace it.
+            let now = section(&request, &paths[1]).await.ok().filter(|_| !has_marks && request.head() != fields.at);
+            let at = if now.is_some() { request.head() } else { fields.at };
+            let above = html! {
+                (failure::notice(&problem))
+                @if let Some(now) = now { (now) p .notice.warn { "This is how it is now. If you save again, your text below replaces both." } }
+            };
+            (failure::status(&problem), combining(&request, &paths[0], at, &fields.text, above).await?).into_response()
+        }
     })
 }

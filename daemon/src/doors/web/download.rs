@@ -54,6 +54,7 @@ pub async fn file(request: PageRequest, asked: HeaderMap) -> Result<Response, Fa
 /// Of a folder, or of what is picked in it.
 pub async fn zip(request: PageRequest) -> Result<Response, Failure> {
     let at = request.at();
+    super::picks::require_all_there(&request.picked)?;
     for name in &request.picked {
         request.find(at, &request.inside(name)).await?;
     }

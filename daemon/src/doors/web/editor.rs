@@ -117,6 +117,16 @@ pub async fn create(request: PageRequest, Form(fields): Form<Fields>) -> Result<
     store(&request, fields, true).await
 }
 
+/// To say "Saved" again would be untrue once someone has undone it.
+async fn require_as_saved(request: &PageRequest, path: &str, saved: u64) -> Result<()> {
+    if request.find(saved, path).await.ok() == request.find(request.head().max(saved), path).await.ok() {
+        return Ok(());
+    }
+    let message =
+        format!("nothing new was saved: you saved this text as change {saved}, and the file has changed since");
+    Err(Problem::new(Code::PreconditionFailed, message, "open the file again to edit it as it is now").into())
+}
+
 async fn store(request: &PageRequest, fields: Fields, is_new: bool) -> Result<Response, Failure> {
     request.ticket.require_write()?;
     // Only the draft's last save can be this one again. To come back to an earlier text is a new save.
@@ -130,14 +140,25 @@ async fn store(request: &PageRequest, fields: Fields, is_new: bool) -> Result<Re
         let opened =
             if is_new { None } else { replica.typed_at(&request.record, &path, fields.at).await.unwrap_or_default() };
         let (original, repeats) = typed_over(request, &path, fields, opened).await?;
-        let on_conflict = if is_new && original.is_none() { OnConflict::ChangeNothing } else { OnConflict::KeepBoth };
+        let on_conflict = if is_new && original.is_none() {
+            request.require_free(&path).await?;
+            OnConflict::ChangeNothing
+        } else {
+            OnConflict::KeepBoth
+        };
         let (edits, brought) = replica.edits_to_save_text(&request.record, path, original, fields.text.clone()).await?;
         request
             .write(fields, fields.at, Writing { brought, on_conflict, repeats, ..edits.into() })
             .await
             .map(Step::Done)
     });
-    Ok(match step.await {
+    let step = match (step.await, last) {
+        (Ok(Step::Done(outcome)), Some(last)) if outcome.change <= last => {
+            require_as_saved(request, &named, last).await.map(|()| Step::Done(outcome))
+        }
+        (step, _) => step,
+    };
+    Ok(match step {
         Ok(step) => step.then(|outcome| {
             // The edit follows a file that was moved meanwhile.
             let edited = outcome.paths.iter().find(|one| one.op == op::MODIFY && one.path != attributes::FILE);

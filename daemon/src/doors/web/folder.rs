@@ -16,7 +16,8 @@ use super::failure::Failure;
 use super::frame::Tab;
 use super::layout::{self, Page};
 use super::organize::PLACEHOLDER;
-use super::page_request::{PageRequest, encoded, parse_path, with};
+use super::page_request::{PageRequest, parse_path, with};
+use super::picks::pick;
 use super::show::{self, markdown};
 use super::upload;
 use crate::project::read::conflicts::set_aside;
@@ -233,7 +234,7 @@ fn heading(request: &PageRequest, column: Column, label: &str) -> Markup {
 fn row(request: &PageRequest, entry: &Entry, change: Option<&Change>, is_copy: bool) -> Markup {
     let (name, path) = (one_line(&entry.name), request.inside(&entry.name));
     html! { tr {
-     td .pick { input type="checkbox" name="pick" value=(encoded(&entry.name)) aria-label={ "Select " (name) }; }
+     td .pick { input type="checkbox" name="pick" value=(pick(&entry.name)) aria-label={ "Select " (name) }; }
      td .name {
       a .(if entry.file.is_some() { "file" } else { "folder" }) href=(request.url_here("files", &path)) { span { (name) } }
       @if is_copy { a .tag.warn href=(request.url("conflicts", "")) { "conflict copy" } }
@@ -247,7 +248,7 @@ fn row(request: &PageRequest, entry: &Entry, change: Option<&Change>, is_copy: b
       div .items {
        a href=(request.url_here(if entry.file.is_some() { "raw" } else { "zip" }, &path)) { "Download" }
        a href=(request.url("history", &path)) { "History" }
-       @if request.is_editable() { (actions(request, &request.path, &request.in_place(with("", "pick", encoded(&entry.name))))) }
+       @if request.is_editable() { (actions(request, &request.path, &request.in_place(with("", "pick", pick(&entry.name))))) }
       }
      } }
     } }

@@ -14,6 +14,7 @@ mod layout;
 mod lobby;
 mod organize;
 mod page_request;
+mod picks;
 mod presence;
 mod search;
 mod show;

@@ -16,6 +16,7 @@ use super::form::{Fields, Step, Writing, or_ask_again};
 use super::frame::Tab;
 use super::layout::{self, Page};
 use super::page_request::{PageRequest, parse_path, with};
+use super::picks::require_all_there;
 use super::upload::replaced;
 
 /// Git keeps no folder without a file.
@@ -24,11 +25,25 @@ const MOST_SUGGESTED: usize = 300;
 
 impl PageRequest {
     fn objects(&self) -> Result<Vec<WsPath>, Problem> {
+        self.ticket.require_write()?;
+        require_all_there(&self.picked)?;
         match self.picked.as_slice() {
             [] if self.options.picking => Err(Problem::invalid("nothing is selected", "tick some files first")),
             [] => Ok(vec![parse_path(&self.path)?]),
             names => names.iter().map(|name| parse_path(&self.inside(name))).collect(),
         }
+    }
+
+    pub async fn require_free(&self, path: &WsPath) -> Result<(), Problem> {
+        if self.find(self.head(), path.as_str()).await.is_err() {
+            return Ok(());
+        }
+        Err(Problem::new(Code::Exists, format!("there is a '{}' here already", path.name()), "choose another name"))
+    }
+
+    pub async fn is_there_now(&self, path: &str) -> Result<bool> {
+        let tree = self.web.replica.tree_at(&self.ticket.project_id, None).await?.1;
+        Ok(self.web.replica.node_at(&self.ticket.project_id, tree, path).await?.is_some())
     }
 
     /// Where the person came from.
@@ -38,8 +53,7 @@ impl PageRequest {
 
     /// The nearest folder that is still there, as one goes with its last file.
     async fn what_is_left(&self, mut folder: &str) -> Result<String> {
-        let tree = self.web.replica.tree_at(&self.ticket.project_id, None).await?.1;
-        while !folder.is_empty() && self.web.replica.node_at(&self.ticket.project_id, tree, folder).await?.is_none() {
+        while !folder.is_empty() && !self.is_there_now(folder).await? {
             folder = folder.rsplit_once('/').map_or("", |(above, _)| above);
         }
         Ok(if folder == self.path { self.origin() } else { self.url("files", folder) })
@@ -54,14 +68,7 @@ pub async fn make_folder(request: PageRequest, Form(mut fields): Form<Fields>) -
     let folder = parse_path(&request.inside(fields.name.trim().trim_matches('/')))?;
     fields.message = format!("Add the folder {}", one_line(folder.as_str()));
     let step = request.once(&fields, async {
-        if request.find(request.head(), folder.as_str()).await.is_ok() {
-            return Err(Problem::new(
-                Code::Exists,
-                format!("there is a '{}' here already", folder.name()),
-                "choose another name",
-            )
-            .into());
-        }
+        request.require_free(&folder).await?;
         let path = parse_path(&format!("{folder}/{PLACEHOLDER}"))?;
         let (edits, brought) =
             request.web.replica.edits_to_save_text(&request.record, path, None, String::new()).await?;
@@ -104,7 +111,13 @@ pub async fn delete(request: PageRequest, Form(fields): Form<Fields>) -> Result<
         request.write(&fields, fields.at, edits.into()).await.map(Step::Done)
     });
     let step = step.await?;
-    let left = request.what_is_left(if request.picked.is_empty() { request.folder() } else { &request.path }).await?;
+    let mut left =
+        request.what_is_left(if request.picked.is_empty() { request.folder() } else { &request.path }).await?;
+    for path in request.objects().unwrap_or_default() {
+        if request.is_there_now(path.as_str()).await? {
+            left = with(&left, "kept", true);
+        }
+    }
     Ok(step.then(|_| left))
 }
 
@@ -122,6 +135,12 @@ async fn moving(request: &PageRequest, to: &str) -> Result<Vec<Edit>> {
         };
         let new = parse_path(format!("{folder}/{name}").trim_start_matches('/'))?;
         if new != path {
+            // A file that it would replace is shown first. A folder would silently be mixed with it.
+            if request.options.rename
+                && request.find(request.head(), new.as_str()).await.is_ok_and(|node| node.file().is_none())
+            {
+                request.require_free(&new).await?;
+            }
             edits.extend(request.web.replica.edits_to_move(&request.record, path, new).await?);
         }
     }

@@ -60,7 +60,10 @@ async function copy(button) {
   button.textContent = "Copied";
 }
 
-document.addEventListener("click", ({ target }) => {
+document.addEventListener("click", (event) => {
+  const { target } = event;
+  // The second click of two can land on the next page, on the button of something else.
+  if (event.detail > 1 && target.closest("form[method=post] button")) event.preventDefault();
   closeMenus(target);
   if (target.matches("[data-copy]")) copy(target);
 });
@@ -217,8 +220,16 @@ for (const kind of ["dragover", "dragleave", "drop"]) {
   });
 }
 
+let hasUnsavedText = false;
+
+for (const kind of ["input", "submit"]) {
+  one("#editor")?.addEventListener(kind, () => {
+    hasUnsavedText = kind === "input";
+  });
+}
+
 addEventListener("beforeunload", (event) => {
-  if (isUploading) event.preventDefault();
+  if (isUploading || hasUnsavedText) event.preventDefault();
 });
 
 // Keeping the page current
@@ -229,9 +240,11 @@ let [shownPulse, shownHead] = [null, one("[data-head]")?.dataset.head];
 // As the server sent them. A part that is the same stays, with its focus and any click that is under way.
 const sources = new Map(all("[data-live]").map((part) => [part.dataset.live, part.outerHTML]));
 
+const identity = (control) => control.href ?? control.ariaLabel ?? control.form?.action ?? control.parentElement.id;
+
 // False if the person is busy with a part that would be replaced.
 async function refresh() {
-  const busy = "[data-live] .menu[open], [data-live]:active, [name=pick]:checked, dialog";
+  const busy = "[data-live] :is(.menu[open], form[method=post]:hover), [data-live]:active, [name=pick]:checked, dialog";
   const isBusy = () => one(busy) || !getSelection().isCollapsed;
   if (isBusy()) return false;
   const reply = await fetch(location.href);
@@ -241,10 +254,10 @@ async function refresh() {
     const part = one(`[data-live="${old.dataset.live}"]`, fresh);
     if (!part || sources.get(old.dataset.live) === part.outerHTML) continue;
     sources.set(old.dataset.live, part.outerHTML);
-    const focused = old.contains(document.activeElement) && document.activeElement.getAttribute("href");
+    const focused = old.contains(document.activeElement) && identity(document.activeElement);
     for (const { id } of all("details[id][open]", old)) one(`#${CSS.escape(id)}`, part)?.setAttribute("open", "");
     old.replaceWith(part);
-    if (focused) one(`[href="${CSS.escape(focused)}"]`, part)?.focus({ preventScroll: true });
+    if (focused) all("a, button, input, summary", part).find((own) => identity(own) === focused)?.focus({ preventScroll: true });
   }
   enliven();
   return true;
@@ -279,7 +292,7 @@ function keepPlace() {
   const url = new URL(location);
   const isBack = url.searchParams.has("saved");
   // Or else loading it again would say again that something was saved.
-  for (const key of ["saved", "left", "changed"]) url.searchParams.delete(key);
+  for (const key of ["saved", "left", "kept", "changed"]) url.searchParams.delete(key);
   history.replaceState(null, "", url);
   const key = `${url.pathname} ${url.searchParams.get("page") ?? 1}`;
   if (isBack && one(".listing")) scrollTo(0, Number(sessionStorage.getItem(key)));

@@ -8,7 +8,7 @@ use axum::extract::{FromRequestParts, Path, Query};
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use ws_shared::change_name::ChangeName;
 use ws_shared::git::ObjectId;
@@ -23,6 +23,7 @@ use super::folder::Column;
 use super::frame::{Frame, Tab};
 use super::layout::{self, Page};
 use super::lobby::session::Person;
+use super::picks;
 use crate::access::ticket::Ticket;
 use crate::doors::credentials::ticket_of;
 use crate::project::read::conflicts::set_aside;
@@ -81,6 +82,8 @@ pub struct Options {
     /// The change that a form just made, or 0 for none, and how many files it could not undo.
     saved: Option<u64>,
     left: usize,
+    /// What it deleted has files that it did not show.
+    kept: bool,
 }
 
 pub struct PageRequest {
@@ -91,7 +94,7 @@ pub struct PageRequest {
     /// Empty for the root.
     pub path: String,
     pub options: Options,
-    /// Names in the folder at `path`.
+    /// Names in the folder at `path`. See `picks`.
     pub picked: Vec<String>,
     /// Its URL from the path on, without what only tells of the last form.
     pub address: String,
@@ -107,9 +110,7 @@ impl FromRequestParts<Arc<Web>> for PageRequest {
                 Path::<HashMap<String, String>>::from_request_parts(parts, web).await.map_err(|_| wrong())?;
             let Query(mut options) = Query::<Options>::try_from_uri(&parts.uri).map_err(|_| wrong())?;
             let Query(pairs) = Query::<Vec<(String, String)>>::try_from_uri(&parts.uri).map_err(|_| wrong())?;
-            // They are encoded twice, as a browser would change a line break in a form's value.
-            let picks = pairs.iter().filter(|(key, _)| key == "pick");
-            let picked = picks.map(|(_, name)| percent_decode_str(name).decode_utf8_lossy().into_owned()).collect();
+            let picks = Vec::from_iter(pairs.into_iter().filter(|(key, _)| key == "pick").map(|(_, pick)| pick));
             let address = parts
                 .uri
                 .path_and_query()
@@ -124,7 +125,8 @@ impl FromRequestParts<Arc<Web>> for PageRequest {
             if !path.is_empty() {
                 parse_path(&path)?;
             }
-            Ok::<_, Failure>(Self { web: web.clone(), person, ticket, record, path, options, picked, address })
+            let request = Self { web: web.clone(), person, ticket, record, path, options, picked: Vec::new(), address };
+            Ok::<_, Failure>(Self { picked: picks::names(&request, picks).await?, ..request })
         };
         request.await.map_err(IntoResponse::into_response)
     }
@@ -255,6 +257,7 @@ impl PageRequest {
         Ok(html! {
          p .notice.good role="status" { "Saved as " a href=(self.change_url(number)) { "change " (number) } "." }
          @if self.options.left > 0 { p .notice.warn { (count(self.options.left, "file")) " could not be undone, and stayed as is." } }
+         @if self.options.kept { p .notice.warn { "Files that someone added meanwhile were not deleted." } }
          (layout::notes(&change, |one| one.kind != note::CONFLICT))
          @for one in copies {
           p .notice.warn { "Your edit could not be merged into " code { (one_line(&one.path)) } ", so it is kept beside it. " a href=(self.url("conflicts", "")) { "Compare the two" } "." }

@@ -181,15 +181,6 @@ pub async fn restore(request: PageRequest, Form(mut fields): Form<Fields>) -> Re
         or_ask_again(request.write(&fields, request.head(), Writing { as_seen, ..edits.into() }).await, &preview)
     });
     let step = step.await?;
-    let is_there = request
-        .web
-        .replica
-        .node_at(
-            &request.ticket.project_id,
-            request.web.replica.tree_at(&request.ticket.project_id, None).await?.1,
-            &request.path,
-        )
-        .await?
-        .is_some();
+    let is_there = request.is_there_now(&request.path).await?;
     Ok(step.then(|_| if is_there { request.url("files", &request.path) } else { request.url("history", "") }))
 }
