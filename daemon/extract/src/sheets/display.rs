@@ -7,6 +7,8 @@ use office_oxide::xlsx::DateTimeValue;
 use office_oxide::xlsx::date::{is_date_format_id, is_date_format_string};
 use ssfmt::{FormatOptions, NumberFormat};
 
+/// All that a spreadsheet keeps of a number.
+const DIGITS: usize = 15;
 const SIGNS: [char; 4] = ['$', '£', '€', '¥'];
 
 #[derive(Clone, Debug, PartialEq)]
@@ -84,9 +86,11 @@ impl Formats {
                 // 9.075 is stored as a little less, and is still shown as 9.08. The library would cut a whole number
                 // that a code shows in thousands.
                 let is_rounded = number.fract() != 0.0 || is_scaled(code);
-                let nudged = to_excel_precision(number, 15) * (1.0 + 2.0 * f64::EPSILON * f64::from(is_rounded));
-                let shown =
-                    format.as_ref().and_then(|format| format.try_format(nudged, &FormatOptions::default()).ok());
+                let exact = to_excel_precision(number, DIGITS);
+                let nudged = exact * (1.0 + 2.0 * f64::EPSILON * f64::from(is_rounded));
+                let formatted = |number| format.as_ref()?.try_format(number, &FormatOptions::default()).ok();
+                let hides_nudge = |shown: &String| shown.matches(|c: char| c.is_ascii_digit()).count() <= DIGITS;
+                let shown = formatted(nudged).filter(hides_nudge).or_else(|| formatted(exact));
                 // A format may pad a currency's sign away from its number, or show nothing at all.
                 let shown = shown.map(|shown| String::from_iter(shown.split_inclusive(SIGNS).map(str::trim_start)));
                 shown.filter(|shown| !shown.trim().is_empty() || number == 0.0).unwrap_or_else(plain)
@@ -105,6 +109,7 @@ mod tests {
             (232.5, "$#,##0", "$233"),
             (1_999_999.0, "$#,##0,,\"M\"", "$2M"),
             (1500.0, "#,##0,", "2"),
+            (910_713.393_716_667, "0.0000000000", "910713.3937166670"),
             (1.25, "0.0", "1.3"),
             (9.075, "0.00", "9.08"),
             (0.0625, "0.0%", "6.3%"),
