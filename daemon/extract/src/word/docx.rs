@@ -63,7 +63,7 @@ pub fn prepare<'a>(bytes: &'a [u8], text: &mut Text) -> Result<Anchored<'a>, Ref
         };
         let edits = Vec::from_iter(part.descendants().filter_map(edit));
         if !edits.is_empty() {
-            parts.push((name, edited(&xml, edits.into_iter())));
+            parts.push((name, edited(&xml, edits)));
         }
     }
     Ok((if parts.is_empty() { bytes.into() } else { package.with(&parts)?.into() }, comments))
