@@ -4,6 +4,7 @@ pub mod invitations;
 pub mod permit;
 mod placement;
 pub mod projects;
+mod revocations;
 pub mod sign_in;
 pub mod signer;
 pub mod ticket;
@@ -38,6 +39,7 @@ pub struct Control {
     webhook_addresses: Allowed,
     /// When each token was last seen not to be revoked.
     live_tokens: Mutex<HashMap<String, Instant>>,
+    revocations: revocations::Revocations,
 }
 
 impl Control {
@@ -51,6 +53,7 @@ impl Control {
             placement,
             webhook_addresses: Allowed::default(),
             live_tokens: Mutex::default(),
+            revocations: Default::default(),
         }
     }
 
@@ -87,6 +90,7 @@ impl Control {
             last_visit: self.records.last_visit(&ticket.project_id, &Visitor::Folder(ticket.actor.clone())).await?,
             ticket: self.signer.sign(&ticket)?,
             ticket_ttl_ms: ticket.expires.saturating_sub(time::now()),
+            change: Some(record.head.change),
             project: Some(record.project.value),
             actor: Some(ticket.actor),
             role: ticket.role,

@@ -23,7 +23,7 @@ const SHORTEST_SECRET: usize = 32;
 const LAST_TIME: u64 = 253_402_300_799_000;
 const MAX_GRANTS: usize = 1000;
 /// How long a revocation made through another process can go unseen.
-const TRUST_TIME: Duration = Duration::from_secs(2);
+pub(super) const TRUST_TIME: Duration = Duration::from_secs(2);
 const USE_PRECISION: Duration = Duration::from_secs(60);
 const NOTING_TIME: Duration = Duration::from_millis(100);
 const NEW_TOKEN_HINT: &str =
@@ -53,7 +53,7 @@ fn unknown_token() -> Problem {
     )
 }
 
-fn unexpired(stored: Option<StoredToken>) -> Result<Token, Problem> {
+pub(super) fn unexpired(stored: Option<StoredToken>) -> Result<Token, Problem> {
     let token = stored.ok_or_else(unknown_token)?.token;
     match token.expires.filter(|expires| *expires <= time::now()) {
         Some(expired) => Err(Problem::new(

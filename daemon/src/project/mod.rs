@@ -44,8 +44,7 @@ struct OpenProject {
     id: String,
     repository: Repository,
     line: Line,
-    /// The last change accepted here. It wakes watchers, who also poll for those accepted elsewhere.
-    accepted: watch::Sender<u64>,
+    feed: read::feed::Feed,
     /// It wakes those who wait for a claim, when one is given up here.
     released: watch::Sender<()>,
     /// The folders that watch through this replica, by a key of each watch.
@@ -92,7 +91,7 @@ impl Replica {
             id: id.to_owned(),
             repository: Repository::of(&self.storage, id),
             line: Line::default(),
-            accepted: watch::Sender::new(0),
+            feed: Default::default(),
             released: watch::Sender::new(()),
             attached: Mutex::default(),
             visible: AtomicU64::new(0),

@@ -14,7 +14,7 @@ use ws_shared::proto::{Change, Webhook};
 use ws_shared::time::millis;
 
 use crate::project::Replica;
-use crate::project::read::events::Follower;
+use crate::project::read::feed::Follower;
 use crate::storage::Storage;
 use crate::storage::database::Duty;
 use crate::support::addresses::Allowed;
@@ -77,6 +77,7 @@ async fn keep_delivering(
             Ok(Step::Over) => return undelivered.send_modify(|time| *time = None),
             Ok(Step::Delivered) => pause = FIRST_PAUSE,
             Ok(Step::Idle) => follower.until_news().await,
+            Ok(Step::LeftToAnother) => tokio::time::sleep(POLL).await,
             Err(error) => {
                 tracing::warn!(webhook = id, "a delivery failed: {error:#}");
                 tokio::time::sleep(pause).await;
@@ -89,6 +90,8 @@ async fn keep_delivering(
 enum Step {
     Delivered,
     Idle,
+    /// Another replica has the lease.
+    LeftToAnother,
     /// The webhook or its project was removed, or is of another cell.
     Over,
 }
@@ -113,7 +116,7 @@ async fn deliver_next(
     let is_ours = records.hold_lease(&webhook.project_id, Duty::Webhooks, process_name, millis(LEASE)).await?;
     // The last holder may have delivered it since it was read.
     if !is_ours || records.webhook(id).await?.is_none_or(|now| now.delivered != webhook.delivered) {
-        return Ok(Step::Idle);
+        return Ok(Step::LeftToAnother);
     }
     let http = match http {
         Some(http) => http,

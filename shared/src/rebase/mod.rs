@@ -4,6 +4,7 @@ mod draft;
 mod following;
 mod stale;
 mod text;
+pub mod transplant;
 
 use std::io::{self, Read};
 

@@ -221,9 +221,11 @@ async fn attach_all(cli: &Cli, pulses: health::Pulses, attachments: &mut Vec<Att
     let only = Parts::new(&cli.selection.only)?;
     refuse_nesting(&cli.folders)?;
     // A mistake must leave no folder behind.
-    for (project, _) in cli.folders.iter().filter(|(_, root)| !root.join(STATE_FOLDER).join(STATE_FILE).exists()) {
-        Session::new(server.clone(), project, drop).ticket().await?;
-    }
+    let locate = async |(project, root): &(String, PathBuf)| match root.join(STATE_FOLDER).join(STATE_FILE).exists() {
+        true => Ok(None),
+        false => Session::new(server.clone(), project, drop).ticket().await.map(Some),
+    };
+    let tickets = try_join_all(cli.folders.iter().map(locate)).await?;
     if let Some(file) = &cli.on_open_library {
         let hint =
             "give WS_ON_OPEN_LIBRARY a file on a volume that both containers have, with no space or colon in its path";
@@ -235,7 +237,7 @@ async fn attach_all(cli: &Cli, pulses: health::Pulses, attachments: &mut Vec<Att
         true if cli.command.is_empty() && cli.on_open_library.is_none() => OnOpen::Offered,
         true => OnOpen::Given,
     };
-    for ((project, root), (_, pulse)) in cli.folders.iter().zip(pulses) {
+    for (((project, root), (_, pulse)), ticket) in cli.folders.iter().zip(pulses).zip(tickets) {
         let options = Options {
             project: project.clone(),
             session: session.clone(),
@@ -256,6 +258,7 @@ async fn attach_all(cli: &Cli, pulses: health::Pulses, attachments: &mut Vec<Att
             root: root.clone(),
             options,
             server: server.clone(),
+            ticket,
             patience: cli.exit_patience,
             text_budget: cli.text_budget,
             pulse,

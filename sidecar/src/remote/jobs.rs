@@ -16,7 +16,7 @@ use ws_shared::proto::{
 };
 
 use super::visit::{self, Visit};
-use super::{Server, Session};
+use super::{Server, Session, Ticket};
 use crate::folder::Folder;
 use crate::folder::cache::Cache;
 use crate::lfs::transfer::{Progress, Transferer};
@@ -47,7 +47,7 @@ pub struct Network {
 impl Network {
     pub fn start(
         runtime: Handle,
-        server: Server,
+        (server, ticket): (Server, Option<Ticket>),
         project: &str,
         folder: Arc<Folder>,
         cache: Cache,
@@ -58,6 +58,7 @@ impl Network {
         let reporter = report.clone();
         let mut session = Session::new(server, project, move |access| reporter(Report::Access(access)));
         session.visit = visit;
+        ticket.into_iter().for_each(|ticket| session.adopt(ticket));
         let session = Arc::new(session);
         let transferer = Arc::new(Transferer::new(session.clone(), folder, cache.clone()));
         let (position, tasks) = (watch::Sender::new(None), JoinSet::new());
@@ -119,9 +120,9 @@ impl Network {
     }
 }
 
-fn whole(received: Received) -> Result<Answer, Problem> {
+fn whole(received: Received) -> Result<Box<Received>, Problem> {
     match received.closing().head.is_some() {
-        true => Ok(Answer::Update(Box::new(received))),
+        true => Ok(Box::new(received)),
         false => Err(Problem::new(Code::Unavailable, "the server's answer broke off", "try again")),
     }
 }
@@ -149,7 +150,7 @@ async fn fetch(session: &Session, cache: &Cache, request: FetchRequest, moved: &
             "upgrade wsd, or leave --only out",
         ));
     }
-    whole(received)
+    whole(received).map(Answer::Update)
 }
 
 async fn submit(
@@ -175,8 +176,11 @@ async fn submit(
     });
     let mut replies =
         session.checked(session.repository().submit(ticket.on(tokio_stream::iter(parts))?).await).await?.into_inner();
-    let (mut received, mut violations) = (Received::new(|| cache.spool()), Vec::new());
-    while let Some(reply) = session.checked(replies.message().await).await? {
+    let (mut received, mut violations, mut is_transplanted) = (Received::new(|| cache.spool()), Vec::new(), false);
+    // Once it is accepted, no failure may pass for its refusal.
+    let doubt =
+        |problem, is_accepted| if is_accepted { Problem { code: Code::Unavailable, ..problem } } else { problem };
+    while let Some(reply) = session.checked(replies.message().await).await.map_err(|it| doubt(it, is_transplanted))? {
         match reply.outcome {
             Some(submit_reply::Outcome::Accepted(accepted)) => {
                 accepted.head.iter().filter(|_| visits).for_each(|head| session.visit.note_marked(head.change));
@@ -189,14 +193,22 @@ async fn submit(
                     .await
                     .ok();
                 }
-                return Ok(Answer::Accepted(accepted.into()));
+                is_transplanted = accepted.is_transplanted;
+                if !is_transplanted {
+                    return Ok(Answer::Accepted(accepted.into()));
+                }
             }
-            Some(submit_reply::Outcome::Stale(part)) => gather(&mut received, part, &moved)?,
+            Some(submit_reply::Outcome::Stale(part) | submit_reply::Outcome::Missed(part)) => {
+                gather(&mut received, part, &moved)?
+            }
             Some(submit_reply::Outcome::Refused(refused)) => violations.extend(refused.violations),
             None => {}
         }
     }
-    if violations.is_empty() { whole(received) } else { Ok(Answer::Refused(violations)) }
+    match violations.is_empty() {
+        true => whole(received).map(if is_transplanted { Answer::Transplanted } else { Answer::Update }),
+        false => Ok(Answer::Refused(violations)),
+    }
 }
 
 async fn give_back_turn(session: &Session, unit: String) -> Result<(), Problem> {

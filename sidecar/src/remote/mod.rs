@@ -23,7 +23,7 @@ use ws_shared::proto::{VERSION, VERSION_HEADER};
 
 use credentials::Credentials;
 pub use jobs::Network;
-pub use session::Session;
+pub use session::{Session, Ticket};
 
 const CONNECT_TIME: Duration = Duration::from_secs(5);
 /// Whatever a server asks for.

@@ -29,6 +29,9 @@ pub struct Ticket {
     pub secret: String,
     pub access: Access,
     pub project_id: String,
+    /// The head's number when it was given. None from an older server.
+    pub change: Option<u64>,
+    last_visit: Option<u64>,
     renew_at: Instant,
     expires: Instant,
 }
@@ -48,6 +51,13 @@ impl Session {
             ticket: Mutex::default(),
             on_access: Box::new(on_access),
         }
+    }
+
+    /// Starts with a ticket that another session has just got, which saves a round trip.
+    pub fn adopt(&mut self, ticket: Ticket) {
+        (self.on_access)(ticket.access.clone());
+        self.visit.last.get_or_init(|| ticket.last_visit);
+        *self.ticket.get_mut() = Some(ticket);
     }
 
     /// Every call starts with this, so it is also where a rate limit's retry time is waited out.
@@ -101,6 +111,8 @@ impl Session {
         Ok(cached
             .insert(Ticket {
                 secret: location.ticket,
+                change: location.change,
+                last_visit: location.last_visit,
                 project_id: location.project.unwrap_or_default().id,
                 access,
                 renew_at: asked + Duration::from_millis(location.ticket_ttl_ms / 2),

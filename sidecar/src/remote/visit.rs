@@ -84,20 +84,22 @@ impl Session {
 pub async fn keep(session: Arc<Session>, mut position: watch::Receiver<Option<Position>>, wake: impl Fn()) {
     let change = |position: &Option<Position>| position.as_ref().map_or(0, |position| position.change);
     while !session.visit.moves_mark() {
-        if position.wait_for(Option::is_some).await.is_err() {
-            return;
+        // It is asked beside the first fetch, and again only if that brought more than the news can have.
+        let asked_at = session.ticket().await.ok().and_then(|ticket| ticket.change);
+        let mut news = session.gather_news().await;
+        let Ok(now) = position.wait_for(Option::is_some).await.map(|now| change(&now)) else { return };
+        if asked_at < Some(now) {
+            news = session.gather_news().await;
         }
-        if let Ok(news) = session.gather_news().await {
-            session.visit.news.get_or_init(|| news);
-            let now = change(&position.borrow_and_update());
-            session.mark(now).await;
-        }
+        news.into_iter().for_each(|news| drop(session.visit.news.set(news)));
         session.visit.has_tried.store(true, Ordering::Release);
         wake();
         if !session.visit.moves_mark() {
             tokio::time::sleep(RETRY).await;
         }
     }
+    let now = change(&position.borrow_and_update());
+    session.mark(now).await;
     while position.changed().await.is_ok() {
         tokio::time::sleep(MARK_DELAY).await;
         let now = change(&position.borrow_and_update());

@@ -94,6 +94,7 @@ pub struct Live {
 impl Live {
     pub fn open(runner: &mut Runner) -> Result<Self> {
         runner.generation += 1;
+        let ticket = runner.config.ticket.take();
         let (config, clock, mut watcher) = (&runner.config, Clock(time::now(), Instant::now()), None);
         let engine = Engine::open(&config.root, config.options.clone(), |folder| {
             let inbox = runner.inbox.0.clone();
@@ -116,7 +117,7 @@ impl Live {
         let report = move |report| drop(inbox.send(Message::Report(generation, Box::new(report))));
         let mut network = Network::start(
             runner.runtime.clone(),
-            config.server.clone(),
+            (config.server.clone(), ticket),
             &config.options.project,
             engine.folder().clone(),
             engine.cache().clone(),

@@ -27,8 +27,8 @@ use ws_shared::path::STATE_FOLDER;
 use ws_shared::problem::Problem;
 
 use crate::folder::{Lost, STATE_FILE, SWAP};
-use crate::remote::Server;
 use crate::remote::visit::Visit;
+use crate::remote::{Server, Ticket};
 pub use crate::reserved::OnOpen;
 use crate::search::Searcher;
 use crate::state::{StateFiles, is_damage};
@@ -66,6 +66,8 @@ pub struct Config {
     pub root: PathBuf,
     pub options: Options,
     pub server: Server,
+    /// If the caller has one already.
+    pub ticket: Option<Ticket>,
     /// How long the last save waits while it makes no progress.
     pub patience: Duration,
     /// Bytes for `_workspace/text`.

@@ -88,7 +88,8 @@ impl Simulation<'_> {
         let report = match body {
             Body::Report(report) if is_awaited => return self.hand_over(who, *report),
             Body::Report(_) => return,
-            Body::Submit(header, pack) => {
+            Body::Submit(mut header, pack) => {
+                header.may_transplant &= !self.theme.has_old_server;
                 if is_lost {
                     self.answer_submit(sender, &header, None)
                 } else {
@@ -171,6 +172,9 @@ impl Simulation<'_> {
     pub(super) fn answer_submit(&mut self, sender: Sender, header: &SubmitHeader, answer: Option<Answer>) {
         let outcome = match &answer {
             Some(Answer::Accepted(accepted)) => format!("change {}", accepted.head.as_ref().unwrap().change),
+            Some(Answer::Transplanted(received)) => {
+                format!("transplanted, up to {}", received.closing().head.as_ref().unwrap().change)
+            }
             Some(Answer::Update(..)) => "stale".into(),
             Some(Answer::Refused(violations)) => format!("{violations:?}"),
             None => "no answer".into(),

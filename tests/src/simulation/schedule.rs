@@ -29,6 +29,8 @@ pub struct Theme {
     pub parts: bool,
     /// Large content is stored as chunks, while collections run.
     pub chunks: bool,
+    /// It transplants nothing, as in the first release.
+    pub has_old_server: bool,
 }
 
 impl Simulation<'_> {
@@ -45,7 +47,20 @@ impl Simulation<'_> {
         // A folder that joins anew brings its files as new ones, under no claim.
         let (claims, parts) = (runs && !restores && !loses_state && shared.chance(60), !ignores && shared.chance(35));
         let chunks = shared.chance(if upkeep { 70 } else { 15 });
-        self.theme = Theme { upkeep, turns, runs, discards, restores, loses_state, ignores, claims, parts, chunks };
+        let has_old_server = shared.chance(20);
+        self.theme = Theme {
+            upkeep,
+            turns,
+            runs,
+            discards,
+            restores,
+            loses_state,
+            ignores,
+            claims,
+            parts,
+            chunks,
+            has_old_server,
+        };
         (1..self.sandboxes.len()).for_each(|who| self.choose_parts(who));
         shared.say(format!("{:?}", self.theme));
         self.sandboxes.iter().for_each(|sandbox| sandbox.plan.borrow_mut().slow_tasks = *shared.pick(&[0, 10, 30, 60]));

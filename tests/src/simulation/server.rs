@@ -1,5 +1,6 @@
 //! The real Git service and database, called without a network.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{Seek, Write};
 use std::path::Path;
@@ -20,6 +21,7 @@ use ws_daemon::storage::data_folder::DataFolder;
 use ws_daemon::storage::database::Records;
 use ws_daemon::storage::{Locations, Storage};
 use ws_daemon::support::streams::Sink;
+use ws_shared::git::ObjectId;
 use ws_shared::lfs::pointer::Pointer;
 use ws_shared::proto::{
     Actor, Change, ClaimProof, ClaimRequest, FetchRequest, Head, Position, Project, SubmitHeader, Update, role,
@@ -224,12 +226,12 @@ impl Server {
     }
 
     pub fn update_since(&self, since: Position) -> (Update, Vec<u8>) {
-        self.update(&FetchRequest { since: Some(since), ..FetchRequest::default() })
+        self.update(&FetchRequest { since: Some(since), ..FetchRequest::default() }, HashSet::new())
     }
 
-    fn update(&self, request: &FetchRequest) -> (Update, Vec<u8>) {
+    fn update(&self, request: &FetchRequest, known: HashSet<ObjectId>) -> (Update, Vec<u8>) {
         let parts = Parts::default();
-        self.runtime.block_on(self.main.replica.send_update(&self.id, request, &parts)).unwrap();
+        self.runtime.block_on(self.main.replica.send_update_without(known, &self.id, request, &parts)).unwrap();
         let parts = parts.0.into_inner();
         let (changes, pack) = (
             parts.iter().flat_map(|part| part.changes.clone()).collect(),
@@ -238,11 +240,15 @@ impl Server {
         (Update { changes, ..parts.last().unwrap().clone() }, pack)
     }
 
-    pub fn fetch(&self, request: &FetchRequest) -> Answer {
+    fn received(&self, request: &FetchRequest, known: HashSet<ObjectId>) -> Box<Received> {
         let ((update, pack), mut received) =
-            (self.update(request), Received::new(|| tempfile::spooled_tempfile(usize::MAX)));
+            (self.update(request, known), Received::new(|| tempfile::spooled_tempfile(usize::MAX)));
         received.add(Update { pack: pack.into(), ..update }).unwrap();
-        Answer::Update(Box::new(received))
+        Box::new(received)
+    }
+
+    pub fn fetch(&self, request: &FetchRequest) -> Answer {
+        Answer::Update(self.received(request, HashSet::new()))
     }
 
     pub fn brief_update(&self, since: &Position, only: &ws_shared::parts::Parts) -> Update {
@@ -272,9 +278,10 @@ impl Server {
     fn receive(&self, process: &Process, actor: Actor, header: &SubmitHeader, pack: &[u8]) -> Accepting {
         let (ticket, mut spool) = (self.ticket(actor), self.storage.scratch.file().unwrap());
         spool.write_all(pack).unwrap();
-        // So slow a transfer earns a turn that outlasts any seed, so the schedule ends it and not the real clock.
+        // So slow a rebase earns a turn that outlasts any seed, so the schedule ends it and not the real clock.
+        let slow = SubmitHeader { prepare_ms: u32::MAX, ..header.clone() };
         let submission =
-            Submission { header: header.clone(), pack: spool, pack_start: 0, transfer_time: HOUR, merge: None };
+            Submission { header: slow, pack: spool, pack_start: 0, transfer_time: Duration::ZERO, merge: None };
         let replica = process.replica.clone();
         Accepting {
             lacked: FetchRequest { since: header.base.clone(), only: header.only.clone(), ..FetchRequest::default() },
@@ -285,6 +292,7 @@ impl Server {
     fn answer(&self, lacked: &FetchRequest, outcome: Decision) -> Answer {
         match outcome {
             Decision::Accepted(accepted) => Answer::Accepted(accepted),
+            Decision::Transplanted(_, offered) => Answer::Transplanted(self.received(lacked, offered)),
             Decision::Refused(violations) => Answer::Refused(violations),
             Decision::Stale => self.fetch(lacked),
         }

@@ -36,6 +36,7 @@ fn a_panic_opens_the_engine_again_and_loses_nothing() {
             abilities: Abilities::ALL,
         };
         let config = Config {
+            ticket: None,
             root: ben.root.clone(),
             options,
             server: Server::new(credentials).unwrap(),

@@ -65,7 +65,7 @@ pub async fn serve(State(service): State<Service>, headers: HeaderMap, body: Bod
         _ => Ok(Decision::Refused(updates.iter().filter_map(refuse_ref).collect())),
     };
     let (message, refusal) = match outcome {
-        Ok(Decision::Accepted(accepted)) => {
+        Ok(Decision::Accepted(accepted) | Decision::Transplanted(accepted, _)) => {
             (format!("Saved as change {}.\n", accepted.head.unwrap_or_default().change), None)
         }
         Ok(Decision::Stale) => (

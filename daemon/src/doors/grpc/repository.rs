@@ -284,9 +284,12 @@ fn to_its_end<T: Send + 'static>(
     async { task.await.map_err(|error| failure::status(error.into()))? }
 }
 
-impl Sink<Update> for Replies<SubmitReply> {
+/// An update as one outcome of a submit.
+struct Answering<'a>(&'a Replies<SubmitReply>, fn(Update) -> submit_reply::Outcome);
+
+impl Sink<Update> for Answering<'_> {
     async fn send(&self, part: Update) -> Result<()> {
-        self.send(SubmitReply { outcome: Some(submit_reply::Outcome::Stale(part)) }).await
+        self.0.send(SubmitReply { outcome: Some(self.1(part)) }).await
     }
 }
 
@@ -301,11 +304,17 @@ async fn submit(
         Some(submission) => (submission.header.clone(), replica.accept(&ticket, submission).await?),
         None => (Default::default(), Decision::Refused(vec![bad_pack(&pack_limits::too_large())])),
     };
+    let lacked = FetchRequest { since: header.base, only: header.only, ..FetchRequest::default() };
     match outcome {
         Decision::Accepted(accepted) => reply(submit_reply::Outcome::Accepted(*accepted)).await,
+        Decision::Transplanted(accepted, offered) => {
+            reply(submit_reply::Outcome::Accepted(*accepted)).await?;
+            let missed = Answering(&replies, submit_reply::Outcome::Missed);
+            replica.send_update_without(offered, &ticket.project_id, &lacked, &missed).await
+        }
         Decision::Stale => {
-            let lacked = FetchRequest { since: header.base, only: header.only, ..FetchRequest::default() };
-            let sent = replica.send_update(&ticket.project_id, &lacked, &replies).await;
+            let stale = Answering(&replies, submit_reply::Outcome::Stale);
+            let sent = replica.send_update(&ticket.project_id, &lacked, &stale).await;
             // A caller that did not get the update cannot use its turn.
             sent.inspect_err(|_| replica.give_back_turn(&ticket, &header.unit))
         }

@@ -6,7 +6,6 @@ pub mod forward;
 mod rate;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
 use axum::Router;
@@ -15,7 +14,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderValue, header};
 use axum::middleware::{self, Next};
 use axum::response::Response;
-use ws_shared::problem::{Code, Problem};
+use ws_shared::problem::Code;
 use ws_shared::proto::Token;
 
 use super::credentials::{credential, ticket_of};
@@ -26,8 +25,6 @@ use crate::access::signer::Claims;
 use crate::access::ticket::Ticket;
 use crate::access::{Control, token_id};
 use rate::Limiter;
-
-const REVOCATION_POLL: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 #[group(id = "guarding")]
@@ -69,7 +66,7 @@ async fn pass(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Re
     let token_id = admitted.as_ref().and_then(|admitted| admitted.token_id.clone());
     parts.extensions.insert(admitted);
     let until_revoked = |body| match &token_id {
-        Some(id) => cut::when(body, revoked(gate.control.clone(), id.clone())),
+        Some(id) => cut::when(body, gate.control.clone().until_invalid(id.clone())),
         None => body,
     };
     let (only_reads, answer) = (parts.method.is_safe(), next.run(Request::from_parts(parts, until_revoked(body))));
@@ -77,7 +74,7 @@ async fn pass(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Re
         // A long poll has no body to cut while it waits.
         Some(id) => tokio::select! {
             response = answer => response.map(until_revoked),
-            problem = revoked(gate.control.clone(), id) => route.refuse(problem),
+            problem = gate.control.clone().until_invalid(id) => route.refuse(problem),
         },
         None => answer.await.map(until_revoked),
     }
@@ -131,15 +128,5 @@ impl Gate {
             self.control.require_live(id).await?;
         }
         Ok(Admitted { cell, project_id, token_id })
-    }
-}
-
-async fn revoked(control: Arc<Control>, token_id: String) -> Problem {
-    loop {
-        tokio::time::sleep(REVOCATION_POLL).await;
-        let refusal = control.require_live(&token_id).await.err().and_then(|error| error.downcast::<Problem>().ok());
-        if let Some(problem) = refusal.filter(|problem| problem.code == Code::Unauthenticated) {
-            return problem;
-        }
     }
 }

@@ -5,8 +5,10 @@ mod examine;
 mod notes;
 pub mod pack_limits;
 mod quarantine;
+mod transplant;
 pub(super) mod turns;
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -15,7 +17,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use ws_shared::contract;
 use ws_shared::document::Markup;
-use ws_shared::git;
+use ws_shared::git::{self, ObjectId, plain};
 use ws_shared::path::is_within;
 use ws_shared::proto::{Accepted, Head, MAX_MESSAGE_BYTES, MAX_NOTES, SubmitHeader, Violation};
 use ws_shared::text::truncate;
@@ -28,6 +30,8 @@ use crate::storage::database::{HeadMove, ProjectRecord};
 use crate::support::blocking;
 use examine::{Findings, examine};
 use quarantine::Quarantine;
+use transplant::{Missed, Transplanted};
+use ws_shared::path_rules::PathRules;
 use ws_shared::settings::Settings;
 
 pub struct Submission {
@@ -45,6 +49,8 @@ pub struct Submission {
 #[derive(Debug)]
 pub enum Decision {
     Accepted(Box<Accepted>),
+    /// Accepted on a newer head than its base. With the objects that its sender has shown to have.
+    Transplanted(Box<Accepted>, HashSet<ObjectId>),
     Stale,
     Refused(Vec<Violation>),
 }
@@ -53,6 +59,7 @@ pub enum Decision {
 pub fn announce_metrics() {
     turns::announce_metrics();
     metrics::counter!("ws_packs_indexed_by_git_total").increment(0);
+    metrics::counter!("ws_transplants_total").increment(0);
     for outcome in ["accepted", "stale", "refused"] {
         metrics::counter!("ws_submits_total", "outcome" => outcome).increment(0);
     }
@@ -64,24 +71,33 @@ impl Replica {
         record::check_header(&submission.header)?;
         let (project, submission) = (self.project(&ticket.project_id), Arc::new(submission));
         let (header, holder) = (&submission.header, turns::TurnHolder::of(ticket, &submission.header.unit));
-        let (started, guard) = (Instant::now(), project.line.enter(holder.as_ref()).await);
+        let (started, mut taken) = (Instant::now(), take_early(&project, &submission).await?);
+        let guard = project.line.enter(holder.as_ref()).await;
         let decision = loop {
             let base = self.readable(&project.id).await?;
-            if header.base != Some(base.head.position(&project.id)) {
+            let is_on_head = header.base == Some(base.head.position(&project.id));
+            let missed = if is_on_head { None } else { self.missed_by(header, &base).await? };
+            if !is_on_head && missed.is_none() {
                 break Decision::Stale;
             }
             // Moving the head also fails when a collection began meanwhile. Then the base is still the head.
-            if let Some(decision) = self.accept_on(base, &project, ticket, &submission).await? {
-                break decision;
+            match self.accept_on((base, missed), &project, ticket, (&submission, taken.take())).await? {
+                // A sidecar takes a refusal to mean that it knows the head.
+                Some(Decision::Refused(_)) if !is_on_head => break Decision::Stale,
+                Some(decision) => break decision,
+                None => {}
             }
         };
         let name = match &decision {
             Decision::Accepted(_) => "accepted",
+            Decision::Transplanted(..) => {
+                metrics::counter!("ws_transplants_total").increment(1);
+                "accepted"
+            }
             Decision::Refused(_) => "refused",
             Decision::Stale => {
-                if let Some(holder) = holder {
-                    let last_attempt = submission.transfer_time + Duration::from_millis(header.prepare_ms.into());
-                    project.line.reserve_turn(guard, holder, turns::length(last_attempt, header.losses));
+                if let Some((holder, length)) = holder.zip(turns::length(header, submission.transfer_time)) {
+                    project.line.reserve_turn(guard, holder, length);
                 }
                 "stale"
             }
@@ -109,27 +125,25 @@ impl Replica {
     /// None if the head could not be moved.
     async fn accept_on(
         &self,
-        base: ProjectRecord,
+        (base, missed): (ProjectRecord, Option<Missed>),
         project: &Arc<OpenProject>,
         ticket: &Ticket,
-        submission: &Arc<Submission>,
+        (submission, taken): (&Arc<Submission>, Option<Quarantine>),
     ) -> Result<Option<Decision>> {
         let examined = {
             let (project, base, submission) = (project.clone(), base.clone(), submission.clone());
             let rules = ticket.path_rules(&Settings::of(&base.project))?;
             blocking(move || {
-                let repository = &project.repository;
-                repository.ensure_exists()?;
-                Ok(Quarantine::take(repository, &submission.pack, submission.pack_start).and_then(|quarantine| {
-                    Ok((
-                        examine(repository, &quarantine, (&base, &rules), submission.header.commit.parse()?)?,
-                        quarantine,
-                    ))
-                }))
+                let quarantine = match taken {
+                    Some(taken) => Ok(taken),
+                    None => submission.quarantine(&project)?,
+                };
+                Ok(quarantine.and_then(|it| Examined::of(it, &project, (&base, &rules), &submission.header, missed)))
             })
         };
-        let (mut findings, quarantine) = match examined.await? {
-            Ok(examined) => examined,
+        let Examined { mut findings, quarantine, commit, offered } = match examined.await? {
+            Ok(Some(examined)) => examined,
+            Ok(None) => return Ok(Some(Decision::Stale)),
             Err(git::Error::Io(error)) => return Err(error.into()),
             Err(_) if self.records.project(&project.id).await?.fence.value != base.fence.value => return Ok(None),
             Err(fault) => return Ok(Some(Decision::Refused(vec![bad_pack(&fault)]))),
@@ -157,7 +171,7 @@ impl Replica {
         self.name_others(&project.id, base.head.change, &mut header.notes).await?;
         let head = Head {
             change: base.head.change + 1,
-            commit: header.commit.to_lowercase(),
+            commit: commit.to_string(),
             tree: tip.tree.to_string(),
             usage: Some(findings.usage),
         };
@@ -193,10 +207,15 @@ impl Replica {
             return Ok(None);
         }
         project.visible.store(head.change, Ordering::Relaxed);
-        project.accepted.send_replace(head.change);
+        project.feed.announce(head.change);
         metrics::counter!("ws_stored_bytes_total", "kind" => "git").increment(added_bytes);
         let compaction_due = history::is_compaction_due(&base, head.change) && project.upkeep.try_lock().is_ok();
-        Ok(Some(Decision::Accepted(Box::new(Accepted { change: Some(change), head: Some(head), compaction_due }))))
+        let is_transplanted = offered.is_some();
+        let accepted = Box::new(Accepted { change: Some(change), head: Some(head), compaction_due, is_transplanted });
+        Ok(Some(match offered {
+            Some(offered) => Decision::Transplanted(accepted, offered),
+            None => Decision::Accepted(accepted),
+        }))
     }
 
     async fn check_against_records(&self, base: &ProjectRecord, findings: &mut Findings) -> Result<()> {
@@ -220,6 +239,55 @@ impl Replica {
             returning.map(|(path, _)| Violation::new(path, "purged", "an admin purged this version of it", hint)),
         );
         Ok(())
+    }
+}
+
+impl Submission {
+    /// The inner error may be the pack's fault.
+    fn quarantine(&self, project: &OpenProject) -> Result<git::Result<Quarantine>> {
+        project.repository.ensure_exists()?;
+        Ok(Quarantine::take(&project.repository, &self.pack, self.pack_start))
+    }
+}
+
+/// Git takes a while to index a large pack, and nobody need wait for that. A failure is met again in the line.
+async fn take_early(project: &Arc<OpenProject>, submission: &Arc<Submission>) -> Result<Option<Quarantine>> {
+    if !submission.header.may_transplant || submission.pack.metadata()?.len() <= plain::MAX_BYTES / 4 {
+        return Ok(None);
+    }
+    let (project, submission) = (project.clone(), submission.clone());
+    blocking(move || Ok(submission.quarantine(&project)?.ok())).await
+}
+
+struct Examined {
+    findings: Findings,
+    quarantine: Quarantine,
+    /// The one that would become the head.
+    commit: ObjectId,
+    /// Set if that is a transplant.
+    offered: Option<HashSet<ObjectId>>,
+}
+
+impl Examined {
+    /// None if what it has missed bears on it.
+    fn of(
+        mut quarantine: Quarantine,
+        project: &OpenProject,
+        (base, rules): (&ProjectRecord, &PathRules),
+        header: &SubmitHeader,
+        missed: Option<Missed>,
+    ) -> git::Result<Option<Self>> {
+        let (commit, offered) =
+            match missed.map(|missed| missed.transplant(&mut quarantine, header, &base.head)).transpose()? {
+                None => (header.commit.parse()?, None),
+                Some(Some(Transplanted { commit, offered })) => (commit, Some(offered)),
+                Some(None) => return Ok(None),
+            };
+        let findings = examine(&project.repository, &quarantine, (base, rules), commit)?;
+        if offered.is_some() {
+            quarantine.keep_only(&findings.diff.new_objects().into_iter().chain([commit]).collect());
+        }
+        Ok(Some(Self { findings, quarantine, commit, offered }))
     }
 }
 

@@ -1,5 +1,6 @@
 //! A pack that is readable, but no part of its repository until it is admitted.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
@@ -12,14 +13,11 @@ use crate::storage::git::repository::{ObjectReader, Repository};
 
 const BORROWED_BYTES_AT_ONCE: usize = 32 << 20;
 
-enum New {
-    Plain(Memory),
-    /// By Git.
-    Indexed(ObjectReader, Workbench),
-}
-
 pub struct Quarantine {
-    new: New,
+    /// A plain pack's objects, and those that the server made.
+    in_memory: Memory,
+    /// Any other pack, indexed by Git.
+    indexed: Option<(ObjectReader, Workbench)>,
     stored: ObjectReader,
     pub bytes: u64,
     pub largest_object: u64,
@@ -37,7 +35,7 @@ impl Quarantine {
             file.read_exact_at(&mut pack, start)?;
             if let Some(objects) = plain::read(&pack) {
                 let largest_object = objects.0.values().map(|(_, data)| data.len() as u64).max().unwrap_or(0);
-                return Ok(Self { new: New::Plain(objects), stored, bytes, largest_object, complaint: None });
+                return Ok(Self { in_memory: objects, indexed: None, stored, bytes, largest_object, complaint: None });
             }
         }
         metrics::counter!("ws_packs_indexed_by_git_total").increment(1);
@@ -50,26 +48,36 @@ impl Quarantine {
             }
             indexed => (indexed?, None),
         };
-        let new = ObjectReader::open(bench.objects_folder()).map_err(io::Error::other)?;
-        Ok(Self { new: New::Indexed(new, bench), stored, bytes, largest_object: measures.largest_object, complaint })
+        let indexed = Some((ObjectReader::open(bench.objects_folder()).map_err(io::Error::other)?, bench));
+        Ok(Self {
+            in_memory: Memory::default(),
+            indexed,
+            stored,
+            bytes,
+            largest_object: measures.largest_object,
+            complaint,
+        })
     }
 
     pub fn brings(&self, id: ObjectId) -> bool {
-        match &self.new {
-            New::Plain(objects) => objects.0.contains_key(&id),
-            New::Indexed(reader, _) => reader.has(id),
-        }
+        self.in_memory.0.contains_key(&id) || self.indexed.as_ref().is_some_and(|(reader, _)| reader.has(id))
+    }
+
+    pub fn add(&mut self, made: Memory) {
+        self.in_memory.0.extend(made.0);
+    }
+
+    /// What Git has indexed stays.
+    pub fn keep_only(&mut self, needed: &HashSet<ObjectId>) {
+        self.in_memory.0.retain(|id, _| needed.contains(id));
     }
 
     /// Moves the objects into the repository, durably, and returns their size.
     /// `borrowed` are stored already, but perhaps as garbage that a collection is about to delete, so they go along.
     pub fn admit(self, repository: &Repository, borrowed: impl IntoIterator<Item = ObjectId>) -> anyhow::Result<u64> {
         anyhow::ensure!(self.complaint.is_none(), "a pack that Git refuses was about to be admitted");
-        let (mut objects, mut added) = match self.new {
-            New::Plain(objects) => (objects, 0),
-            New::Indexed(_, bench) => (Memory::default(), bench.admit(repository)?),
-        };
-        let mut bytes = 0;
+        let mut added = self.indexed.map_or(Ok(0), |(_, bench)| bench.admit(repository))?;
+        let (mut objects, mut bytes) = (self.in_memory, 0);
         for id in borrowed {
             let empty = (id == ObjectId::EMPTY_TREE).then_some((Kind::Tree, Vec::new()));
             let (kind, data) = self.stored.find(id)?.or(empty).ok_or(Error::Missing(id))?;
@@ -84,10 +92,10 @@ impl Quarantine {
     }
 
     fn holder(&self, id: ObjectId) -> &dyn Objects {
-        match &self.new {
-            _ if !self.brings(id) => &self.stored,
-            New::Plain(objects) => objects,
-            New::Indexed(reader, _) => reader,
+        match &self.indexed {
+            _ if self.in_memory.0.contains_key(&id) => &self.in_memory,
+            Some((reader, _)) if reader.has(id) => reader,
+            _ => &self.stored,
         }
     }
 }

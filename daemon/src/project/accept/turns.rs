@@ -6,12 +6,14 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 use tokio::task::AbortHandle;
+use ws_shared::proto::SubmitHeader;
 
 use crate::access::ticket::Ticket;
 use crate::project::Replica;
 
 const SHORTEST: Duration = Duration::from_millis(250);
 const LONGEST: Duration = Duration::from_secs(30);
+const SLOW_TRANSFER: Duration = Duration::from_millis(500);
 
 /// While it lives, this replica accepts no other change to the project.
 pub type LineGuard = OwnedMutexGuard<()>;
@@ -99,9 +101,12 @@ impl Drop for TurnGuard<'_> {
     }
 }
 
-/// Long enough to do again what the caller just did, and longer each time that was not enough.
-pub fn length(last_attempt: Duration, losses: u32) -> Duration {
-    (SHORTEST + last_attempt * 2).saturating_mul(1 << losses.min(8)).min(LONGEST)
+/// Long enough to do again what the caller just did, and longer each time that was not enough. None for a slow sender
+/// whose paths were met for the first time: it will likely be transplanted next time, while others go on.
+pub fn length(header: &SubmitHeader, transfer_time: Duration) -> Option<Duration> {
+    let last_attempt = transfer_time + Duration::from_millis(header.prepare_ms.into());
+    let can_do_without = header.may_transplant && header.losses == 0 && transfer_time > SLOW_TRANSFER;
+    (!can_do_without).then(|| (SHORTEST + last_attempt * 2).saturating_mul(1 << header.losses.min(8)).min(LONGEST))
 }
 
 /// So that each is a metric before it first happens.
@@ -111,4 +116,19 @@ pub fn announce_metrics() {
 
 fn count(event: &'static str, turns: u64) {
     metrics::counter!("ws_turns_total", "event" => event).increment(turns);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slow_sender_holds_up_others_only_if_nothing_else_would_get_it_through() {
+        for (may_transplant, losses, seconds, expected) in
+            [(true, 0, 0, Some(250)), (true, 0, 2, None), (true, 1, 2, Some(8500)), (false, 0, 20, Some(30_000))]
+        {
+            let header = SubmitHeader { may_transplant, losses, ..SubmitHeader::default() };
+            assert_eq!(length(&header, Duration::from_secs(seconds)), expected.map(Duration::from_millis));
+        }
+    }
 }

@@ -137,7 +137,7 @@ impl Replica {
             submission.transfer_time = started.elapsed();
             submission.header = SubmitHeader { unit: unit.clone(), losses, ..submission.header };
             match self.accept(ticket, submission).await? {
-                Decision::Accepted(accepted) => {
+                Decision::Accepted(accepted) | Decision::Transplanted(accepted, _) => {
                     let change = accepted.head.unwrap_or_default().change;
                     if let Instruction::Revert(changes) = &editing.instruction {
                         let is_partial = !outcome.conflicts.is_empty() || !outcome.gone.is_empty();

@@ -83,7 +83,7 @@ impl Replica {
                 along: Vec::new(),
             };
             if self.records.move_head(&base, moved).await? {
-                project.accepted.send_replace(head.change);
+                project.feed.announce(head.change);
                 return Ok((head.change, replay));
             }
         }

@@ -1,42 +1,22 @@
 //! Following a project's outbox.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
-use tokio::sync::watch;
+use tokio::time::{Instant, timeout_at};
 use ws_shared::parts::Parts;
 use ws_shared::proto::{Change, EventBatch, EventsRequest, FetchRequest, Update};
 
+use crate::project::Replica;
 use crate::project::attached::Presence;
-use crate::project::{OpenProject, Replica};
 use crate::storage::database::ProjectRecord;
 use crate::support::errors::no_such_change;
 use crate::support::streams::Sink;
 
-/// How soon a follower hears of what another replica or control wrote.
-const POLL: Duration = Duration::from_secs(1);
 /// Load balancers cut streams that are silent for a minute, pings or not.
 const HEARTBEAT: Duration = Duration::from_secs(20);
 
-pub struct Follower {
-    accepted: watch::Receiver<u64>,
-    _kept_open: Arc<OpenProject>,
-}
-
-impl Follower {
-    /// Until the head may have moved.
-    pub async fn until_news(&mut self) {
-        tokio::time::timeout(POLL, self.accepted.changed()).await.ok();
-    }
-}
-
 impl Replica {
-    pub fn follow(&self, project_id: &str) -> Follower {
-        let project = self.project(project_id);
-        Follower { accepted: project.accepted.subscribe(), _kept_open: project }
-    }
-
     /// An update for each move of the head and each change of settings, and one as a heartbeat. It ends only by failing.
     pub async fn watch(
         &self,
@@ -47,19 +27,26 @@ impl Replica {
     ) -> Result<()> {
         let (mut since, parts) = (request.since, Parts::new(&request.only)?);
         let mut follower = self.follow(project_id);
-        let (mut told_project, mut told_at) = (None, Instant::now());
+        let (mut heartbeat, mut told_at) = (Update::default(), Instant::now());
         loop {
-            let record = self.readable(project_id).await?;
-            let position = Some(record.head.position(project_id));
-            if since != position
-                || told_project.as_ref() != Some(&record.project.value)
-                || told_at.elapsed() > HEARTBEAT
-            {
-                replies.send(self.brief_update(&record, since.as_ref(), &parts).await?).await?;
-                presence.note_told(record.head.change);
-                (since, told_project, told_at) = (position, Some(record.project.value), Instant::now());
+            let update = self.shared_update(&mut follower, since.as_ref(), &parts).await?;
+            if (&update.head, &update.project) != (&heartbeat.head, &heartbeat.project) {
+                let (head, project) = (update.head.clone().unwrap_or_default(), update.project.clone());
+                replies.send(update).await?;
+                presence.note_told(head.change);
+                (since, told_at) = (Some(head.position(project_id)), Instant::now());
+                heartbeat = Update {
+                    since: head.change,
+                    head: Some(head),
+                    project,
+                    is_partial: !parts.is_whole(),
+                    ..Update::default()
+                };
             }
-            follower.until_news().await;
+            while timeout_at(told_at + HEARTBEAT, follower.until_news()).await.is_err() {
+                replies.send(heartbeat.clone()).await?;
+                told_at = Instant::now();
+            }
         }
     }
 
@@ -75,7 +62,7 @@ impl Replica {
     pub async fn until_change_after(&self, project_id: &str, cursor: u64) -> Result<()> {
         let mut follower = self.follow(project_id);
         while self.record_from(project_id, cursor).await?.head.change == cursor {
-            if self.is_alone() { follower.accepted.changed().await? } else { follower.until_news().await }
+            follower.until_news().await;
         }
         Ok(())
     }
@@ -98,7 +85,7 @@ impl Replica {
             let head = record.head.change;
             let tags = if head > after { self.tags_by_change(&record).await? } else { Default::default() };
             let mut outbox = self.records.outbox(project_id, std::mem::replace(&mut after, head), head);
-            while !outbox.is_done() || told_at.is_none_or(|time| time.elapsed() > HEARTBEAT) {
+            while !outbox.is_done() || told_at.is_none() {
                 let changes = outbox.next_batch().await?.into_iter().map(|change| tags.put_on(change)).collect();
                 replies.send(EventBatch { changes }).await?;
                 told_at = Some(Instant::now());
@@ -106,7 +93,10 @@ impl Replica {
             if !follow {
                 return Ok(());
             }
-            follower.until_news().await;
+            while timeout_at(told_at.unwrap_or_else(Instant::now) + HEARTBEAT, follower.until_news()).await.is_err() {
+                replies.send(EventBatch::default()).await?;
+                told_at = Some(Instant::now());
+            }
         }
     }
 }

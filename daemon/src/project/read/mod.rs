@@ -6,6 +6,7 @@ pub mod compare;
 pub mod condition;
 pub mod conflicts;
 pub mod events;
+pub mod feed;
 pub mod files;
 pub mod log;
 mod meter;

@@ -1,6 +1,6 @@
 //! What a caller lacks: the changes after its position, and the objects of the head's tree.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::process::Stdio;
 use std::sync::Arc;
 
@@ -41,6 +41,17 @@ enum Payload {
 
 impl Replica {
     pub async fn send_update(&self, project_id: &str, request: &FetchRequest, sink: &impl Sink<Update>) -> Result<()> {
+        self.send_update_without(HashSet::new(), project_id, request, sink).await
+    }
+
+    /// The caller has the `known` objects, and all that they name.
+    pub async fn send_update_without(
+        &self,
+        known: HashSet<ObjectId>,
+        project_id: &str,
+        request: &FetchRequest,
+        sink: &impl Sink<Update>,
+    ) -> Result<()> {
         let (project, parts) = (self.project(project_id), Parts::new(&request.only)?);
         let mut span = self.span(&self.readable(project_id).await?, request.since.as_ref(), &parts).await?;
         if request.whole_pack {
@@ -52,7 +63,7 @@ impl Replica {
             sink.send(part).await?;
             part = Update { changes: outbox.next_batch().await?, ..Update::default() };
         }
-        match pack(&project, &span, usize::MAX).await?.context("the head's tree is too large to compare")? {
+        match pack(&project, &span, usize::MAX, known).await?.context("the head's tree is too large to compare")? {
             Payload::Small(bytes) => part.pack = bytes.into(),
             Payload::Large(objects) => self.stream_pack(&project, objects, sink).await?,
         }
@@ -72,7 +83,7 @@ impl Replica {
             let mut outbox = self.records.outbox(&project.id, span.closing.since, span.head);
             let changes = outbox.next_batch().await?;
             if outbox.is_done()
-                && let Some(Payload::Small(bytes)) = pack(&project, &span, SMALL_OBJECTS).await?
+                && let Some(Payload::Small(bytes)) = pack(&project, &span, SMALL_OBJECTS, HashSet::new()).await?
             {
                 return Ok(Update { changes, pack: bytes.into(), ..span.closing });
             }
@@ -127,7 +138,12 @@ impl Replica {
 }
 
 /// None if more than `entries` files and folders differ.
-async fn pack(project: &Arc<OpenProject>, span: &Span, entries: usize) -> Result<Option<Payload>> {
+async fn pack(
+    project: &Arc<OpenProject>,
+    span: &Span,
+    entries: usize,
+    known: HashSet<ObjectId>,
+) -> Result<Option<Payload>> {
     let (project, parts, from, to) = (project.clone(), span.parts.clone(), span.from_tree, span.to_tree);
     if from == to {
         return Ok(Some(Payload::Small(Vec::new())));
@@ -139,10 +155,11 @@ async fn pack(project: &Arc<OpenProject>, span: &Span, entries: usize) -> Result
             Err(git::Error::Missing(_)) => lacked_objects(&objects, &parts, [ObjectId::EMPTY_TREE, to], entries),
             lacked => lacked,
         };
-        let ids = match lacked {
+        let mut ids = match lacked {
             Err(git::Error::TooLarge(_)) => return Ok(None),
             lacked => lacked?,
         };
+        ids.retain(|id| !known.contains(id));
         Ok(Some(small_pack(&objects, &ids)?.map_or(Payload::Large(ids), Payload::Small)))
     })
     .await

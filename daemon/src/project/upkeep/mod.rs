@@ -69,7 +69,8 @@ impl Replica {
             open.values().filter(|project| project.repository.close_after(READER_LIFE)).count() > MOST_READERS;
         open.retain(|id, project| {
             let is_reading = project.repository.close_after(if is_crowded { Duration::ZERO } else { READER_LIFE });
-            let has_changed = project.tended.load(Ordering::Relaxed) != *project.accepted.borrow();
+            let has_changed = project.tended.load(Ordering::Relaxed) != project.feed.accepted();
+            project.feed.forget_updates();
             changed.extend(has_changed.then(|| id.clone()));
             has_changed || is_reading || Arc::strong_count(project) > 1 || project.line.has_turn()
         });

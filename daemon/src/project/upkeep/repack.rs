@@ -34,7 +34,7 @@ impl Replica {
     /// Joins small packs. It drops no object, reachable or not.
     pub(super) async fn roll_up(&self, project_id: &str) -> Result<()> {
         let project = self.project(project_id);
-        project.tended.store(*project.accepted.borrow(), Ordering::Relaxed);
+        project.tended.store(project.feed.accepted(), Ordering::Relaxed);
         let Some(record) = self.records.find_project(project_id).await? else { return Ok(()) };
         let commit = record.head.commit.clone();
         let count = blocking(move || {

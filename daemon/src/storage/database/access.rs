@@ -9,7 +9,7 @@ use ws_shared::proto::Token;
 use super::{Order, PAGE, Records, Write};
 
 pub(super) const SERVER: &str = "server";
-const TOKENS: &str = "tokens";
+pub(super) const TOKENS: &str = "tokens";
 const TOKEN_REQUESTS: &str = "token-requests";
 const SIGNING_KEYS: &str = "signing-keys";
 
@@ -109,9 +109,5 @@ impl Records {
 
     pub async fn tokens_after(&self, id: Option<&str>) -> Result<Vec<StoredToken>> {
         self.page(TOKENS, id, Order::Ascending, PAGE).await
-    }
-
-    pub async fn remove_token(&self, id: &str) -> Result<()> {
-        self.0.transact(vec![Write::delete(TOKENS, id)]).await.map(drop)
     }
 }

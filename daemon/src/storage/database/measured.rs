@@ -8,7 +8,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use metrics::{counter, histogram};
 
-use super::{Database, Item, Order, Write};
+use super::{Cue, Database, Item, Order, Write};
 
 pub(crate) struct Measured(pub Arc<dyn Database>);
 
@@ -43,6 +43,10 @@ impl Database for Measured {
 
     fn is_embedded(&self) -> bool {
         self.0.is_embedded()
+    }
+
+    fn cue(&self, partition: &str, key: &str) -> Cue {
+        self.0.cue(partition, key)
     }
 
     async fn snapshot(&self, file: &Path) -> Result<()> {

@@ -5,6 +5,7 @@ mod attached;
 mod claims;
 mod content;
 mod copy;
+mod cue;
 pub mod dynamodb;
 mod history;
 pub mod limits;
@@ -17,6 +18,7 @@ mod people;
 mod postgres;
 mod projects;
 mod reverted;
+mod revoked;
 pub mod sqlite;
 mod tags;
 mod upkeep;
@@ -35,12 +37,14 @@ use ws_shared::problem::Problem;
 pub use access::{StoredToken, TokenRequest};
 pub use claims::{ClaimRecord, Claimant};
 pub use content::{Added, Content};
+pub use cue::Cue;
 pub use history::{Digest, HeadMove, History, Retired};
 pub(super) use measured::Measured;
 pub use packs::PackRecord;
 pub use parsed::{Cursor, Parsed, ParserTask, Skill};
-pub use projects::{Beginning, ProjectRecord};
+pub use projects::{Beginning, Glance, ProjectRecord};
 pub use reverted::Reverted;
+pub use revoked::Revoked;
 pub use tags::StoredTag;
 pub use upkeep::{Due, Duty};
 pub use visits::Visitor;
@@ -68,6 +72,11 @@ pub trait Database: Send + Sync {
 
     fn is_embedded(&self) -> bool {
         false
+    }
+
+    /// Tells when to read an item again. Unless the back end knows better, that is every second.
+    fn cue(&self, _partition: &str, _key: &str) -> Cue {
+        Cue::Poll
     }
 
     /// Writes a consistent copy as an SQLite file, if the database is embedded.

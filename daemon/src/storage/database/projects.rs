@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use ws_shared::problem::{Code, Problem};
 use ws_shared::proto::{Head, Project, ProjectState};
 
-use super::{Due, History, Item, Order, PAGE, Records, Stored, Write, parsed};
+use super::{Cue, Due, History, Item, Order, PAGE, Records, Stored, Write, parsed};
 
 const NAMES: &str = "names";
 
@@ -56,6 +56,13 @@ impl From<ProjectRecord> for ProjectState {
     fn from(record: ProjectRecord) -> Self {
         Self { stored_bytes: record.stored_bytes(), project: Some(record.project.value), head: Some(record.head.value) }
     }
+}
+
+/// Enough of a project to tell that it has changed. The two may be of different moments.
+#[derive(Default, PartialEq)]
+pub struct Glance {
+    pub project: Option<Project>,
+    pub head: Option<Head>,
 }
 
 /// What a project starts with: nothing, unless it is a fork.
@@ -138,6 +145,21 @@ impl Records {
         let deleted =
             || Problem::new(Code::NotFound, "the project was deleted", "see what exists with `wsctl project list`");
         Ok(self.find_project(id).await?.ok_or_else(deleted)?)
+    }
+
+    /// One plain read, where `project` is a transaction over six items.
+    pub async fn glance(&self, id: &str) -> Result<Glance> {
+        fn take<T: DeserializeOwned>(items: &[Item], key: &str) -> Result<Option<T>> {
+            Ok(items.iter().find(|item| item.key == key).map(|item| serde_json::from_str(&item.value)).transpose()?)
+        }
+        // The partition has only the small records, leases and the parser's cursor.
+        let items = self.0.scan(&partition(id), None, Order::Ascending, PAGE).await?;
+        Ok(Glance { project: take(&items, PROJECT)?, head: take(&items, HEAD)? })
+    }
+
+    /// For all but the moves of the head that this process makes.
+    pub fn project_cue(&self, id: &str) -> Cue {
+        self.0.cue(&partition(id), PROJECT)
     }
 
     /// False if someone else changed it meanwhile.

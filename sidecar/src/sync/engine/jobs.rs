@@ -47,6 +47,8 @@ pub enum Report {
 pub enum Answer {
     Update(Box<Received>),
     Accepted(Box<Accepted>),
+    /// The submit was accepted on a newer head. This is all since its base, with its own change.
+    Transplanted(Box<Received>),
     Refused(Vec<Violation>),
 }
 

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use anyhow::{Context as _, Result};
 use ws_shared::contract::BAD_PACK;
-use ws_shared::git::ObjectId;
 use ws_shared::git::diff::Diff;
+use ws_shared::git::{ObjectId, Objects};
 use ws_shared::moves;
 use ws_shared::path::WsPath;
 use ws_shared::problem::Problem;
@@ -14,6 +14,7 @@ use ws_shared::proto::{Change, Head, PathChange, Project, Update, Usage, op};
 use super::{Answer, Engine, Phase, Report};
 use crate::state::{Access, Form, QueuedEdit, Source};
 use crate::sync::incoming::landing::Wish;
+use crate::sync::incoming::received::Received;
 use crate::sync::link::is_final;
 use crate::sync::outgoing::queue::Rerouted;
 use crate::sync::tidy::count_objects_as_live;
@@ -24,11 +25,12 @@ impl Engine {
         match report {
             Report::Finished(finished) => self.take_finished(finished)?,
             Report::Access(access) => self.take_access(access)?,
-            Report::Answer(Ok(Answer::Update(mut received))) if received.has_pack() => self.offload(
-                "store pack",
-                move |disk| received.store_pack(&disk.objects).map(|()| received),
-                |engine, received| engine.take_answer(Ok(Answer::Update(received))),
-            ),
+            Report::Answer(Ok(Answer::Update(received))) if received.has_pack() => {
+                self.store_pack(received, Answer::Update)
+            }
+            Report::Answer(Ok(Answer::Transplanted(received))) if received.has_pack() => {
+                self.store_pack(received, Answer::Transplanted)
+            }
             Report::Answer(answer) => self.take_answer(answer)?,
             Report::Pushed(update) => {
                 self.link.pass_pushed(*update).map_or(Ok(()), |update| self.take_pushed(update))?
@@ -45,6 +47,14 @@ impl Engine {
             }
         }
         Ok(())
+    }
+
+    fn store_pack(&mut self, mut received: Box<Received>, answer: fn(Box<Received>) -> Answer) {
+        self.offload(
+            "store pack",
+            move |disk| received.store_pack(&disk.objects).map(|()| received),
+            move |engine, received| engine.take_answer(Ok(answer(received))),
+        )
     }
 
     /// For when someone is waiting, or the cause of a failure may be gone.
@@ -82,8 +92,11 @@ impl Engine {
         };
         let deferred = self.link.succeed();
         self.sender.end_doubts();
+        if let Answer::Accepted(_) | Answer::Transplanted(_) = answer {
+            self.sender.note_accepted();
+        }
         match (answer, attempt) {
-            (Answer::Update(received), _) => {
+            (Answer::Update(received) | Answer::Transplanted(received), _) => {
                 let (update, mut changes) = received.open()?;
                 let is_late = |queued: &QueuedEdit| queued.source.path().is_none();
                 if update.rejoin && self.barriers.is_paused() && self.queue.edits().any(is_late) {
@@ -97,7 +110,6 @@ impl Engine {
             }
             (Answer::Accepted(accepted), Some(attempt)) => {
                 let (change, head) = accepted.change.zip(accepted.head).context("the server's answer is incomplete")?;
-                self.sender.note_accepted();
                 // The server has named the others in as many notes as it keeps.
                 let notes =
                     change.notes.iter().cloned().chain(attempt.notes.into_iter().skip(change.notes.len())).collect();
@@ -139,19 +151,29 @@ impl Engine {
             return Ok(());
         };
         let is_sound = !update.rejoin && project.id == meta.project.id;
-        let continues =
-            update.since == ours.change && update.changes.first().is_some_and(|first| first.tree_before == ours.tree);
+        // After an answer that went past the last push, the next one begins before our head.
+        let next = update.changes.iter().position(|one| one.number == ours.change + 1 && one.tree_before == ours.tree);
         if is_sound && (theirs.change < ours.change || theirs == ours) {
-            self.take_project(project.clone())
-        } else if is_sound && continues && !update.announcement {
+            return self.take_project(project.clone());
+        }
+        if let Some(next) = next.filter(|_| is_sound && !update.announcement) {
             // The server pushes only what is small.
             self.cx.state.objects.take_pack(update.pack.as_ref())?;
-            let changes = std::mem::take(&mut update.changes);
-            self.take_update(update, changes.into_iter().map(Ok))
-        } else {
-            self.link.lose_step();
-            Ok(())
+            if next == 0 || self.has_objects_of(theirs) {
+                let changes = update.changes.split_off(next);
+                return self.take_update(update, changes.into_iter().map(Ok));
+            }
         }
+        self.link.lose_step();
+        Ok(())
+    }
+
+    /// A pack for an earlier head lacks what that head had, and what has come back since.
+    fn has_objects_of(&self, head: &Head) -> bool {
+        let objects = &self.cx.state.objects;
+        let diff = head.tree_id().and_then(|tree| Diff::between(objects, self.cx.head_tree(), tree));
+        self.cx.parts.is_whole()
+            && diff.is_ok_and(|diff| diff.new_objects().into_iter().all(|id| matches!(objects.header(id), Ok(Some(_)))))
     }
 
     fn take_update(&mut self, update: Update, changes: impl Iterator<Item = Result<Change>>) -> Result<()> {

@@ -277,6 +277,7 @@ impl Preparation {
             notes: notes.to_vec(),
             only: self.parts.named().to_vec(),
             claim: unit.claim.clone(),
+            may_transplant: true,
             ..SubmitHeader::default()
         };
         Ok(Submit { header: Box::new(header), pack, user: actor.user.clone() })

@@ -1,4 +1,9 @@
+//! The embedded database.
+
+mod writer;
+
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -9,11 +14,11 @@ use sqlx::sqlite::{
 use sqlx::{Connection, Executor, SqliteConnection, SqlitePool};
 use ws_shared::problem::Problem;
 
-use super::{Database, Item, Order, Write, limits, outage};
+use super::{Cue, Database, Item, Order, Write, limits, outage};
+use writer::{TRANSACT, Writer};
 
 const FORMAT: i64 = 1;
 const BUSY: &str = "5";
-const RAISED: &str = "1811";
 const SCHEMA: &str = "
     BEGIN IMMEDIATE;
     CREATE TABLE IF NOT EXISTS items (
@@ -21,24 +26,6 @@ const SCHEMA: &str = "
     );
     PRAGMA user_version = 1;
     COMMIT;";
-
-/// A whole transaction as one statement, as each statement is a trip to the connection's thread.
-/// A write is `[partition, key, value, has an expectation, the expected value]`.
-const TRANSACT: &str = "
-    PRAGMA temp_store = MEMORY;
-    CREATE TEMP VIEW transactions (writes) AS SELECT NULL;
-    CREATE TEMP TRIGGER transact INSTEAD OF INSERT ON transactions BEGIN
-        SELECT RAISE(ABORT, 'an expectation failed') FROM json_each(NEW.writes) AS write
-            LEFT JOIN items ON items.partition = write.value ->> 0 AND items.key = write.value ->> 1
-            WHERE write.value ->> 3 AND items.value IS NOT write.value ->> 4;
-        DELETE FROM items WHERE rowid IN (
-            SELECT items.rowid FROM json_each(NEW.writes) AS write
-            CROSS JOIN items ON items.partition = write.value ->> 0 AND items.key = write.value ->> 1
-            WHERE write.value ->> 2 IS NULL
-        );
-        INSERT INTO items SELECT value ->> 0, value ->> 1, value ->> 2 FROM json_each(NEW.writes)
-            WHERE value ->> 2 IS NOT NULL ON CONFLICT DO UPDATE SET value = excluded.value;
-    END;";
 
 pub fn path_in(url: &str) -> Option<&Path> {
     url.strip_prefix("sqlite:").map(|path| path.strip_prefix("//").unwrap_or(path).as_ref())
@@ -49,8 +36,7 @@ fn require_format(path: &Path, found: i64) -> Result<(), Problem> {
 }
 
 pub struct Sqlite {
-    /// One connection, so that writers queue here and never meet SQLite's sleeping busy handler.
-    writer: SqlitePool,
+    writer: Arc<Writer>,
     readers: SqlitePool,
 }
 
@@ -81,7 +67,7 @@ impl Sqlite {
             0 => sqlx::raw_sql(SCHEMA).execute(&writer).await.map(|_| ())?,
             format => require_format(path, format)?,
         }
-        Ok(Self { writer, readers: pool(4).connect_lazy_with(options) })
+        Ok(Self { writer: Writer::on(writer), readers: pool(4).connect_lazy_with(options) })
     }
 }
 
@@ -116,27 +102,23 @@ impl Database for Sqlite {
         if cfg!(debug_assertions) {
             limits::check(&writes)?;
         }
-        let rows: Vec<_> = writes
-            .iter()
-            .map(|one| (&one.partition, &one.key, &one.value, one.expected.is_some(), &one.expected))
-            .collect();
-        let query = sqlx::query("INSERT INTO transactions VALUES (?)").bind(serde_json::to_string(&rows)?);
-        match query.execute(&self.writer).await {
-            Err(sqlx::Error::Database(error)) if error.code().as_deref() == Some(RAISED) => Ok(false),
-            outcome => Ok(outcome.map(|_| true)?),
-        }
+        self.writer.transact(writes).await
+    }
+
+    fn cue(&self, partition: &str, key: &str) -> Cue {
+        Cue::Written(self.writer.listen(partition, key))
     }
 
     async fn shrink(&self) -> Result<()> {
         Ok(sqlx::raw_sql("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);")
-            .execute(&self.writer)
+            .execute(&self.writer.connection)
             .await
             .map(drop)?)
     }
 
     async fn close(&self) {
         self.readers.close().await;
-        self.writer.close().await;
+        self.writer.connection.close().await;
     }
 
     fn is_embedded(&self) -> bool {

@@ -1,0 +1,173 @@
+//! All of a process's writes to SQLite. Those that wait at once share one commit, and so one flush.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Once, Weak};
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use sqlx::{Executor, Sqlite, SqlitePool};
+use tokio::sync::{oneshot, watch};
+
+use crate::storage::database::Write;
+use crate::storage::database::cue::POLL;
+
+const RAISED: &str = "1811";
+const MOST_AT_ONCE: usize = 64;
+
+/// A whole transaction as one statement, as each statement is a trip to the connection's thread.
+/// A write is `[partition, key, value, has an expectation, the expected value]`.
+pub const TRANSACT: &str = "
+    PRAGMA temp_store = MEMORY;
+    CREATE TEMP VIEW transactions (writes) AS SELECT NULL;
+    CREATE TEMP TRIGGER transact INSTEAD OF INSERT ON transactions BEGIN
+        SELECT RAISE(ABORT, 'an expectation failed') FROM json_each(NEW.writes) AS write
+            LEFT JOIN items ON items.partition = write.value ->> 0 AND items.key = write.value ->> 1
+            WHERE write.value ->> 3 AND items.value IS NOT write.value ->> 4;
+        DELETE FROM items WHERE rowid IN (
+            SELECT items.rowid FROM json_each(NEW.writes) AS write
+            CROSS JOIN items ON items.partition = write.value ->> 0 AND items.key = write.value ->> 1
+            WHERE write.value ->> 2 IS NULL
+        );
+        INSERT INTO items SELECT value ->> 0, value ->> 1, value ->> 2 FROM json_each(NEW.writes)
+            WHERE value ->> 2 IS NOT NULL ON CONFLICT DO UPDATE SET value = excluded.value;
+    END;";
+
+pub struct Writer {
+    /// A single one, so that writers queue here and never meet SQLite's sleeping busy handler.
+    pub connection: SqlitePool,
+    waiting: Mutex<Vec<Waiting>>,
+    committing: tokio::sync::Mutex<()>,
+    /// By partition and key.
+    listeners: Mutex<HashMap<(String, String), watch::Sender<()>>>,
+    follows_others: Once,
+}
+
+struct Waiting {
+    /// As `TRANSACT` takes them.
+    rows: String,
+    items: Vec<(String, String)>,
+    outcome: oneshot::Sender<sqlx::Result<bool>>,
+}
+
+impl Writer {
+    pub fn on(connection: SqlitePool) -> Arc<Self> {
+        let (waiting, committing, listeners) = Default::default();
+        Arc::new(Self { connection, waiting, committing, listeners, follows_others: Once::new() })
+    }
+
+    pub async fn transact(self: &Arc<Self>, writes: Vec<Write>) -> Result<bool> {
+        let rows =
+            writes.iter().map(|one| (&one.partition, &one.key, &one.value, one.expected.is_some(), &one.expected));
+        let (rows, (outcome, done)) = (serde_json::to_string(&Vec::from_iter(rows))?, oneshot::channel());
+        let items = writes.into_iter().map(|one| (one.partition, one.key)).collect();
+        self.waiting.lock().push(Waiting { rows, items, outcome });
+        // On a task, as a caller that gives up must not take others' writes with it.
+        tokio::spawn(self.clone().commit_waiting());
+        Ok(done.await??)
+    }
+
+    async fn commit_waiting(self: Arc<Self>) {
+        let _alone = self.committing.lock().await;
+        let batch: Vec<_> = {
+            let mut waiting = self.waiting.lock();
+            let count = waiting.len().min(MOST_AT_ONCE);
+            waiting.drain(..count).collect()
+        };
+        // After a failure each is tried alone, and gets its own error.
+        let together = if batch.len() > 1 { self.commit_together(&batch).await.ok() } else { None };
+        for (at, Waiting { rows, items, outcome }) in batch.into_iter().enumerate() {
+            let is_made = match &together {
+                Some(outcomes) => Ok(outcomes[at]),
+                None => apply(&self.connection, &rows).await,
+            };
+            let listeners = self.listeners.lock();
+            items.iter().filter_map(|item| listeners.get(item)).for_each(|listener| listener.send_replace(()));
+            outcome.send(is_made).ok();
+        }
+    }
+
+    /// A failed expectation undoes only its own statement.
+    async fn commit_together(&self, batch: &[Waiting]) -> sqlx::Result<Vec<bool>> {
+        let mut connection = self.connection.acquire().await?;
+        let mut outcomes = Vec::new();
+        let committed = async {
+            connection.execute("BEGIN IMMEDIATE").await?;
+            for one in batch {
+                outcomes.push(apply(&mut *connection, &one.rows).await?);
+            }
+            connection.execute("COMMIT").await
+        };
+        if let Err(error) = committed.await {
+            // SQLite may have done this already.
+            connection.execute("ROLLBACK").await.ok();
+            return Err(error);
+        }
+        Ok(outcomes)
+    }
+
+    pub fn listen(self: &Arc<Self>, partition: &str, key: &str) -> watch::Receiver<()> {
+        self.follows_others.call_once(|| drop(tokio::spawn(follow_others(Arc::downgrade(self)))));
+        self.listeners.lock().entry((partition.into(), key.into())).or_default().subscribe()
+    }
+}
+
+async fn apply(connection: impl Executor<'_, Database = Sqlite>, rows: &str) -> sqlx::Result<bool> {
+    match sqlx::query("INSERT INTO transactions VALUES (?)").bind(rows).execute(connection).await {
+        Err(sqlx::Error::Database(error)) if error.code().as_deref() == Some(RAISED) => Ok(false),
+        outcome => outcome.map(|_| true),
+    }
+}
+
+/// A connection's `data_version` changes when another one commits, as that of a parser or of `wsd gc` does.
+async fn follow_others(writer: Weak<Writer>) {
+    let mut known = None::<i64>;
+    while let Some(writer) = writer.upgrade() {
+        let version = sqlx::query_scalar("PRAGMA data_version").fetch_one(&writer.connection).await.ok();
+        if version.is_none() || std::mem::replace(&mut known, version) != version {
+            writer.listeners.lock().values().for_each(|listener| listener.send_replace(()));
+        }
+        writer.listeners.lock().retain(|_, listener| !listener.is_closed());
+        drop(writer);
+        tokio::time::sleep(POLL).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+    use futures_util::future::join_all;
+
+    use super::*;
+    use crate::storage::database::Records;
+
+    #[tokio::test]
+    async fn writes_that_share_a_commit_succeed_and_fail_each_by_itself() {
+        let folder = tempfile::tempdir().unwrap();
+        let database = Records::connect(&format!("sqlite:{}/test.db", folder.path().display())).await.unwrap().0;
+        let writes = |number: usize| {
+            vec![
+                Write::put("p", &format!("own {number}"), &0).unwrap(),
+                Write::put("p", &format!("pair {}", number / 2), &0).unwrap().if_absent(),
+            ]
+        };
+        let made = join_all((0..200).map(|number| database.transact(writes(number)))).await;
+        let own = database.get("p", &Vec::from_iter((0..200).map(|number| format!("own {number}")))).await.unwrap();
+        assert!(made.into_iter().map(Result::unwrap).eq((0..200).map(|number| number % 2 == 0)));
+        assert_eq!(own.len(), 100);
+    }
+
+    #[tokio::test]
+    async fn a_cue_comes_for_its_own_item_and_for_another_process() {
+        let folder = tempfile::tempdir().unwrap();
+        let url = format!("sqlite:{}/test.db", folder.path().display());
+        let [ours, other] = [Records::connect(&url).await.unwrap().0, Records::connect(&url).await.unwrap().0];
+        let (mut cue, write) = (ours.cue("p", "k"), |key| vec![Write::put("p", key, &0).unwrap()]);
+        cue.next().await;
+        for (key, comes) in [("another", false), ("k", true)] {
+            ours.transact(write(key)).await.unwrap();
+            assert_eq!(cue.next().now_or_never().is_some(), comes);
+        }
+        other.transact(write("third")).await.unwrap();
+        tokio::time::timeout(60 * POLL, cue.next()).await.unwrap();
+    }
+}
