@@ -1,27 +1,17 @@
 #!/usr/bin/env python3
 """Follows a project's events, and keeps a page of activity for each of its top folders in a knowledge project.
 
-    ws-sidecar demo=work notes=notes -- keep_pages.py work notes
+    keep_pages.py PROJECT KNOWLEDGE_PROJECT FOLDER
 
 It only ever appends, so people can edit the same pages meanwhile.
 """
 
-import json
-import subprocess
+import signal
 import sys
 from pathlib import Path
-from typing import TypedDict
 
-
-class PathChange(TypedDict):
-    path: str
-
-
-class Change(TypedDict):
-    change: int
-    user: str
-    message: str
-    paths: list[PathChange]
+import workspaces
+from workspaces.types import Change
 
 
 def as_code(text: str) -> str:
@@ -45,22 +35,19 @@ def record(change: Change, notes: Path) -> None:
             file.write(f"{opening}{start}by {as_code(change['user'])}: {as_code(subject)}\n")
 
 
-def main(work: Path, notes: Path) -> int:
-    # It is saved with the pages, so the next sandbox goes on where this one stopped.
-    cursor = notes / "cursor.txt"
-    after = cursor.read_text().strip() if cursor.exists() else "0"
-    command = ["wsctl", "-C", str(work), "events", "--follow", "--after", after]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as events:
-        for line in events.stdout or []:
-            change: Change = json.loads(line)
-            record(change, notes)
-            draft = notes / "cursor.txt~"
+def main(project: str, knowledge: str, path: str) -> None:
+    with workspaces.Client() as client, client.attach(knowledge, path) as notes:
+        # It is saved with the pages, so the next sandbox goes on where this one stopped.
+        cursor, draft = notes.path / "cursor.txt", notes.path / "cursor.txt~"
+        for change in client.events(project, after=int(cursor.read_text()) if cursor.exists() else 0, follow=True):
+            record(change, notes.path)
             draft.write_text(f"{change['change']}\n")
             draft.replace(cursor)
-    return events.returncode
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3:
+    if len(sys.argv) != 4:
         sys.exit(__doc__)
-    sys.exit(main(Path(sys.argv[1]), Path(sys.argv[2])))
+    # So that the folder is saved on the way out.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    main(*sys.argv[1:])

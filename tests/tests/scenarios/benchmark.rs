@@ -22,7 +22,7 @@ fn the_quick_rows_of_the_benchmark_pass_their_own_checks_at_a_tiny_size() {
 
     let attach = &figures[0];
     let [ours, peer, ratio] = ["ours", "peer", "ratio"].map(|side| attach[side]["median"].as_f64().unwrap());
-    assert!((ratio - peer / ours).abs() < 1e-9 && attach["met"] == (ratio >= 1.0), "{attach}");
+    assert!((ratio - peer / ours).abs() < 1e-9 && attach["met"] == (ratio >= 1.5), "{attach}");
 }
 
 #[test]

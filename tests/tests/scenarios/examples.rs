@@ -43,12 +43,13 @@ fn a_wrapped_coding_agent_has_no_token_and_its_session_is_undone_without_later_w
 
 #[test]
 fn python_seeds_a_project_runs_a_sandbox_reads_its_work_and_revokes_its_token() {
-    if !has_tool("python3") {
-        return;
-    }
+    let Some(variables) = with_client() else { return };
     let world = World::start();
     let run = |project, script| {
-        example(&world, "python-sandbox/sandbox.py").args([project, "sh", "-ec", script]).run_with_input("b\na\n")
+        example(&world, "python-sandbox/sandbox.py")
+            .envs(variables.clone())
+            .args([project, "sh", "-ec", script])
+            .run_with_input("b\na\n")
     };
     let tokens_before = tokens(&world);
     let printed = run("job", "test -z \"$WS_TOKEN\"; sort task.txt > 'in order.txt'").ok();
@@ -57,7 +58,7 @@ fn python_seeds_a_project_runs_a_sandbox_reads_its_work_and_revokes_its_token() 
     let failed = run("job", "mv 'in order.txt' done.txt; exit 5");
     assert!(failed.code == 5 && failed.out.ends_with("--- done.txt\na\nb\n\n"), "{failed:?}");
     assert_eq!(tokens(&world), tokens_before);
-    run("Not a name", "true").fails(1, &["422", "hint"]);
+    run("Not a name", "true").fails(1, &["Not a name", "hint"]);
 }
 
 #[test]

@@ -13,17 +13,6 @@ use ws_tests::harness::*;
 
 const USER: u32 = 65532;
 
-fn static_programs() -> PathBuf {
-    let mut build = Command::new(in_repository("scripts/build-static"));
-    // What Cargo tells a test about its package would make some libraries build again.
-    for (name, _) in std::env::vars_os() {
-        if ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"].iter().any(|own| name.to_string_lossy().starts_with(own)) {
-            build.env_remove(name);
-        }
-    }
-    build.arg("dev").run().ok().trim().into()
-}
-
 struct Image {
     root: PathBuf,
     config: Value,

@@ -20,9 +20,7 @@ fn one_sidecar_holds_a_project_and_a_knowledge_project_each_with_its_own_role_an
 
 #[test]
 fn the_example_agent_keeps_pages_while_a_person_edits_them() {
-    if !has_tool("python3") {
-        return;
-    }
+    let Some(variables) = with_client() else { return };
     let (world, page) = (with_notes(), "folders/data.md");
     let (ana, person) = (
         world.join_manual("ana"),
@@ -32,17 +30,9 @@ fn the_example_agent_keeps_pages_while_a_person_edits_them() {
     let token = world.token("ana", &["--agent", "scribe", "--role", "read", "--project", "notes:write"]);
     let start_agent = || {
         let sandbox = world.member("ana").with("WS_TOKEN", &token).with("WS_SETTLE", "50ms");
-        let path = format!("{}:{}", program("wsctl").parent().unwrap().display(), std::env::var("PATH").unwrap());
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/knowledge-agent/keep_pages.py");
         Daemon::start(
-            sandbox.command(program("ws-sidecar")).env("PATH", path).args([
-                "demo=work",
-                "notes=notes",
-                "--",
-                script,
-                "work",
-                "notes",
-            ]),
+            sandbox.command(script).envs(variables.clone()).args(["demo", "notes", "notes"]),
             &world.path("agent.log"),
         )
     };

@@ -40,7 +40,7 @@ fn at_least(least: u64) -> RangedU64ValueParser<usize> {
 #[derive(Clone, Copy, PartialEq, PartialOrd, ValueEnum, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Row {
-    /// A first attach, against `git clone --depth 1`
+    /// A first attach, as `ws-sidecar P=DIR -- true`, against `git clone --depth 1` and unpacking a tar
     Attach,
     /// A one-line edit and `wsctl sync`, against add, commit and push
     Edit,
@@ -60,6 +60,12 @@ pub enum Row {
     Nonstop,
     /// 16 folders that each save every 10 s on average
     Random,
+    /// 16 folders that save nonstop, 80 ms from the server
+    Far,
+    /// A unit of 32 MiB on a link of 1 MiB/s, beside a folder that saves every 5 s
+    SlowUnit,
+    /// A new tree and an edit reaching another folder with no command, against Syncthing
+    Syncthing,
     /// A file of 256 MiB up and down, against git-lfs and Gitea
     Large,
     /// 200 files of 200 KB up and down, against git-lfs and Gitea
@@ -80,6 +86,8 @@ pub enum Row {
     Capacity,
     /// The server's processor time for a submit, and its disk for a project and a change
     Costs,
+    /// Slow: 10,000 projects at rest, with a watching client each
+    Watchers,
     /// Slow: a first attach after 50,000 changes
     AttachOld,
     /// Slow: a first attach of 1,000 files of 100,000, against a project of only those
@@ -105,7 +113,7 @@ impl Row {
 impl Plan {
     pub fn rows(&self) -> impl Iterator<Item = Row> {
         let is_chosen = |row: &Row| match self.only.as_slice() {
-            [] => self.all || *row < Row::AttachOld,
+            [] => self.all || *row < Row::Watchers,
             only => only.contains(row),
         };
         Row::value_variants().iter().copied().filter(is_chosen)

@@ -1,9 +1,12 @@
 //! The wait before an agent can start.
 
-use ws_tests::harness::{Relay, World, peak_memory};
+use std::path::Path;
+use std::process::Command;
+
+use ws_tests::harness::{Relay, Run, World, peak_memory};
 
 use crate::folders::{Folder, commit, git};
-use crate::gauges::{Pairs, in_turn, seconds};
+use crate::gauges::{Pairs, flush, in_turn, seconds, timed};
 use crate::plan::Plan;
 use crate::raw::{self, Admin, Writer};
 use crate::report::{Figure, Unit};
@@ -12,11 +15,49 @@ use crate::trees::{Shape, digest, path_of, text_of};
 
 const CHANGES_BEHIND: usize = 10;
 
+/// Ours is the sidecar's whole life around a command that does nothing.
 pub fn first(plan: &Plan, stage: &mut Stage) -> Vec<Figure> {
-    let times = time_first(&stage.servers, plan.runs(3));
-    vec![Figure::faster(format!("first attach, {} files", stage.files), "shallow clone", &times).at_least(1.0)]
+    let (servers, files, archive) = (&stage.servers, stage.files, stage.servers.world.path("tree.tar"));
+    let tar = |folder: &Path, how| {
+        Command::new("tar")
+            .args([how, "--exclude=.git", "--file"])
+            .arg(&archive)
+            .arg("-C")
+            .arg(folder)
+            .arg(".")
+            .run()
+            .ok()
+    };
+    tar(&stage.writers.peer.folder.root, "--create");
+    let measure = |run| {
+        let (ours, peer, floor) = (servers.member("cat"), servers.git_user(), servers.member("floor"));
+        let attach = || seconds(|| drop(ours.sidecar(&["--", "true"]).run().ok()));
+        let clone = || seconds(|| drop(peer.git(&["clone", "--quiet", "--depth=1", &peer.url, "."]).ok()));
+        let (attached, cloned) = in_turn(run, attach, clone);
+        let unpacked = seconds(|| drop(tar(&floor.root, "--extract")));
+        let flushed = unpacked + timed(flush).as_secs_f64();
+        assert!(
+            [&peer.folder.root, &floor.root].iter().all(|other| digest(other) == digest(&ours.root)),
+            "the trees differ"
+        );
+        [attached, cloned, unpacked, flushed]
+    };
+    let runs: Vec<_> = (0..plan.runs(3)).map(measure).collect();
+    let against_clone = |what: &str, at: usize| {
+        Figure::faster(
+            format!("{what}, {files} files"),
+            "shallow clone",
+            &runs.iter().map(|run| (run[at], run[1])).collect(),
+        )
+    };
+    vec![
+        against_clone("first attach", 0).at_least(1.5),
+        against_clone("the floor: unpacking a tar", 2),
+        against_clone("the same, and a flush", 3),
+    ]
 }
 
+/// Until its command starts.
 pub fn time_first(servers: &Servers, runs: usize) -> Pairs {
     let measure = |run| {
         let (mut ours, peer) = (Folder::new(servers.member("cat")), servers.git_user());
@@ -93,7 +134,7 @@ pub fn catch_up(plan: &Plan, stage: &mut Stage) -> Vec<Figure> {
     vec![Figure::faster(what, "status, pull", &time_catch_up(stage, plan.runs(7))).at_least(1.0)]
 }
 
-/// A known folder may attach before it has the head, so our time includes a `sync`.
+/// A known folder waits for the head unless the server is away, so the edits must be there when the command starts.
 pub fn time_catch_up(stage: &mut Stage, runs: usize) -> Pairs {
     stage.bring_readers();
     let Twins { mut ours, peer } = stage.readers.take().unwrap();
@@ -110,7 +151,7 @@ pub fn time_catch_up(stage: &mut Stage, runs: usize) -> Pairs {
         git(&writers.peer, "push --quiet");
         let attach = || {
             ours.attach();
-            ours.sync();
+            assert!(edits.iter().all(|(path, line)| ours.member.read(path).contains(line)), "it attached behind");
         };
         let pull = || {
             git(&peer, "status");

@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures_util::future::join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use ws_tests::harness::{World, peak_memory};
@@ -95,7 +96,38 @@ pub fn run(plan: &Plan) -> Result<Vec<Figure>> {
         for project in &mut projects {
             project.await_watcher().await?;
         }
+        figures.push(Figure::of("the most that it accepted", Unit::PerSecond, best).at_least(1000.0));
         figures.push(Figure::of("wsd's peak memory under that load", Unit::Bytes, peak_memory(server) as f64));
         Ok(figures)
+    })
+}
+
+/// Each has a token and a connection of its own. The spell is as long as a ticket, so it has their renewals.
+pub fn watchers(plan: &Plan) -> Result<Vec<Figure>> {
+    let (world, count, maximum) = (World::start(), plan.shrunk(10_000), getrlimit(Resource::Nofile).maximum);
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
+    raw::runtime().block_on(async {
+        let (admin, server) = (Admin::of(&world)?, world.server_id());
+        let open = async |number| {
+            let (name, (tell, mut seen)) = (format!("project{number}"), watch::channel(0));
+            admin.create(&name).await?;
+            tokio::spawn(raw::watch(admin.session(&name).await?, move |change| {
+                tell.send_modify(|seen| *seen = change)
+            }));
+            timeout(PATIENCE, seen.changed()).await??;
+            anyhow::Ok(Project { writer: None, seen })
+        };
+        let mut projects: Vec<_> = stream::iter(0..count).map(open).buffered(32).try_collect().await?;
+        sleep(plan.spell(300) / 30).await;
+        let meter = Meter::start(server);
+        sleep(plan.spell(300)).await;
+        let what = |gauge| format!("wsd's {gauge} with {count} projects and watchers");
+        let figures = vec![
+            Figure::of(what("idle CPU"), Unit::Share, meter.share()).under(0.05),
+            Figure::of(what("RSS"), Unit::Bytes, resident_memory(server)),
+        ];
+        ensure!(projects.iter().all(|project| project.seen.has_changed().is_ok()), "a watcher was cut off");
+        Writer::import(admin.session("project0").await?, FILES_EACH).await?;
+        projects[0].await_watcher().await.map(|()| figures)
     })
 }

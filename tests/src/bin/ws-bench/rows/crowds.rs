@@ -15,7 +15,7 @@ use crate::trees::{Shape, edit_of, path_of, text_of};
 const NONSTOP_WRITERS: usize = 8;
 const RANDOM_WRITERS: usize = 16;
 const MEAN_PAUSE: Duration = Duration::from_secs(10);
-const LINE: &str = "One more line.\n";
+pub const LINE: &str = "One more line.\n";
 const GIT_PATIENCE: Duration = Duration::from_secs(300);
 
 /// The seconds of each save, by writer.
@@ -29,29 +29,29 @@ fn all_at_once(writers: usize, write: impl Fn(usize) -> Vec<f64> + Sync) -> Save
     })
 }
 
-fn own_file(writer: usize, files: usize) -> usize {
+pub fn own_file(writer: usize, files: usize) -> usize {
     edit_of(writer, files).0
 }
 
 #[track_caller]
-fn assert_holds(folder: &Member, files: usize, saves: &[usize]) {
+pub fn assert_holds(folder: &Member, files: usize, saves: &[usize]) {
     for (writer, count) in saves.iter().enumerate() {
         let number = own_file(writer, files);
         assert!(folder.read(&path_of(number)) == text_of(number) + &LINE.repeat(*count), "a save was lost or repeated");
     }
 }
 
-struct Spell {
-    saves: Saves,
+pub struct Spell {
+    pub saves: Saves,
     seconds: f64,
 }
 
 impl Spell {
     /// A save that has begun is finished, and counts, as does its time.
-    fn of(length: Duration, save: impl Fn(usize) + Sync) -> Self {
+    pub fn of(writers: usize, length: Duration, save: impl Fn(usize) + Sync) -> Self {
         flush();
         let started = Instant::now();
-        let saves = all_at_once(NONSTOP_WRITERS, |writer| {
+        let saves = all_at_once(writers, |writer| {
             let mut times = Vec::new();
             while times.is_empty() || started.elapsed() < length {
                 times.push(timed(|| save(writer)).as_secs_f64());
@@ -61,16 +61,16 @@ impl Spell {
         Self { saves, seconds: started.elapsed().as_secs_f64() }
     }
 
-    fn rate(&self) -> f64 {
+    pub fn rate(&self) -> f64 {
         self.saves.concat().len() as f64 / self.seconds
     }
 
     /// Of an even share.
-    fn least_share(&self) -> f64 {
+    pub fn least_share(&self) -> f64 {
         (self.saves.iter().map(Vec::len).min().unwrap() * self.saves.len()) as f64 / self.saves.concat().len() as f64
     }
 
-    fn longest_save(&self) -> f64 {
+    pub fn longest_save(&self) -> f64 {
         percentile(&self.saves.concat(), 100.0)
     }
 }
@@ -103,7 +103,13 @@ pub fn nonstop(plan: &Plan, stage: &mut Stage) -> Vec<Figure> {
         crowd.iter().for_each(|twins| twins.catch_up());
         spell
     };
-    let measure = |run| in_turn(run, || catch_up(Spell::of(length, sync)), || catch_up(Spell::of(length, push)));
+    let measure = |run| {
+        in_turn(
+            run,
+            || catch_up(Spell::of(NONSTOP_WRITERS, length, sync)),
+            || catch_up(Spell::of(NONSTOP_WRITERS, length, push)),
+        )
+    };
     let (ours, theirs): (Vec<_>, Vec<_>) = (0..plan.runs(3)).map(measure).unzip();
 
     let counts = |spells: &[Spell]| -> Vec<usize> {
@@ -124,17 +130,22 @@ pub fn nonstop(plan: &Plan, stage: &mut Stage) -> Vec<Figure> {
     ]
 }
 
-/// The saves fall at independent, seeded moments. A time is that of the whole `wsctl sync`.
-pub fn random(plan: &Plan, files: usize) -> Vec<Figure> {
-    let (world, length) = (World::start(), plan.spell(120));
+/// The first brings the tree.
+pub fn gather(world: &World, url: &str, writers: usize, files: usize) -> Vec<Folder> {
     let join = |writer| {
-        let member = world.member(&format!("user{writer}"));
+        let member = world.member(&format!("user{writer}")).with("WS_SERVER", url);
         Shape::Nested.write(&member.root, if writer == 0 { files } else { 0 });
         let folder = Folder::attached(member);
         folder.sync();
         folder
     };
-    let crowd: Vec<_> = (0..RANDOM_WRITERS).map(join).collect();
+    (0..writers).map(join).collect()
+}
+
+/// The saves fall at independent, seeded moments. A time is that of the whole `wsctl sync`.
+pub fn random(plan: &Plan, files: usize) -> Vec<Figure> {
+    let (world, length) = (World::start(), plan.spell(120));
+    let crowd = gather(&world, &world.url(), RANDOM_WRITERS, files);
     let (mut rng, count) =
         (fastrand::Rng::with_seed(1), (length * RANDOM_WRITERS as u32).div_duration_f64(MEAN_PAUSE).ceil());
     let mut schedule: Vec<_> =
@@ -160,7 +171,7 @@ pub fn random(plan: &Plan, files: usize) -> Vec<Figure> {
     }
     let what = format!("{RANDOM_WRITERS} folders: stale submits in {count} saves, {files} files");
     vec![
-        Figure::of(what, Unit::Share, stale / (accepted + stale)).under(0.01),
+        Figure::of(what, Unit::Share, stale / (accepted + stale)).under(0.001),
         Figure::of("sync, p50", Unit::Seconds, percentile(&saves.concat(), 50.0)),
         Figure::of("sync, p99", Unit::Seconds, percentile(&saves.concat(), 99.0)).under(0.1),
     ]

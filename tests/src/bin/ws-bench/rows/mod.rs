@@ -4,6 +4,7 @@ mod attaching;
 mod capacity;
 mod costs;
 mod crowds;
+mod distant;
 mod edits;
 mod large;
 mod limits;
@@ -11,6 +12,7 @@ mod opening;
 mod resting;
 mod saving;
 mod trips;
+mod unattended;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
@@ -59,6 +61,10 @@ fn measure_at(row: Row, plan: &Plan, files: usize, stage: &mut Option<Stage>) ->
         Row::Import => saving::import(plan, files),
         Row::Nonstop => staged(crowds::nonstop),
         Row::Random => crowds::random(plan, files),
+        Row::Far => distant::nonstop(plan, files),
+        Row::SlowUnit => distant::slow_unit(plan),
+        Row::Syncthing => unattended::run(plan, files),
+        Row::Watchers => capacity::watchers(plan).unwrap(),
         Row::Large => large::one(plan),
         Row::Many => large::many(plan),
         Row::LargeEdits => edits::small_edits(plan),

@@ -14,17 +14,17 @@ const POLL: Duration = Duration::from_micros(200);
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Git's time grows with the tree, and so does the target.
-fn against_git(what: &str, peer: &str, files: usize, times: &Pairs) -> Vec<Figure> {
+fn against_git(what: &str, peer: &str, files: usize, times: &Pairs, [small, large]: [f64; 2]) -> Vec<Figure> {
     let figure = Figure::faster(format!("{what}, {files} files"), peer, times);
     vec![match files {
-        100_000.. => figure.at_least(50.0),
-        10_000.. => figure.at_least(10.0),
+        100_000.. => figure.at_least(large),
+        10_000.. => figure.at_least(small),
         _ => figure,
     }]
 }
 
 pub fn edit(plan: &Plan, stage: &mut Stage) -> Vec<Figure> {
-    against_git("edit a line and sync", "commit, push", stage.files, &time_edit(stage, plan.runs(21)))
+    against_git("edit a line and sync", "commit, push", stage.files, &time_edit(stage, plan.runs(21)), [20.0, 80.0])
 }
 
 /// The clock starts before the write, as a sidecar begins its work then.
@@ -53,7 +53,13 @@ pub fn time_edit(stage: &mut Stage, runs: usize) -> Pairs {
 }
 
 pub fn cross(plan: &Plan, stage: &mut Stage) -> Vec<Figure> {
-    against_git("the edit in another folder", "push, pull", stage.files, &time_cross(stage, plan.runs(21)))
+    against_git(
+        "the edit in another folder",
+        "push, pull",
+        stage.files,
+        &time_cross(stage, plan.runs(21)),
+        [10.0, 50.0],
+    )
 }
 
 pub fn time_cross(stage: &mut Stage, runs: usize) -> Pairs {

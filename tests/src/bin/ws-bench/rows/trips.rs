@@ -18,6 +18,7 @@ const FAR: Duration = Duration::from_millis(120);
 const MOST_FILES: usize = 1000;
 /// One trip, as a measured time has it.
 const ONE_TRIP: f64 = 1.5;
+const THREE_TRIPS: f64 = 3.5;
 
 fn figures(what: &str, peer: &str, [near, far]: [&Pairs; 2]) -> [Figure; 2] {
     let trips = |near: f64, far: f64| (far - near) / (FAR - NEAR).as_secs_f64();
@@ -38,10 +39,11 @@ pub fn of_text(plan: &Plan) -> Vec<Figure> {
         });
         figures(&format!("{what}, {files} files"), "Git", times.each_ref())
     };
-    let attach = compare("first attach", |stage, runs| time_first(&stage.servers, runs));
-    let [edit_trips, edit_time] = compare("edit and sync", time_edit);
-    let edit = [edit_trips.under(ONE_TRIP), edit_time];
-    [attach, edit, compare("the edit in another folder", time_cross), compare("attach 10 behind", time_catch_up)]
+    let under = |bound, [trips, time]: [Figure; 2]| [trips.under(bound), time];
+    let attach = under(THREE_TRIPS, compare("first attach", |stage, runs| time_first(&stage.servers, runs)));
+    let edit = under(ONE_TRIP, compare("edit and sync", time_edit));
+    let cross = compare("the edit in another folder", time_cross);
+    [attach, edit, cross, under(THREE_TRIPS, compare("attach 10 behind", time_catch_up))]
         .into_iter()
         .flatten()
         .collect()
