@@ -3,26 +3,22 @@
 use std::error::Error;
 use std::io::{self, ErrorKind};
 
-use sqlx::error::DatabaseError;
-use sqlx::sqlite::SqliteError;
+use rusqlite::ErrorCode;
 use ws_shared::git;
 use ws_shared::problem::{Code, Problem};
-
-const SQLITE_IOERR: i32 = 10;
-const SQLITE_FULL: i32 = 13;
 
 /// By the kernel's code or SQLite's. Words would not do: they vary with the C library, and quote users' paths.
 pub fn is_disk_full(error: &anyhow::Error) -> bool {
     error.chain().any(|cause| {
         let kind = io_error(cause).map(io::Error::kind);
         matches!(kind, Some(ErrorKind::StorageFull | ErrorKind::QuotaExceeded))
-            || sqlite_code(cause) == Some(SQLITE_FULL)
+            || sqlite_code(cause) == Some(ErrorCode::DiskFull)
     })
 }
 
 /// SQLite reports only an I/O error when it has no room for its shared memory, or is over a quota.
 pub fn may_be_disk_full(error: &anyhow::Error) -> bool {
-    is_disk_full(error) || error.chain().any(|cause| sqlite_code(cause) == Some(SQLITE_IOERR))
+    is_disk_full(error) || error.chain().any(|cause| sqlite_code(cause) == Some(ErrorCode::SystemIoFailure))
 }
 
 /// For a caller that takes only this type. A full disk stays recognisable.
@@ -38,10 +34,8 @@ fn io_error<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a io::Error> {
     }
 }
 
-/// The primary code, without the detail that an extended one adds.
-fn sqlite_code(error: &(dyn Error + 'static)) -> Option<i32> {
-    let sqlite = error.downcast_ref::<sqlx::Error>()?.as_database_error()?.try_downcast_ref::<SqliteError>()?;
-    Some(sqlite.code()?.parse::<i32>().ok()? & 0xff)
+fn sqlite_code(error: &(dyn Error + 'static)) -> Option<ErrorCode> {
+    error.downcast_ref::<rusqlite::Error>()?.sqlite_error_code()
 }
 
 pub fn no_such_change(number: u64, head: u64) -> Problem {
@@ -56,22 +50,21 @@ pub fn no_such_change(number: u64, head: u64) -> Problem {
 mod tests {
     use anyhow::anyhow;
     use rustix::io::Errno;
-    use sqlx::{Connection, SqliteConnection};
 
     use super::*;
 
-    #[tokio::test]
-    async fn a_full_disk_is_known_by_its_code_and_never_by_words() {
-        let mut sqlite = SqliteConnection::connect("sqlite::memory:").await.unwrap();
-        let mut failure = async |sql| anyhow::Error::from(sqlx::raw_sql(sql).execute(&mut sqlite).await.unwrap_err());
+    #[test]
+    fn a_full_disk_is_known_by_its_code_and_never_by_words() {
+        let sqlite = rusqlite::Connection::open_in_memory().unwrap();
+        let failure = |sql| anyhow::Error::from(sqlite.execute_batch(sql).unwrap_err());
         let kernel = |code: Errno| anyhow::Error::from(io::Error::from(code));
         for (error, expected) in [
             (kernel(Errno::NOSPC), true),
             (kernel(Errno::DQUOT).context("cannot write"), true),
             (git::Error::Io(Errno::NOSPC.into()).into(), true),
             (git::Error::Io(into_io(kernel(Errno::NOSPC))).into(), true),
-            (failure("PRAGMA max_page_count = 1; CREATE TABLE t (x)").await.context("cannot open"), true),
-            (failure("SELECT * FROM \"disk is full\"").await, false),
+            (failure("PRAGMA max_page_count = 1; CREATE TABLE t (x)").context("cannot open"), true),
+            (failure("SELECT * FROM \"disk is full\""), false),
             (kernel(Errno::ACCESS).context("cannot write 'No space left on device'"), false),
             (into_io(anyhow!("Disk quota exceeded")).into(), false),
         ] {

@@ -19,8 +19,6 @@ pub struct History {
     pub changes: Vec<Change>,
     /// For each line that reached the head, which of `changes` brought it.
     pub saved_by: BTreeMap<Mark, usize>,
-    /// For each edit of each unit, the number of the change that saved it.
-    saved_edits: BTreeMap<(String, u32), u64>,
     objects: Memory,
     position: Option<Position>,
 }
@@ -28,14 +26,7 @@ pub struct History {
 impl Default for History {
     fn default() -> Self {
         let (heads, changes) = (vec![Tree::new()], Vec::new());
-        Self {
-            heads,
-            changes,
-            saved_by: BTreeMap::new(),
-            saved_edits: BTreeMap::new(),
-            objects: Memory::default(),
-            position: None,
-        }
+        Self { heads, changes, saved_by: BTreeMap::new(), objects: Memory::default(), position: None }
     }
 }
 
@@ -51,7 +42,6 @@ impl History {
     /// Returns the lines that only the changes after `position` had saved.
     pub fn rewind(&mut self, position: Position) -> Vec<Mark> {
         self.heads.truncate(position.change as usize + 1);
-        self.saved_edits.retain(|_, by| *by <= position.change);
         let lost = self.saved_by.extract_if(.., |_, by| self.changes[*by].number > position.change);
         let lost = lost.map(|(mark, _)| mark).collect();
         self.position = Some(position);
@@ -117,10 +107,6 @@ impl Simulation<'_> {
                 );
                 ledger.forgotten.remove(&mark);
                 history.saved_by.entry(mark).or_insert(at);
-            }
-            for edit in change.unit_edits.iter().flat_map(|range| range.start..range.end) {
-                let earlier = history.saved_edits.insert((change.unit.clone(), edit), change.number);
-                assert!(earlier.is_none(), "edit {edit} of {} was saved twice", change.unit);
             }
             history.heads.push(files);
             history.changes.push(change);

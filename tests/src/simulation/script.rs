@@ -147,6 +147,12 @@ impl Script<'_, '_> {
         self.0.sandboxes[who].pause(Terms { is_atomic, claim: None });
     }
 
+    pub fn end_run(&mut self, who: usize) {
+        let id = self.0.sandboxes[who].begin_sync(false).unwrap();
+        self.run_alone(who);
+        self.0.sandboxes[who].end_sync(id);
+    }
+
     /// What its command wrote is read only after all that is on its way has arrived.
     pub fn end_run_slowly(&mut self, who: usize) {
         self.0.sandboxes[who].plan.borrow_mut().slow_task = Some("read");

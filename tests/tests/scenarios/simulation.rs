@@ -225,3 +225,18 @@ fn an_upload_that_reuses_chunks_and_a_collection_may_meet_at_any_step() {
         assert!(meet_at_every_step(meeting) > 10, "{meeting:?}");
     }
 }
+
+#[test]
+fn a_write_at_the_moment_of_a_rollback_is_kept() {
+    script(2, |case| {
+        case.append(0, "a.md");
+        case.run_until_quiet();
+        case.begin_run(1, true);
+        case.append(1, "a.md");
+        case.delete(0, "a.md");
+        case.run_alone(0);
+        case.write_as_it_lands(1, "a.md");
+        case.end_run(1);
+        assert!(!case.has(1, "a.md") && case.has(1, "a.conflict-user1-2.md"));
+    });
+}

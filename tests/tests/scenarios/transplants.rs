@@ -12,8 +12,8 @@ use ws_tests::harness::*;
 const TRANSPLANTS: &str = "ws_transplants_total";
 
 /// Ana's save stands still on its way to the server, while `meanwhile` runs. Returns the bytes that she sent and got.
-fn overtaken(world: &World, ana: &Member, relay: &Relay, meanwhile: impl FnOnce()) -> (u64, u64) {
-    for number in 0..4 {
+fn overtaken(world: &World, ana: &Member, (relay, files): (&Relay, u64), meanwhile: impl FnOnce()) -> (u64, u64) {
+    for number in 0..files {
         ana.write(
             &format!("bulk/{number}.txt"),
             Vec::from_iter(noise(world.change() * 4 + number, 500_000).iter().map(|byte| b'0' + byte % 64)),
@@ -42,14 +42,14 @@ fn a_slow_unit_is_sent_once_while_others_go_on_and_its_answer_brings_their_work(
     let (ana, relay, ben) = ana_far_and_ben_near(&world);
     ana.write("chart.png", noise(1, 2000));
     ana.write("notes.pdf", "small text under a rule that is about to come");
-    let (sent, received) = overtaken(&world, &ana, &relay, || {
+    let (sent, received) = overtaken(&world, &ana, (&relay, 4), || {
         ben.save("docs/plan.md", "A\nb\nc\n");
         ben.save("report.pdf", noise(2, 2000));
     });
     assert!(sent < 2_000_000 && received < 100_000, "{sent} up, {received} down");
     assert_eq!((world.submits("stale"), world.metric(TRANSPLANTS), world.change()), (0, 1, 4));
     assert_eq!((ana.read("docs/plan.md"), &world.log()[0]["user"]), ("A\nb\nc\n".into(), &"ana".into()));
-    converge(&[&ana, &ben]);
+    ben.wait_for("bulk/3.txt", ana.bytes("bulk/3.txt"));
     let clone = world.git_user("cat").cloned(&[]);
     clone.git(&["fsck", "--strict"]).ok();
     assert_eq!(clone.git(&["log", "--format=%an"]).ok(), "ana\nben\nben\nben\n");
@@ -62,10 +62,13 @@ fn what_needs_a_merge_or_follows_a_move_goes_back_to_the_sidecar() {
     let world = World::start();
     let (ana, relay, ben) = ana_far_and_ben_near(&world);
     ana.write("docs/plan.md", "a\nb\nC\n");
-    overtaken(&world, &ana, &relay, || ben.save("docs/plan.md", "A\nb\nc\n"));
+    overtaken(&world, &ana, (&relay, 1), || ben.save("docs/plan.md", "A\nb\nc\n"));
     ben.sync();
     ana.write("docs/new.md", "new");
-    overtaken(&world, &ana, &relay, || drop(ben.shell("mv docs manual && wsctl sync")));
+    overtaken(&world, &ana, (&relay, 1), || {
+        ben.shell("mv docs manual");
+        ben.sync();
+    });
     converge(&[&ana, &ben]);
     assert_eq!([ben.read("manual/plan.md"), ben.read("manual/new.md")], ["A\nb\nC\n", "new"]);
     assert_eq!((world.submits("stale"), world.metric(TRANSPLANTS)), (2, 0));
@@ -82,7 +85,7 @@ fn a_transplant_whose_answer_is_lost_is_not_repeated() {
             relay.cut();
             relay.faults.drops_answers.store(false, SeqCst);
         });
-        overtaken(&world, &ana, &relay, || {
+        overtaken(&world, &ana, (&relay, 1), || {
             relay.faults.drops_answers.store(true, SeqCst);
             ben.save("other.md", "text");
         });

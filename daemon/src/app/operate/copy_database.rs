@@ -33,7 +33,7 @@ pub async fn run(Options { to, data, database }: Options) -> Result<()> {
         Some(url) => sqlite::path_in(&url).ok_or_else(not_sqlite)?.to_owned(),
         None => DataFolder::locate(data)?.require_existing()?.database(),
     };
-    let copied = Records::copy(&mut Stopped::open(&file).await?, &to).await?;
+    let copied = Records::copy(&mut Stopped::open(&file)?, &to).await?;
     println!("Copied {}. From now on, give every wsd command the new --database.", count(copied, "record"));
     println!("Move {} away: a server that started on it would discard newer work.", file.display());
     Ok(())

@@ -22,7 +22,7 @@ impl Records {
 
     /// Returns the number of records.
     pub async fn copy(source: &mut Stopped, url: &str) -> Result<usize> {
-        let (target, (count, fingerprint)) = (Self::open_outside(url).await?, count_and_fingerprint(source).await?);
+        let (target, (count, fingerprint)) = (Self::open_outside(url).await?, count_and_fingerprint(source)?);
         let is_allowed = match target.get::<String>(SERVER, UNFINISHED).await? {
             Some(earlier) => earlier.value == fingerprint,
             None if !target.projects_after(None).await?.is_empty() => {
@@ -34,9 +34,9 @@ impl Records {
             let message = "the target holds an unfinished copy of other records, or of these before they changed";
             return Err(Problem::invalid(message, "name an empty database").into());
         }
-        let mut page = source.items_after(None).await?;
+        let mut page = source.items_after(None)?;
         while !page.is_empty() {
-            let next = source.items_after(page.last()).await?;
+            let next = source.items_after(page.last())?;
             target.write_all(std::mem::replace(&mut page, next)).await.map_err(|error| {
                 Problem::failed(format!("the copy stopped: {error:#}"), "run it again, and start no server before")
             })?;
@@ -47,14 +47,14 @@ impl Records {
     }
 }
 
-async fn count_and_fingerprint(source: &mut Stopped) -> Result<(usize, String)> {
-    let (mut count, mut hasher, mut page) = (0, Sha256::new(), source.items_after(None).await?);
+fn count_and_fingerprint(source: &mut Stopped) -> Result<(usize, String)> {
+    let (mut count, mut hasher, mut page) = (0, Sha256::new(), source.items_after(None)?);
     while !page.is_empty() {
         for Write { partition, key, value, .. } in &page {
             hasher.update(serde_json::to_vec(&(partition, key, value))?);
         }
         count += page.len();
-        page = source.items_after(page.last()).await?;
+        page = source.items_after(page.last())?;
     }
     Ok((count, hex::encode(hasher.finalize())))
 }

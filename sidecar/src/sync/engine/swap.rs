@@ -43,6 +43,10 @@ fn blocker_for(error: &io::Error) -> Blocker {
     }
 }
 
+fn written_again() -> Problem {
+    Problem::failed("it was written again meanwhile", "stop what writes it, and try again")
+}
+
 impl Engine {
     pub(super) fn record(&mut self, staged: impl Iterator<Item = (Staging, io::Result<Option<Entry>>)>) {
         let mut swaps = Vec::new();
@@ -142,8 +146,7 @@ impl Engine {
             && self.landing.wish_for(path) == swap.basis.wish
             && self.cx.stat(path).filter(|_| swap.on_disk.is_some()).map(|stat| stat.stamp()) != stamp
         {
-            self.landing
-                .give_up(path, Problem::failed("it was written again meanwhile", "stop what writes it, and try again"));
+            self.landing.give_up(path, written_again());
         }
         if self.basis(path)? != swap.basis {
             self.cancel(slot, swap);
@@ -169,7 +172,7 @@ impl Engine {
                 return Ok(false);
             }
         }
-        self.take_swapped(slot, &record, was_unread);
+        self.take_swapped(slot, &record, was_unread)?;
         self.landing.grant(path);
         if swap.discards() {
             self.detector.forget(path.as_str());
@@ -197,7 +200,7 @@ impl Engine {
     }
 
     /// Takes in a swap that was made, just now or before a restart. `was_unread` is of the file that it displaced.
-    fn take_swapped(&mut self, slot: Slot, record: &SwapRecord, was_unread: bool) {
+    fn take_swapped(&mut self, slot: Slot, record: &SwapRecord, was_unread: bool) -> Result<()> {
         let (SwapRecord { path, old, new, .. }, now) = (record, self.cx.now());
         self.detector.forget_private(path);
         let target = self.queue.diverted().get(path).unwrap_or(path).clone();
@@ -207,8 +210,11 @@ impl Engine {
         if old.map(|old| old.version) != new.map(|new| new.version) || record.discards {
             self.waits.note(path, new.is_some(), if record.discards { Writer::Here } else { Writer::Elsewhere });
         }
+        // RACE: a write may have come between the last look and the swap, and nobody has given that up.
+        let is_written = |old: Entry| matches!(self.cx.folder().stat(Place::Slot(slot)), Ok(Some(stat)) if stat.stamp_across_rename() != old.stamp);
+        let was_overtaken = record.discards && old.is_some_and(is_written);
         match *old {
-            Some(_) if record.discards => self.tidy.throw_away([slot]),
+            Some(_) if record.discards && !was_overtaken => self.tidy.throw_away([slot]),
             Some(entry) => {
                 let landed = self.arrivals.landed(path, was_unread, now);
                 self.displaced.keep(slot, Displaced { path: path.clone(), target, entry, landed, since: now });
@@ -217,6 +223,11 @@ impl Engine {
         }
         let (arrival, stat) = (self.arrivals.after(record, was_unread, now), self.swaps.index(&mut self.cx, slot));
         self.arrivals.record(&self.cx, path, arrival, stat);
+        if was_overtaken {
+            self.landing.give_up(path, written_again());
+            self.rescue(slot)?;
+        }
+        Ok(())
     }
 
     /// `.ws` was removed, and its database was put back. Whatever took it may have taken files too, and they come back.
@@ -264,7 +275,7 @@ impl Engine {
                 Fate::NotMade | Fate::MadeAndIndexed => {}
                 Fate::Made => {
                     let was_unread = self.arrivals.was_unread(&record.path, self.cx.folder().stat(Place::Slot(slot))?);
-                    self.take_swapped(slot, &record, was_unread);
+                    self.take_swapped(slot, &record, was_unread)?;
                 }
                 Fate::Undone => {
                     let before = record.undo.and_then(|undo| undo.entry);

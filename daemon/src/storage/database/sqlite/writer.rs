@@ -3,18 +3,20 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Once, Weak};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use parking_lot::Mutex;
-use sqlx::{Executor, Sqlite, SqlitePool};
+use rusqlite::Connection;
+use rusqlite::ffi::SQLITE_CONSTRAINT_TRIGGER;
 use tokio::sync::{oneshot, watch};
 
+use super::threads::on_own_thread;
 use crate::storage::database::Write;
 use crate::storage::database::cue::POLL;
 
-const RAISED: &str = "1811";
+const CLOSED: &str = "the database is closed";
 const MOST_AT_ONCE: usize = 64;
 
-/// A whole transaction as one statement, as each statement is a trip to the connection's thread.
+/// A whole transaction as one statement, so that it can fail by itself within a shared commit.
 /// A write is `[partition, key, value, has an expectation, the expected value]`.
 pub const TRANSACT: &str = "
     PRAGMA temp_store = MEMORY;
@@ -34,9 +36,8 @@ pub const TRANSACT: &str = "
 
 pub struct Writer {
     /// A single one, so that writers queue here and never meet SQLite's sleeping busy handler.
-    pub connection: SqlitePool,
+    connection: Arc<tokio::sync::Mutex<Option<Connection>>>,
     waiting: Mutex<Vec<Waiting>>,
-    committing: tokio::sync::Mutex<()>,
     /// By partition and key.
     listeners: Mutex<HashMap<(String, String), watch::Sender<()>>>,
     follows_others: Once,
@@ -46,13 +47,25 @@ struct Waiting {
     /// As `TRANSACT` takes them.
     rows: String,
     items: Vec<(String, String)>,
-    outcome: oneshot::Sender<sqlx::Result<bool>>,
+    outcome: oneshot::Sender<Result<bool>>,
 }
 
 impl Writer {
-    pub fn on(connection: SqlitePool) -> Arc<Self> {
-        let (waiting, committing, listeners) = Default::default();
-        Arc::new(Self { connection, waiting, committing, listeners, follows_others: Once::new() })
+    pub fn on(connection: Connection) -> Arc<Self> {
+        let (connection, (waiting, listeners)) = (Arc::new(Some(connection).into()), Default::default());
+        Arc::new(Self { connection, waiting, listeners, follows_others: Once::new() })
+    }
+
+    pub async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let connection = self.connection.clone().lock_owned().await;
+        on_own_thread(move || Ok(work(connection.as_ref().context(CLOSED)?)?)).await
+    }
+
+    pub async fn close(&self) {
+        self.connection.lock().await.take();
     }
 
     pub async fn transact(self: &Arc<Self>, writes: Vec<Write>) -> Result<bool> {
@@ -63,46 +76,37 @@ impl Writer {
         self.waiting.lock().push(Waiting { rows, items, outcome });
         // On a task, as a caller that gives up must not take others' writes with it.
         tokio::spawn(self.clone().commit_waiting());
-        Ok(done.await??)
+        done.await?
     }
 
     async fn commit_waiting(self: Arc<Self>) {
-        let _alone = self.committing.lock().await;
+        let connection = self.connection.clone().lock_owned().await;
         let batch: Vec<_> = {
             let mut waiting = self.waiting.lock();
             let count = waiting.len().min(MOST_AT_ONCE);
             waiting.drain(..count).collect()
         };
+        if !batch.is_empty() {
+            let commit = move || {
+                self.commit(connection.as_ref(), batch);
+                Ok(())
+            };
+            on_own_thread(commit).await.ok();
+        }
+    }
+
+    fn commit(&self, connection: Option<&Connection>, batch: Vec<Waiting>) {
         // After a failure each is tried alone, and gets its own error.
-        let together = if batch.len() > 1 { self.commit_together(&batch).await.ok() } else { None };
+        let together = connection.filter(|_| batch.len() > 1).and_then(|connection| apply_all(connection, &batch).ok());
         for (at, Waiting { rows, items, outcome }) in batch.into_iter().enumerate() {
             let is_made = match &together {
                 Some(outcomes) => Ok(outcomes[at]),
-                None => apply(&self.connection, &rows).await,
+                None => connection.context(CLOSED).and_then(|connection| Ok(apply(connection, &rows)?)),
             };
             let listeners = self.listeners.lock();
             items.iter().filter_map(|item| listeners.get(item)).for_each(|listener| listener.send_replace(()));
             outcome.send(is_made).ok();
         }
-    }
-
-    /// A failed expectation undoes only its own statement.
-    async fn commit_together(&self, batch: &[Waiting]) -> sqlx::Result<Vec<bool>> {
-        let mut connection = self.connection.acquire().await?;
-        let mut outcomes = Vec::new();
-        let committed = async {
-            connection.execute("BEGIN IMMEDIATE").await?;
-            for one in batch {
-                outcomes.push(apply(&mut *connection, &one.rows).await?);
-            }
-            connection.execute("COMMIT").await
-        };
-        if let Err(error) = committed.await {
-            // SQLite may have done this already.
-            connection.execute("ROLLBACK").await.ok();
-            return Err(error);
-        }
-        Ok(outcomes)
     }
 
     pub fn listen(self: &Arc<Self>, partition: &str, key: &str) -> watch::Receiver<()> {
@@ -111,9 +115,15 @@ impl Writer {
     }
 }
 
-async fn apply(connection: impl Executor<'_, Database = Sqlite>, rows: &str) -> sqlx::Result<bool> {
-    match sqlx::query("INSERT INTO transactions VALUES (?)").bind(rows).execute(connection).await {
-        Err(sqlx::Error::Database(error)) if error.code().as_deref() == Some(RAISED) => Ok(false),
+fn apply_all(connection: &Connection, batch: &[Waiting]) -> rusqlite::Result<Vec<bool>> {
+    let transaction = rusqlite::Transaction::new_unchecked(connection, rusqlite::TransactionBehavior::Immediate)?;
+    let outcomes = batch.iter().map(|one| apply(connection, &one.rows)).collect::<Result<_, _>>()?;
+    transaction.commit().map(|()| outcomes)
+}
+
+fn apply(connection: &Connection, rows: &str) -> rusqlite::Result<bool> {
+    match connection.prepare_cached("INSERT INTO transactions VALUES (?)")?.execute([rows]) {
+        Err(rusqlite::Error::SqliteFailure(error, _)) if error.extended_code == SQLITE_CONSTRAINT_TRIGGER => Ok(false),
         outcome => outcome.map(|_| true),
     }
 }
@@ -122,7 +132,8 @@ async fn apply(connection: impl Executor<'_, Database = Sqlite>, rows: &str) -> 
 async fn follow_others(writer: Weak<Writer>) {
     let mut known = None::<i64>;
     while let Some(writer) = writer.upgrade() {
-        let version = sqlx::query_scalar("PRAGMA data_version").fetch_one(&writer.connection).await.ok();
+        let version =
+            writer.run(|connection| connection.query_row("PRAGMA data_version", [], |row| row.get(0))).await.ok();
         if version.is_none() || std::mem::replace(&mut known, version) != version {
             writer.listeners.lock().values().for_each(|listener| listener.send_replace(()));
         }

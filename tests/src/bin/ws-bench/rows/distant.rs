@@ -20,27 +20,41 @@ const SLOW_FILES: usize = 84;
 const FILE_BYTES: usize = 512 << 10;
 const OTHERS_PAUSE: Duration = Duration::from_secs(5);
 
+/// Whole folders each land all the others' saves, on the same cores. Folders that have only their own file stand for
+/// sandboxes that have cores of their own.
 pub fn nonstop(plan: &Plan, files: usize) -> Vec<Figure> {
     let world = World::start();
     let relay = Relay::to(world.address);
-    let crowd = gather(&world, &relay.url, WRITERS, files);
+    let mut crowd = gather(&world, &relay.url, WRITERS, files);
     relay.set_round_trip(ROUND_TRIP);
-    let spell = Spell::of(WRITERS, plan.spell(15), |writer| {
-        crowd[writer].member.append(&path_of(own_file(writer, files)), LINE);
-        crowd[writer].sync();
-    });
-    for folder in &crowd {
-        folder.sync();
-        assert_holds(&folder.member, files, &Vec::from_iter(spell.saves.iter().map(Vec::len)));
-    }
-    let what = format!("{WRITERS} folders at {ROUND_TRIP:?}, {files} files: changes a round trip");
-    vec![
-        Figure::of(what, Unit::Count, spell.rate() * ROUND_TRIP.as_secs_f64()).at_least(8.0),
-        Figure::of("accepted", Unit::PerSecond, spell.rate()),
-        Figure::of("stale submits", Unit::Count, world.submits("stale") as f64),
-        Figure::of("the slowest writer's part of an even share", Unit::Share, spell.least_share()).at_least(0.5),
-        Figure::of("the longest save", Unit::Seconds, spell.longest_save()),
-    ]
+    let path = |writer| path_of(own_file(writer, files));
+    let spell = |crowd: &[Folder]| {
+        Spell::of(WRITERS, plan.spell(15), |writer| {
+            crowd[writer].member.append(&path(writer), LINE);
+            crowd[writer].sync();
+        })
+    };
+    let whole = spell(&crowd);
+    crowd.iter_mut().for_each(Folder::detach);
+    let part = |writer| {
+        let mut folder = Folder::new(world.member(&format!("user{writer}")).with("WS_SERVER", &relay.url));
+        folder.attach_with(&["--only", &path(writer)]);
+        folder
+    };
+    let parts = spell(&Vec::from_iter((0..WRITERS).map(part)));
+    crowd[0].attach();
+    let saves = whole.saves.iter().zip(&parts.saves).map(|(first, second)| first.len() + second.len());
+    assert_holds(&crowd[0].member, files, &Vec::from_iter(saves));
+    let figures = |(what, spell): (&str, Spell)| {
+        let what = format!("{WRITERS} {what} at {ROUND_TRIP:?}, {files} files: changes a round trip");
+        [
+            Figure::of(what, Unit::Count, spell.rate() * ROUND_TRIP.as_secs_f64()).at_least(8.0),
+            Figure::of("the slowest writer's part of an even share", Unit::Share, spell.least_share()).at_least(0.5),
+            Figure::of("the longest save", Unit::Seconds, spell.longest_save()),
+        ]
+    };
+    let stale = Figure::of("stale submits", Unit::Count, world.submits("stale") as f64);
+    [("whole folders", whole), ("parts", parts)].into_iter().flat_map(figures).chain([stale]).collect()
 }
 
 pub fn slow_unit(plan: &Plan) -> Vec<Figure> {
