@@ -3,9 +3,11 @@
 
     sandbox.py PROJECT sh -c 'sort task.txt > result.txt' < task.txt
 
-It needs an admin's token, which it finds as `wsctl` does. The sandbox here is a temporary folder.
+It needs an admin's token, which it finds as `wsctl` does. The sandbox here is only a temporary folder, so the
+command can read all that you can, a stored token too.
 """
 
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,17 +17,20 @@ import workspaces
 
 
 def run_in_sandbox(admin: workspaces.Client, project: str, session: str, command: list[str]) -> int:
-    # It reaches one project, and runs out by itself if this script is killed. The command does not get it.
-    token = admin.create_token("runner", project, agent="sandbox", ttl_seconds=3600)
+    # It reaches one project, and runs out by itself if this script is killed.
+    token, path = admin.create_token("runner", project, agent="sandbox", ttl_seconds=3600), tempfile.mkdtemp()
     try:
         with (
-            tempfile.TemporaryDirectory() as path,
             workspaces.Client(admin.server, token["token"]) as client,
             client.attach(project, path, session=session, large_files="on-open") as folder,
         ):
-            return subprocess.run(command, cwd=path, env=folder.env, stdout=sys.stderr, check=False).returncode
+            code = subprocess.run(command, cwd=path, env=folder.env, stdout=sys.stderr, check=False).returncode
+    except workspaces.NotSaved as error:
+        sys.exit(f"error: {error}\nThe folder stays: {path}")
     finally:
         admin.revoke_token(token["id"])
+    shutil.rmtree(path)
+    return code
 
 
 def main(admin: workspaces.Client, project: str, command: list[str]) -> int:

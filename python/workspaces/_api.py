@@ -1,12 +1,14 @@
 """The operations of the JSON API. A path is from the project's root, and `at` is the newest change unless given."""
 
 import base64
+import io
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from ._both import download, listing, operation
 from ._request import Content, Pages, Request, given, route
+from .errors import Invalid
 from .types import (
     Attached,
     Change,
@@ -39,6 +41,17 @@ def _many(names: str | Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
+def _checked(content: Content) -> Content:
+    """None, or an empty list, would empty the file."""
+    if isinstance(content, bytearray | memoryview):
+        return bytes(content)
+    if isinstance(content, io.TextIOBase) or not (
+        isinstance(content, bytes | str | Iterator | AsyncIterable) or hasattr(content, "read")
+    ):
+        raise TypeError(f"give bytes, a str, a binary file or an iterator of bytes, not {type(content).__name__}")
+    return content
+
+
 def _edit(path: str, content: bytes | str | None) -> dict[str, Any]:
     if isinstance(content, bytes):
         return {"path": path, "base64": base64.b64encode(content).decode()}
@@ -46,6 +59,9 @@ def _edit(path: str, content: bytes | str | None) -> dict[str, Any]:
 
 
 class Api:
+    """Each method describes a request, which the client then makes. So a caller gets the `T` of a `Request[T]`, an
+    iterator for `Pages[T]`, and from `open`, `diff` and `export` a context manager with a stream."""
+
     @listing
     def projects(self, *, prefix: str | None = None) -> Pages[Project]:
         return Pages(Request("GET", "/projects", given(prefix=prefix)))
@@ -136,7 +152,7 @@ class Api:
         """Replaces the file; or, with the `base` that it was read at, merges with what others saved since."""
         headers = given(**{"If-Match": if_match, "If-None-Match": "*" if if_absent else None})
         query = given(base=base, message=message, session=session)
-        return Request("PUT", _file(project, path), query, content=content, headers=headers)
+        return Request("PUT", _file(project, path), query, content=_checked(content), headers=headers)
 
     @operation
     def delete(
@@ -178,6 +194,8 @@ class Api:
         session: str | None = None,
     ) -> Pages[Change]:
         """Newest first."""
+        if "" in (user, agent, session):
+            raise Invalid("an empty user, agent or session would select all changes", "give a name, or None")
         query = given(path=path, since=since, user=user, agent=agent, session=session)
         return Pages(Request("GET", _in(project, "changes"), query), "before")
 

@@ -1,12 +1,11 @@
 """Sending the API's requests, in both styles."""
 
 import asyncio
-import io
 import os
 import ssl
 import time
 from collections.abc import AsyncIterable, AsyncIterator, Iterator, Sequence
-from contextlib import aclosing, asynccontextmanager, closing, contextmanager
+from contextlib import aclosing, asynccontextmanager, closing, contextmanager, suppress
 from functools import partial
 from itertools import count
 from typing import Any, TypeVar
@@ -20,6 +19,7 @@ from ._credentials import find_server, find_token
 from ._download import AsyncDownload, Download
 from ._folder import AsyncFolder, Folder, LargeFiles, StrPath
 from ._request import Pages, Request, given
+from .errors import Error
 
 T = TypeVar("T")
 PIECE = 1 << 18
@@ -27,8 +27,6 @@ PIECE = 1 << 18
 
 def _pieces(content: Any) -> Iterator[bytes]:
     """From where a file stands now. httpx would announce its whole size."""
-    if isinstance(content, io.TextIOBase):
-        raise TypeError("open the file in binary mode")
     return iter(partial(content.read, PIECE), b"") if hasattr(content, "read") else iter(content)
 
 
@@ -93,12 +91,17 @@ class Client(_Client, Blocking):
         This process then reads a pointer in its place, until it calls `folder.hydrate`.
         """
         folder = Folder(path)
-        folder._attach(project, self._variables(session), only, large_files).run()
+        try:
+            folder._attach(project, self._variables(session), only, large_files).run()
+        except KeyboardInterrupt:
+            with suppress(Error):
+                folder._detach().run()
+            raise
         try:
             folder.env |= folder._wsctl("env").run()
             yield folder
         finally:
-            folder._wsctl("detach").run()
+            folder._detach().run()
 
     def _send(self, request: Request[Any], stream: bool) -> httpx.Response:
         content: Any = request.content if request.can_resend else _pieces(request.content)
@@ -127,8 +130,8 @@ class Client(_Client, Blocking):
 
     @contextmanager
     def _download(self, request: Request[bytes]) -> Iterator[Download]:
-        with closing(self._send(request, stream=True)) as response:
-            yield Download(response)
+        with closing(self._send(request, stream=True)) as response, Download(response) as file:
+            yield file
 
 
 class AsyncClient(_Client, Awaiting):
@@ -158,12 +161,22 @@ class AsyncClient(_Client, Awaiting):
     ) -> AsyncIterator[AsyncFolder]:
         """As `Client.attach`."""
         folder = AsyncFolder(path)
-        await folder._attach(project, self._variables(session), only, large_files).run_async()
+        attaching = asyncio.ensure_future(
+            folder._attach(project, self._variables(session), only, large_files).run_async()
+        )
+        try:
+            await asyncio.shield(attaching)
+        except asyncio.CancelledError:
+            # Its sidecar would outlive a killed wsctl.
+            with suppress(Error):
+                await attaching
+                await folder._detach().run_async()
+            raise
         try:
             folder.env |= await folder._wsctl("env").run_async()
             yield folder
         finally:
-            await folder._wsctl("detach").run_async()
+            await folder._detach().run_async()
 
     async def _send(self, request: Request[Any], stream: bool) -> httpx.Response:
         content: Any = request.content

@@ -6,6 +6,8 @@ import subprocess
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import httpx
+
 from ._programs import program
 from .errors import Invalid, Unauthenticated
 
@@ -16,7 +18,10 @@ def find_server(given: str | None) -> str:
     server = (given or os.environ.get("WS_SERVER") or _logged_in_server() or LOCAL_SERVER).strip().rstrip("/")
     if "@" in server:
         raise Invalid("the server's URL holds a user or password", "leave it out, and give the token in WS_TOKEN")
-    return server if "://" in server else f"http://{server}"
+    try:
+        return str(httpx.URL(server if "://" in server else f"http://{server}"))
+    except httpx.InvalidURL as error:
+        raise Invalid(f"cannot use the server's URL: {error}", f"give one such as {LOCAL_SERVER}") from error
 
 
 def _logged_in_server() -> str | None:

@@ -7,6 +7,7 @@ from typing import Any
 import httpx
 
 from ._request import unreachable
+from .errors import Unavailable
 
 
 class _Answer:
@@ -26,26 +27,28 @@ class _Answer:
 class _Body(io.RawIOBase):
     def __init__(self, response: httpx.Response) -> None:
         self._pieces, self._left = response.iter_bytes(), memoryview(b"")
-        self._failure: httpx.RequestError | None = None
+        self._is_broken = False
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
+        # After any exception the pieces just end, which must not look like the end of the file.
+        if self._is_broken:
+            raise Unavailable("the download was interrupted", "open it again")
+        self._is_broken = True
         try:
             self._left = self._left or memoryview(next(self._pieces, b""))
         except httpx.RequestError as failure:
-            self._failure = failure
-        # Also for a later read, which must not look like the end.
-        if self._failure:
-            raise unreachable(self._failure) from self._failure
+            raise unreachable(failure) from failure
         count = min(len(buffer), len(self._left))
         buffer[:count], self._left = self._left[:count], self._left[count:]
+        self._is_broken = False
         return count
 
 
 class Download(io.BufferedReader, _Answer):
-    """A binary file that cannot seek."""
+    """A binary file that cannot seek. To read a zip from it, copy it to a real file first."""
 
     def __init__(self, response: httpx.Response) -> None:
         super().__init__(_Body(response), 1 << 16)

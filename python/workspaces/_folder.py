@@ -3,12 +3,13 @@
 import os
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from ._both import Awaiting, Blocking, operation
 from ._programs import Command
-from .errors import Invalid
+from .errors import Invalid, NotSaved
 from .types import Claim, Status, Waited
 
 T = TypeVar("T")
@@ -23,7 +24,7 @@ def _time(flag: str, seconds: float | None) -> list[str]:
 class _Folder:
     def __init__(self, path: StrPath) -> None:
         self.path = Path(path).resolve()
-        #: For a program that you start in the folder: with it large files open, and it has no token.
+        #: For a program that you start in the folder: with it large files open, and it has no WS_TOKEN.
         self.env = {name: value for name, value in os.environ.items() if name not in ("WS_TOKEN", "WS_TOKEN_FILE")}
 
     def _wsctl(self, *arguments: str) -> Command[Any]:
@@ -36,6 +37,10 @@ class _Folder:
         options = ["--hydrate=**"] if large == "fetch" else []
         options += [f"--only={part}" for part in ([only] if isinstance(only, str) else only)]
         return Command(["attach", *options, "--", project, str(self.path)], variables)
+
+    def _detach(self) -> Command[Any]:
+        """If the sidecar is gone, nobody can tell what it has saved."""
+        return replace(self._wsctl("detach"), failure=NotSaved)
 
     def _take(self, names: Sequence[str], wait: float, ttl: float) -> Command[Claim]:
         which = ["--", *names] if len(names) == 1 else [f"--any={name}" for name in names]

@@ -34,6 +34,8 @@ class Command(Generic[T]):
 
     arguments: Sequence[str]
     variables: dict[str, str] = field(default_factory=dict, repr=False)
+    #: For exit code 1.
+    failure: type[Error] = Error
 
     def run(self) -> T:
         line, env = [program("wsctl"), "--json", *self.arguments], os.environ | self.variables
@@ -57,7 +59,7 @@ class Command(Generic[T]):
         told = errors.decode(errors="replace").strip()
         if code != 0:
             message, _, hint = told.removeprefix("error: ").partition("\nhint: ")
-            raise BY_EXIT_CODE.get(code, Error)(message or f"wsctl ended with {code}", hint, printed)
+            raise BY_EXIT_CODE.get(code, self.failure)(message or f"wsctl ended with {code}", hint, printed)
         # A conflict copy, or a result that an ignore rule kept back, must not go unseen.
         if told:
             logging.getLogger("workspaces").warning("%s", told)

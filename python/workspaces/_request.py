@@ -1,7 +1,7 @@
 """One request to the JSON API, and what follows from its answer. Nothing here sends anything."""
 
 import random
-from collections.abc import AsyncIterable, Iterable
+from collections.abc import AsyncIterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import IO, Any, Generic, TypeVar
 from urllib.parse import quote
@@ -11,7 +11,7 @@ import httpx
 from .errors import BY_CODE, Error, Invalid, Unavailable
 
 T = TypeVar("T")
-Content = bytes | str | IO[bytes] | Iterable[bytes] | AsyncIterable[bytes]
+Content = bytes | bytearray | memoryview | str | IO[bytes] | Iterator[bytes] | AsyncIterable[bytes]
 
 FIRST_PAUSE = 0.2
 LONGEST_PAUSE = 60.0

@@ -107,6 +107,8 @@ class ClientTest(unittest.TestCase):
         with self.client.open("demo", ODD) as back:
             self.assertEqual(back.read(5) + back.read(), LARGE)
         self.assertEqual(self.client.change("demo", 1)["paths"][-1]["path"], ODD)
+        for content in [None, [b"list"], io.StringIO("text")]:
+            self.assertRaises(TypeError, self.client.write, "demo", ODD, content)
         for path in ["..", "../../demo", "/a", "a/./b", ""]:
             self.assertRaises(workspaces.Invalid, self.client.delete, "demo", path)
 
@@ -155,6 +157,7 @@ class ClientTest(unittest.TestCase):
         with self.client.open("demo", "a.md") as file:
             for _ in range(2):
                 self.assertRaises(workspaces.Unavailable, file.read)
+        self.assertRaisesRegex(ValueError, "closed", file.read)
 
     def test_a_folder_has_real_content_and_is_saved_on_leaving(self) -> None:
         client = self.client
@@ -190,6 +193,13 @@ class ClientTest(unittest.TestCase):
                 self.assertEqual((await anext(events))["message"], "Add size.txt")
                 with self.assertRaises(workspaces.NotFound):
                     await client.read("demo", "absent")
+            async with self.server.async_client() as client:
+                attaching = asyncio.ensure_future(client.attach("demo", self.root).__aenter__())
+                await asyncio.sleep(0)
+                attaching.cancel()
+                await asyncio.wait([attaching])
+                with self.assertRaisesRegex(workspaces.Error, "no sidecar is running"):
+                    await folder.status()
 
         asyncio.run(job())
 

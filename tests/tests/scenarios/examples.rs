@@ -57,6 +57,7 @@ fn python_seeds_a_project_runs_a_sandbox_reads_its_work_and_revokes_its_token() 
 
     let failed = run("job", "mv 'in order.txt' done.txt; exit 5");
     assert!(failed.code == 5 && failed.out.ends_with("--- done.txt\na\nb\n\n"), "{failed:?}");
+    run("job", "echo '[lfs]' > .lfsconfig").fails(1, &["not saved", "The folder stays"]);
     assert_eq!(tokens(&world), tokens_before);
     run("Not a name", "true").fails(1, &["Not a name", "hint"]);
 }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
 use anyhow::Result;
 use parking_lot::Mutex;
@@ -15,7 +14,6 @@ use crate::storage::database::{Cue, Glance, ProjectRecord, Records};
 
 /// Watchers are nearly all at one position, with a few choices of parts.
 const MOST_UPDATES: usize = 8;
-const AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Feed {
@@ -103,7 +101,7 @@ impl Replica {
     }
 }
 
-/// It ends with the last follower.
+/// It also finds a move of the head here whose caller hung up before it was announced. It ends with the last follower.
 async fn look_out(records: Records, project: Arc<OpenProject>, mut cue: Cue) {
     let (feed, mut known) = (&project.feed, None::<Glance>);
     loop {
@@ -117,12 +115,51 @@ async fn look_out(records: Records, project: Arc<OpenProject>, mut cue: Cue) {
             feed.wake();
         }
         known = now;
-        let again = async { if known.is_some() { cue.next().await } else { tokio::time::sleep(AFTER_FAILURE).await } };
+        let again = async { if known.is_some() { cue.next().await } else { Cue::Poll.next().await } };
         tokio::select! { () = again => continue, () = feed.news.closed() => {} }
         let mut is_followed = feed.is_followed.lock();
         if feed.news.is_closed() {
             *is_followed = false;
             return;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use ws_shared::proto::{Change, Head, Project};
+
+    use super::*;
+    use crate::storage::data_folder::DataFolder;
+    use crate::storage::database::HeadMove;
+    use crate::storage::{Locations, Storage};
+
+    #[tokio::test]
+    async fn a_move_of_the_head_that_nobody_announces_wakes_its_followers() {
+        let folder = tempfile::tempdir().unwrap();
+        let data = DataFolder::locate(Some(folder.path().to_owned())).unwrap();
+        let replica =
+            Replica::new(Storage::open(&data, &Locations::default(), "test".into()).await.unwrap(), Duration::ZERO);
+        let (records, project) =
+            (&replica.records, Project { id: "id".into(), name: "demo".into(), ..Project::default() });
+        records.add_project(&project, &Default::default()).await.unwrap();
+        let mut follower = replica.follow("id");
+        follower.until_news().await;
+        for number in 1..=3 {
+            let (head, change) = (&Head { change: number, ..Head::default() }, &Change { number, ..Change::default() });
+            let moved = HeadMove {
+                head,
+                change,
+                added_bytes: 0,
+                rewrite: None,
+                visits: false,
+                brings_content: false,
+                along: Vec::new(),
+            };
+            assert!(records.move_head(&records.project("id").await.unwrap(), moved).await.unwrap());
+            tokio::time::timeout(Duration::from_secs(60), follower.until_news()).await.unwrap();
         }
     }
 }

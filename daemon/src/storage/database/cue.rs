@@ -1,4 +1,4 @@
-//! Waiting until an item may have changed.
+//! Waiting until a partition may have changed.
 
 use std::time::Duration;
 
@@ -9,17 +9,16 @@ pub(super) const POLL: Duration = Duration::from_secs(1);
 
 pub enum Cue {
     Poll,
-    /// It changes when this process writes the item, and when another process writes anything.
+    /// It changes when this process writes in the partition, and when another process writes anything.
     Written(watch::Receiver<()>),
 }
 
 impl Cue {
+    /// At most once a second.
     pub async fn next(&mut self) {
-        if let Self::Written(written) = self
-            && written.changed().await.is_ok()
-        {
-            return;
-        }
         tokio::time::sleep(POLL).await;
+        if let Self::Written(written) = self {
+            written.changed().await.ok();
+        }
     }
 }

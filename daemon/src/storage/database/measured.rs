@@ -45,8 +45,8 @@ impl Database for Measured {
         self.0.is_embedded()
     }
 
-    fn cue(&self, partition: &str, key: &str) -> Cue {
-        self.0.cue(partition, key)
+    fn cue(&self, partition: &str) -> Cue {
+        self.0.cue(partition)
     }
 
     async fn snapshot(&self, file: &Path) -> Result<()> {

@@ -74,8 +74,8 @@ pub trait Database: Send + Sync {
         false
     }
 
-    /// Tells when to read an item again. Unless the back end knows better, that is every second.
-    fn cue(&self, _partition: &str, _key: &str) -> Cue {
+    /// Tells when to read a partition again. Unless the back end knows better, that is every second.
+    fn cue(&self, _partition: &str) -> Cue {
         Cue::Poll
     }
 

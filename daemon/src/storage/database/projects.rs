@@ -157,9 +157,8 @@ impl Records {
         Ok(Glance { project: take(&items, PROJECT)?, head: take(&items, HEAD)? })
     }
 
-    /// For all but the moves of the head that this process makes.
     pub fn project_cue(&self, id: &str) -> Cue {
-        self.0.cue(&partition(id), PROJECT)
+        self.0.cue(&partition(id))
     }
 
     /// False if someone else changed it meanwhile.

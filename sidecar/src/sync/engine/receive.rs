@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Context as _, Result};
 use ws_shared::contract::BAD_PACK;
 use ws_shared::git::diff::Diff;
-use ws_shared::git::{ObjectId, Objects};
+use ws_shared::git::{ObjectId, Objects, Overlay};
 use ws_shared::moves;
 use ws_shared::path::WsPath;
 use ws_shared::problem::Problem;
@@ -159,7 +159,7 @@ impl Engine {
         if let Some(next) = next.filter(|_| is_sound && !update.announcement) {
             // The server pushes only what is small.
             self.cx.state.objects.take_pack(update.pack.as_ref())?;
-            if next == 0 || self.has_objects_of(theirs) {
+            if next == 0 || self.has_objects_of(theirs).unwrap_or(false) {
                 let changes = update.changes.split_off(next);
                 return self.take_update(update, changes.into_iter().map(Ok));
             }
@@ -169,11 +169,11 @@ impl Engine {
     }
 
     /// A pack for an earlier head lacks what that head had, and what has come back since.
-    fn has_objects_of(&self, head: &Head) -> bool {
-        let objects = &self.cx.state.objects;
-        let diff = head.tree_id().and_then(|tree| Diff::between(objects, self.cx.head_tree(), tree));
-        self.cx.parts.is_whole()
-            && diff.is_ok_and(|diff| diff.new_objects().into_iter().all(|id| matches!(objects.header(id), Ok(Some(_)))))
+    fn has_objects_of(&self, head: &Head) -> Result<bool> {
+        let mut objects = Overlay::on(&self.cx.state.objects);
+        let view = self.cx.parts.view(&mut objects, head.tree_id()?)?;
+        let new = Diff::between(&objects, self.cx.head_tree(), view.tree)?.new_objects();
+        Ok(new.into_iter().all(|id| matches!(objects.header(id), Ok(Some(_)))))
     }
 
     fn take_update(&mut self, update: Update, changes: impl Iterator<Item = Result<Change>>) -> Result<()> {

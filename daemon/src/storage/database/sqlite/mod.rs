@@ -133,8 +133,8 @@ impl Database for Sqlite {
         self.writer.transact(writes).await
     }
 
-    fn cue(&self, partition: &str, key: &str) -> Cue {
-        Cue::Written(self.writer.listen(partition, key))
+    fn cue(&self, partition: &str) -> Cue {
+        Cue::Written(self.writer.listen(partition))
     }
 
     async fn shrink(&self) -> Result<()> {

@@ -38,15 +38,15 @@ pub struct Writer {
     /// A single one, so that writers queue here and never meet SQLite's sleeping busy handler.
     connection: Arc<tokio::sync::Mutex<Option<Connection>>>,
     waiting: Mutex<Vec<Waiting>>,
-    /// By partition and key.
-    listeners: Mutex<HashMap<(String, String), watch::Sender<()>>>,
+    /// By partition.
+    listeners: Mutex<HashMap<String, watch::Sender<()>>>,
     follows_others: Once,
 }
 
 struct Waiting {
     /// As `TRANSACT` takes them.
     rows: String,
-    items: Vec<(String, String)>,
+    partitions: Vec<String>,
     outcome: oneshot::Sender<Result<bool>>,
 }
 
@@ -72,8 +72,8 @@ impl Writer {
         let rows =
             writes.iter().map(|one| (&one.partition, &one.key, &one.value, one.expected.is_some(), &one.expected));
         let (rows, (outcome, done)) = (serde_json::to_string(&Vec::from_iter(rows))?, oneshot::channel());
-        let items = writes.into_iter().map(|one| (one.partition, one.key)).collect();
-        self.waiting.lock().push(Waiting { rows, items, outcome });
+        let partitions = writes.into_iter().map(|one| one.partition).collect();
+        self.waiting.lock().push(Waiting { rows, partitions, outcome });
         // On a task, as a caller that gives up must not take others' writes with it.
         tokio::spawn(self.clone().commit_waiting());
         done.await?
@@ -98,20 +98,20 @@ impl Writer {
     fn commit(&self, connection: Option<&Connection>, batch: Vec<Waiting>) {
         // After a failure each is tried alone, and gets its own error.
         let together = connection.filter(|_| batch.len() > 1).and_then(|connection| apply_all(connection, &batch).ok());
-        for (at, Waiting { rows, items, outcome }) in batch.into_iter().enumerate() {
+        for (at, Waiting { rows, partitions, outcome }) in batch.into_iter().enumerate() {
             let is_made = match &together {
                 Some(outcomes) => Ok(outcomes[at]),
                 None => connection.context(CLOSED).and_then(|connection| Ok(apply(connection, &rows)?)),
             };
             let listeners = self.listeners.lock();
-            items.iter().filter_map(|item| listeners.get(item)).for_each(|listener| listener.send_replace(()));
+            partitions.iter().filter_map(|one| listeners.get(one)).for_each(|listener| listener.send_replace(()));
             outcome.send(is_made).ok();
         }
     }
 
-    pub fn listen(self: &Arc<Self>, partition: &str, key: &str) -> watch::Receiver<()> {
+    pub fn listen(self: &Arc<Self>, partition: &str) -> watch::Receiver<()> {
         self.follows_others.call_once(|| drop(tokio::spawn(follow_others(Arc::downgrade(self)))));
-        self.listeners.lock().entry((partition.into(), key.into())).or_default().subscribe()
+        self.listeners.lock().entry(partition.into()).or_default().subscribe()
     }
 }
 
@@ -149,7 +149,7 @@ mod tests {
     use futures_util::future::join_all;
 
     use super::*;
-    use crate::storage::database::Records;
+    use crate::storage::database::{Cue, Records};
 
     #[tokio::test]
     async fn writes_that_share_a_commit_succeed_and_fail_each_by_itself() {
@@ -168,17 +168,18 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_cue_comes_for_its_own_item_and_for_another_process() {
+    async fn a_cue_comes_for_its_own_partition_and_for_another_process() {
         let folder = tempfile::tempdir().unwrap();
         let url = format!("sqlite:{}/test.db", folder.path().display());
         let [ours, other] = [Records::connect(&url).await.unwrap().0, Records::connect(&url).await.unwrap().0];
-        let (mut cue, write) = (ours.cue("p", "k"), |key| vec![Write::put("p", key, &0).unwrap()]);
-        cue.next().await;
-        for (key, comes) in [("another", false), ("k", true)] {
-            ours.transact(write(key)).await.unwrap();
-            assert_eq!(cue.next().now_or_never().is_some(), comes);
+        let write = |partition| vec![Write::put(partition, "key", &0).unwrap()];
+        let Cue::Written(mut written) = ours.cue("own") else { panic!("it polls") };
+        written.changed().await.unwrap();
+        for (partition, comes) in [("another", false), ("own", true)] {
+            ours.transact(write(partition)).await.unwrap();
+            assert_eq!(written.changed().now_or_never().is_some(), comes);
         }
         other.transact(write("third")).await.unwrap();
-        tokio::time::timeout(60 * POLL, cue.next()).await.unwrap();
+        tokio::time::timeout(60 * POLL, written.changed()).await.unwrap().unwrap();
     }
 }
