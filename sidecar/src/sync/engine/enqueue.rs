@@ -167,9 +167,18 @@ impl Engine {
                 }
                 Ok(queued)
             }
-            Reading::Held(..) => self.rescue(slot).map(|()| None),
+            Reading::Held(..) => self.rescue_outside_run(slot).map(|()| None),
             Reading::Absent | Reading::Open | Reading::Changing => Ok(None),
         }
+    }
+
+    /// Nothing may appear in the folder during a run. The file stays in its slot then, and is read again afterwards.
+    pub(super) fn rescue_outside_run(&mut self, slot: Slot) -> Result<()> {
+        if !self.barriers.is_paused() {
+            return self.rescue(slot);
+        }
+        self.barriers.owe(None, &Source::Displaced(slot), self.cx.now());
+        Ok(())
     }
 
     pub(super) fn rescue(&mut self, slot: Slot) -> Result<()> {

@@ -185,7 +185,7 @@ impl Engine {
         for queued in loose {
             let (violation, stamp) = (reasons.remove(&queued.number).flatten(), self.rewind(&queued));
             let is_held = match (&queued.source, violation) {
-                (Source::Displaced(slot), Some(_)) => self.rescue(*slot).map(|()| true)?,
+                (Source::Displaced(slot), Some(_)) => self.rescue_outside_run(*slot).map(|()| true)?,
                 (Source::Displaced(_), None) => false,
                 (Source::Path(path), violation) => {
                     let is_held = violation.is_some_and(|violation| self.detector.hold(path, violation, stamp));
