@@ -181,6 +181,7 @@ def tags_merges_and_archives() -> None:
     merged = call("mergeFork", 200, {}, project="copy")["change"]
     assert call("listEvents", 200, project="p", after=merged - 1, wait=60)["items"][0]["merged"]["fork"] == "copy"
     call("mergeFork", 422, {}, project="p")
+    assert call("search", 200, project="p", q="tried")["items"][0]["path"] == "new.txt"
 
 
 projects()

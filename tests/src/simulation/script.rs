@@ -36,6 +36,11 @@ impl Script<'_, '_> {
         self.0.sandboxes[who].agent.borrow_mut().delete(path);
     }
 
+    /// If it is empty, and still there.
+    pub fn remove_folder(&mut self, who: usize, path: &str) {
+        std::fs::remove_dir(self.0.sandboxes[who].root.join(path)).ok();
+    }
+
     pub fn rename(&mut self, who: usize, path: &str, target: &str) {
         self.0.sandboxes[who].agent.borrow_mut().rename(path, target);
     }

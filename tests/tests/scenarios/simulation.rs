@@ -228,15 +228,37 @@ fn an_upload_that_reuses_chunks_and_a_collection_may_meet_at_any_step() {
 
 #[test]
 fn a_write_at_the_moment_of_a_rollback_is_kept() {
+    for (path, kept_in) in [("a.md", "a.md"), ("new.md", "new.conflict-user1-2.md")] {
+        script(2, |case| {
+            case.append(0, "a.md");
+            case.run_until_quiet();
+            case.begin_run(1, true);
+            case.append(1, "a.md");
+            case.append(1, "new.md");
+            case.delete(0, "a.md");
+            case.run_alone(0);
+            case.write_as_it_lands(1, path);
+            case.end_run(1);
+            assert_eq!(["a.md", "new.md"].map(|one| case.has(1, one)), [kept_in == "a.md", false]);
+            assert!(case.has(1, kept_in));
+        });
+    }
+}
+
+#[test]
+fn a_rollback_that_waited_for_a_run_brings_back_a_folder_that_was_emptied() {
     script(2, |case| {
-        case.append(0, "a.md");
+        case.append(0, "f/a.md");
         case.run_until_quiet();
         case.begin_run(1, true);
-        case.append(1, "a.md");
-        case.delete(0, "a.md");
+        case.delete(1, "f/a.md");
+        case.remove_folder(1, "f");
+        case.append(1, "b.md");
+        let line = case.append(0, "f/a.md");
         case.run_alone(0);
-        case.write_as_it_lands(1, "a.md");
+        case.begin_run(1, false);
+        case.run_until(1, |case| case.has(1, ".ws/rolled-back"));
         case.end_run(1);
-        assert!(!case.has(1, "a.md") && case.has(1, "a.conflict-user1-2.md"));
+        assert!(case.has(1, "f/a.md") && case.saved("f/a.md").contains(&line));
     });
 }

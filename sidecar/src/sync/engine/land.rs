@@ -19,7 +19,6 @@ use crate::sync::incoming::fill::{FEWEST_FILES, Fill};
 use crate::sync::incoming::landing::{Blocker, Wish};
 use crate::sync::incoming::plan::{Basis, Plan, Step, Swap, plan};
 use crate::sync::incoming::stage::{self, Staging, stage_all};
-use crate::sync::path_state::Paths;
 
 /// A larger copy is staged by itself, so that no other file waits for it.
 const SMALL_COPY: u64 = 4 << 20;
@@ -70,15 +69,10 @@ impl Engine {
         }
         self.advance_batch();
         self.review_folder_moves();
-        let (paths, is_paused) = (Paths { detector: &self.detector, queue: &self.queue }, self.barriers.is_paused());
-        let (situation, is_batch_open) = (
-            |path: &_| Situation {
-                state: paths.state(path),
-                is_paused: is_paused || self.folder_moves.holds_back(path),
-            },
-            self.batch.is_open(),
-        );
-        let due = self.landing.due(started, is_batch_open, situation, |pointer| self.transfers.is_awaited(pointer));
+        let is_batch_open = self.batch.is_open();
+        let is_retry = !is_batch_open && self.landing.take_retry(started);
+        let is_awaited = |pointer: &_| self.transfers.is_awaited(pointer);
+        let due = self.landing.due((is_batch_open, is_retry), |path| self.situation(path), is_awaited);
         if !due.is_empty() {
             let mut swaps = Vec::new();
             for path in due {
@@ -106,25 +100,19 @@ impl Engine {
     }
 
     fn situation(&self, path: &WsPath) -> Situation {
-        Situation {
-            state: self.paths().state(path),
-            is_paused: self.barriers.is_paused() || self.folder_moves.holds_back(path),
+        let is_in_run = self.barriers.is_paused();
+        // A discard overrides all of it, unless it is the rollback of an earlier run.
+        if self.landing.is_discarding(path) {
+            return Situation { is_paused: is_in_run && self.rollbacks.has(path), ..Situation::default() };
         }
+        Situation { state: self.paths().state(path), is_paused: is_in_run || self.folder_moves.holds_back(path) }
     }
 
     pub(super) fn basis(&self, path: &WsPath) -> Result<Basis> {
-        let wish = self.landing.wish_for(path);
         Ok(Basis {
             entry: self.cx.entry(path),
-            situation: match wish {
-                // A discard overrides all of that, unless it is the rollback of an earlier run.
-                Some(Wish::Discard(_)) => Situation {
-                    is_paused: self.barriers.is_paused() && self.rollbacks.has(path),
-                    ..Situation::default()
-                },
-                _ => self.situation(path),
-            },
-            wish,
+            situation: self.situation(path),
+            wish: self.landing.wish_for(path),
             diverted: self.queue.diverted().get(path).cloned(),
             is_in_head: self.cx.head_file(path)?.is_some(),
         })

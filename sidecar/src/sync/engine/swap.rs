@@ -212,7 +212,8 @@ impl Engine {
         }
         // RACE: a write may have come between the last look and the swap, and nobody has given that up.
         let is_written = |old: Entry| matches!(self.cx.folder().stat(Place::Slot(slot)), Ok(Some(stat)) if stat.stamp_across_rename() != old.stamp);
-        let was_overtaken = record.discards && old.is_some_and(is_written);
+        let (was_overtaken, was_known) =
+            (record.discards && old.is_some_and(is_written), self.cx.entry(path).is_some());
         match *old {
             Some(_) if record.discards && !was_overtaken => self.tidy.throw_away([slot]),
             Some(entry) => {
@@ -225,9 +226,9 @@ impl Engine {
         self.arrivals.record(&self.cx, path, arrival, stat);
         if was_overtaken {
             self.landing.give_up(path, written_again());
-            self.rescue(slot)?;
         }
-        Ok(())
+        // It descends from no version, so it cannot be merged as a late write.
+        if was_overtaken && !was_known { self.rescue(slot) } else { Ok(()) }
     }
 
     /// `.ws` was removed, and its database was put back. Whatever took it may have taken files too, and they come back.

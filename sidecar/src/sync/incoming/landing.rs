@@ -173,15 +173,18 @@ impl Landing {
         })
     }
 
+    /// Whether it is time to look again at what is in the way on disk.
+    pub fn take_retry(&mut self, now: u64) -> bool {
+        self.retry.take(now)
+    }
+
     /// The paths to plan now. While a batch is open, they are only those that someone asked for.
     pub fn due(
-        &mut self,
-        now: u64,
-        is_batch_open: bool,
+        &self,
+        (is_batch_open, is_retry): (bool, bool),
         situation_of: impl Fn(&WsPath) -> Situation,
         is_awaited: impl Fn(&Pointer) -> bool,
     ) -> Vec<WsPath> {
-        let is_retry = !is_batch_open && self.retry.take(now);
         let is_due = |path, behind: &Behind| match &behind.blocker {
             _ if behind.under_way.is_some() || is_batch_open && !self.is_asked_for(path) => false,
             Blocker::Unplanned => true,
