@@ -16,6 +16,7 @@ pub(crate) fn start() -> Result<PrometheusHandle> {
     describe_counter!("ws_rate_limited_total", "Requests refused by a token's rate limit.");
     describe_gauge!("ws_replicas_ready", "Replicas of each cell that this process finds ready.");
     describe_counter!("ws_submits_total", "Submits by outcome.");
+    describe_counter!("ws_transplants_total", "Accepted submits that were put on a newer head than their base.");
     describe_histogram!("ws_submit_seconds", "From a submit's arrival to its outcome, the wait for a turn included.");
     describe_counter!("ws_turns_total", "Turns that were reserved after a stale submit, and how they ended.");
     describe_counter!("ws_packs_indexed_by_git_total", "Packs that were large or unusual, and took a Git process.");

@@ -134,7 +134,8 @@ pub fn main() -> ExitCode {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
     finish(runtime.map_err(system_problem).and_then(|runtime| {
         let outcome = runtime.block_on(run(cli));
-        runtime.shutdown_background();
+        // It ends with the process. Shut down earlier, it would panic in a worker that still waits on a timer.
+        std::mem::forget(runtime);
         outcome
     }))
 }
