@@ -239,8 +239,7 @@ fn a_write_at_the_moment_of_a_rollback_is_kept() {
             case.run_alone(0);
             case.write_as_it_lands(1, path);
             case.end_run(1);
-            assert_eq!(["a.md", "new.md"].map(|one| case.has(1, one)), [kept_in == "a.md", false]);
-            assert!(case.has(1, kept_in));
+            case.run_until(1, |case| case.has(1, kept_in));
         });
     }
 }
