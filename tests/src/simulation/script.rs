@@ -57,6 +57,11 @@ impl Script<'_, '_> {
         self.0.sandboxes[who].agent.borrow_mut().remember(path);
     }
 
+    /// It will not write back what it last read.
+    pub fn forget(&mut self, who: usize) {
+        self.0.sandboxes[who].agent.borrow_mut().in_mind = None;
+    }
+
     /// Writes what was last read, with a new line at the top and without the lines of these numbers.
     pub fn write_back(&mut self, who: usize, without: &[usize]) -> Mark {
         let mut agent = self.0.sandboxes[who].agent.borrow_mut();

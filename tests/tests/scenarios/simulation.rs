@@ -240,6 +240,7 @@ fn a_write_at_the_moment_of_a_rollback_is_kept() {
             case.write_as_it_lands(1, path);
             case.end_run(1);
             case.run_until(1, |case| case.has(1, kept_in));
+            case.forget(1);
         });
     }
 }
