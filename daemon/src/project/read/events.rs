@@ -1,5 +1,6 @@
 //! Following a project's outbox.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -15,6 +16,12 @@ use crate::support::streams::Sink;
 
 /// Load balancers cut streams that are silent for a minute, pings or not.
 const HEARTBEAT: Duration = Duration::from_secs(20);
+
+/// On a whole second of one clock: waking up costs more than a heartbeat, so many streams share it.
+fn next_heartbeat(told_at: Instant) -> Instant {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    *START + Duration::from_secs(told_at.saturating_duration_since(*START).as_secs()) + HEARTBEAT
+}
 
 impl Replica {
     /// An update for each move of the head and each change of settings, and one as a heartbeat. It ends only by failing.
@@ -43,7 +50,7 @@ impl Replica {
                     ..Update::default()
                 };
             }
-            while timeout_at(told_at + HEARTBEAT, follower.until_news()).await.is_err() {
+            while timeout_at(next_heartbeat(told_at), follower.until_news()).await.is_err() {
                 replies.send(heartbeat.clone()).await?;
                 told_at = Instant::now();
             }
@@ -93,7 +100,8 @@ impl Replica {
             if !follow {
                 return Ok(());
             }
-            while timeout_at(told_at.unwrap_or_else(Instant::now) + HEARTBEAT, follower.until_news()).await.is_err() {
+            while timeout_at(next_heartbeat(told_at.unwrap_or_else(Instant::now)), follower.until_news()).await.is_err()
+            {
                 replies.send(EventBatch::default()).await?;
                 told_at = Some(Instant::now());
             }

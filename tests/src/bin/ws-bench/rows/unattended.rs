@@ -1,4 +1,4 @@
-//! Two folders in which nobody runs a command, beside Syncthing. Both wait for a tenth of a second of quiet.
+//! Two folders in which nobody runs a command, beside Syncthing. The delay of each is set to a tenth of a second.
 
 use std::fs::{self, OpenOptions};
 use std::io::Write;
