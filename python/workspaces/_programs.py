@@ -28,6 +28,12 @@ def program(name: str) -> str:
     raise Error(f"cannot find the program {name}", "install the ws-workspaces wheel, or put it on the PATH")
 
 
+def message_and_hint(told: str) -> tuple[str, str]:
+    """The two parts of an error as the programs print it."""
+    message, _, hint = told.removeprefix("error: ").partition("\nhint: ")
+    return message, hint
+
+
 @dataclass(frozen=True)
 class Command(Generic[T]):
     """A call of `wsctl`. `T` is the JSON that it prints."""
@@ -38,12 +44,12 @@ class Command(Generic[T]):
     failure: type[Error] = Error
 
     def run(self) -> T:
-        line, env = [program("wsctl"), "--json", *self.arguments], os.environ | self.variables
+        line, env = self._line_and_env()
         ran = subprocess.run(line, env=env, stdin=subprocess.DEVNULL, capture_output=True, check=False)
         return self._result(ran.returncode, ran.stdout, ran.stderr)
 
     async def run_async(self) -> T:
-        line, env = [program("wsctl"), "--json", *self.arguments], os.environ | self.variables
+        line, env = self._line_and_env()
         child = await asyncio.create_subprocess_exec(
             *line, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE
         )
@@ -54,11 +60,14 @@ class Command(Generic[T]):
                 child.kill()
         return self._result(await child.wait(), out, errors)
 
+    def _line_and_env(self) -> tuple[list[str], dict[str, str]]:
+        return [program("wsctl"), "--json", *self.arguments], os.environ | self.variables
+
     def _result(self, code: int, out: bytes, errors: bytes) -> T:
         printed: Any = json.loads(out) if out.strip() else None
         told = errors.decode(errors="replace").strip()
         if code != 0:
-            message, _, hint = told.removeprefix("error: ").partition("\nhint: ")
+            message, hint = message_and_hint(told)
             raise BY_EXIT_CODE.get(code, self.failure)(message or f"wsctl ended with {code}", hint, printed)
         # A conflict copy, or a result that an ignore rule kept back, must not go unseen.
         if told:

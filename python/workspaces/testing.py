@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ._client import AsyncClient, Client
-from ._programs import program
+from ._programs import message_and_hint, program
 from .errors import Error
 
 _START_SECONDS = 60
@@ -44,8 +44,8 @@ def temporary_server(*flags: str) -> Iterator[Server]:
             try:
                 while not (data / "server.url").exists():
                     if wsd.poll() is not None or time.monotonic() > deadline:
-                        message, _, hint = Path(log.name).read_text().strip().partition("\nhint: ")
-                        raise Error(f"the server did not start: {message.removeprefix('error: ')}", hint)
+                        message, hint = message_and_hint(Path(log.name).read_text().strip())
+                        raise Error(f"the server did not start: {message}", hint)
                     time.sleep(0.01)
                 yield Server((data / "server.url").read_text().split()[0], (data / "admin.token").read_text().strip())
             finally:
