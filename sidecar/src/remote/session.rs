@@ -55,9 +55,13 @@ impl Session {
 
     /// Starts with a ticket that another session has just got, which saves a round trip.
     pub fn adopt(&mut self, ticket: Ticket) {
+        self.learn_from(&ticket);
+        *self.ticket.get_mut() = Some(ticket);
+    }
+
+    fn learn_from(&self, ticket: &Ticket) {
         (self.on_access)(ticket.access.clone());
         self.visit.last.get_or_init(|| ticket.last_visit);
-        *self.ticket.get_mut() = Some(ticket);
     }
 
     /// Every call starts with this, so it is also where a rate limit's retry time is waited out.
@@ -106,19 +110,17 @@ impl Session {
             paths: location.paths,
             is_admin: location.is_admin,
         };
-        (self.on_access)(access.clone());
-        self.visit.last.get_or_init(|| location.last_visit);
-        Ok(cached
-            .insert(Ticket {
-                secret: location.ticket,
-                change: location.change,
-                last_visit: location.last_visit,
-                project_id: location.project.unwrap_or_default().id,
-                access,
-                renew_at: asked + Duration::from_millis(location.ticket_ttl_ms / 2),
-                expires: asked + Duration::from_millis(location.ticket_ttl_ms),
-            })
-            .clone())
+        let ticket = Ticket {
+            secret: location.ticket,
+            change: location.change,
+            last_visit: location.last_visit,
+            project_id: location.project.unwrap_or_default().id,
+            access,
+            renew_at: asked + Duration::from_millis(location.ticket_ttl_ms / 2),
+            expires: asked + Duration::from_millis(location.ticket_ttl_ms),
+        };
+        self.learn_from(&ticket);
+        Ok(cached.insert(ticket).clone())
     }
 
     pub fn repository(&self) -> RepositoryClient<Channel> {

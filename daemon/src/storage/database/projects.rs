@@ -22,6 +22,10 @@ pub(super) fn partition(project_id: &str) -> String {
     format!("project/{project_id}")
 }
 
+fn find<T: DeserializeOwned>(items: &[Item], key: &str) -> Result<Option<Stored<T>>> {
+    items.iter().find(|item| item.key == key).map(Stored::parse).transpose()
+}
+
 /// A project's small records, read together.
 #[derive(Clone, Debug)]
 pub struct ProjectRecord {
@@ -59,7 +63,6 @@ impl From<ProjectRecord> for ProjectState {
 }
 
 /// Enough of a project to tell that it has changed. The two may be of different moments.
-#[derive(Default, PartialEq)]
 pub struct Glance {
     pub project: Option<Project>,
     pub head: Option<Head>,
@@ -123,9 +126,7 @@ impl Records {
 
     pub async fn find_project(&self, id: &str) -> Result<Option<ProjectRecord>> {
         fn take<T: DeserializeOwned>(items: &[Item], key: &str) -> Result<Stored<T>> {
-            Stored::parse(
-                items.iter().find(|item| item.key == key).with_context(|| format!("a project lacks its {key}"))?,
-            )
+            find(items, key)?.with_context(|| format!("a project lacks its {key}"))
         }
         let items = self.0.get(&partition(id), &SMALL_RECORDS.map(String::from)).await?;
         if items.is_empty() {
@@ -149,12 +150,12 @@ impl Records {
 
     /// One plain read, where `project` is a transaction over six items.
     pub async fn glance(&self, id: &str) -> Result<Glance> {
-        fn take<T: DeserializeOwned>(items: &[Item], key: &str) -> Result<Option<T>> {
-            Ok(items.iter().find(|item| item.key == key).map(|item| serde_json::from_str(&item.value)).transpose()?)
-        }
         // The partition has only the small records, leases and the parser's cursor.
         let items = self.0.scan(&partition(id), None, Order::Ascending, PAGE).await?;
-        Ok(Glance { project: take(&items, PROJECT)?, head: take(&items, HEAD)? })
+        Ok(Glance {
+            project: find(&items, PROJECT)?.map(|project| project.value),
+            head: find(&items, HEAD)?.map(|head| head.value),
+        })
     }
 
     pub fn project_cue(&self, id: &str) -> Cue {
