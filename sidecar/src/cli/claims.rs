@@ -44,7 +44,7 @@ pub struct Release {
     timeout: Duration,
 }
 
-/// The options of `wsctl run`.
+// The options of `wsctl run`.
 #[derive(clap::Args)]
 pub struct ForRun {
     /// Wait for this claim, run on the newest files, save even if the command fails, and release it unless the folder had it before. If it is lost meanwhile, save nothing and exit with 4

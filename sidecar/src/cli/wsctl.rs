@@ -47,7 +47,9 @@ struct Cli {
     command: Command,
 }
 
+// Building every command's flags took a fifth of the start.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Make, list and change projects
     #[command(subcommand)]
@@ -287,6 +289,21 @@ fn run(Cli { folder, json, server, command }: Cli) -> Outcome {
         Command::Webhook(command) => block_on(async { webhook::webhook(output, connect()?, command).await }).map(done),
         Command::Web { project, ttl } => {
             block_on(async { login::web(output, connect()?, project, ttl).await }).map(done)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A deferred command takes the doc comment of any struct that is flattened into it.
+    #[test]
+    fn a_command_has_the_same_summary_in_its_help_as_in_the_list() {
+        let (listed, mut built) = (Cli::command(), Cli::command());
+        built.build();
+        for command in listed.get_subcommands() {
+            assert_eq!(built.find_subcommand(command.get_name()).unwrap().get_about(), command.get_about());
         }
     }
 }
