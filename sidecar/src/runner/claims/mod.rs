@@ -125,7 +125,7 @@ fn not_held(name: &str) -> Problem {
     Problem::new(
         Code::NotFound,
         format!("this folder has no claim on '{name}'"),
-        "see who has with `wsctl claims`; only the folder that took a claim can release it",
+        "see who has it with `wsctl claims`; only the folder that took a claim can release it",
     )
 }
 
