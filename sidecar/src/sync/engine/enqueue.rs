@@ -13,7 +13,7 @@ use ws_shared::rebase::Edit;
 use super::{Engine, Phase};
 use crate::folder::ignore::{AddedExceptions, holds_rules};
 use crate::folder::sample::Urgency;
-use crate::folder::{FileKind, Place, Slot};
+use crate::folder::{FileKind, Place, Slot, release_free_memory};
 use crate::state::{Deletions, Entry, Form, QueuedEdit, Source};
 
 use crate::sync::commands::waits::Writer;
@@ -23,6 +23,8 @@ use crate::sync::detect::volumes;
 use crate::sync::outgoing::captures::{Capture, Item};
 use crate::sync::outgoing::queue::{NewUnit, as_move};
 use crate::sync::outgoing::read::Reading;
+
+const HUGE_CAPTURE: usize = 10_000;
 
 /// A file, its edit, and its new entry in the index.
 type Captured = (WsPath, QueuedEdit, Option<Entry>);
@@ -40,7 +42,12 @@ fn forget_own_moves<'a>(found: &mut [Captured], read: impl Iterator<Item = &'a W
 impl Engine {
     pub(super) fn finish_captures(&mut self) -> Result<()> {
         while let Some((key, capture)) = self.captures.take_complete() {
+            let is_huge = capture.items.len() > HUGE_CAPTURE;
             self.finish_capture(key, capture)?;
+            if is_huge {
+                // The worker that packs it has a heap of its own, and could not use what is free in this thread's.
+                release_free_memory();
+            }
         }
         Ok(())
     }
@@ -77,6 +84,7 @@ impl Engine {
             .map(|(path, queued, _)| (path.clone(), queued.edit.clone()))
             .collect();
         let folders = self.folders_changed_by(&found);
+        edits.reserve_exact(found.len());
         for (path, edit, entry) in found {
             self.arrivals.forget(&self.cx, &path);
             self.cx.set_entry(&path, entry);
