@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::panic::resume_unwind;
+use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, SystemTime};
 
@@ -17,17 +18,17 @@ const STAGED_TREES: &str = "nursery";
 const FLUSH_PAUSE: Duration = Duration::from_millis(100);
 
 /// Dropping it removes what was not moved out.
-pub struct StagedTree<'a> {
-    folder: &'a Folder,
+pub struct StagedTree {
+    folder: Arc<Folder>,
     number: Slot,
     root: OwnedFd,
 }
 
 impl Folder {
     /// `number` keeps it apart from the tree of a worker that has outlived its engine.
-    pub fn staged_tree(&self, number: Slot) -> io::Result<StagedTree<'_>> {
+    pub fn staged_tree(self: &Arc<Self>, number: Slot) -> io::Result<StagedTree> {
         let all = ensure_folder(&self.state, STAGED_TREES, 0o700)?;
-        Ok(StagedTree { folder: self, number, root: ensure_folder(&all, &number.to_string(), 0o700)? })
+        Ok(StagedTree { folder: self.clone(), number, root: ensure_folder(&all, &number.to_string(), 0o700)? })
     }
 
     pub fn clear_staged_trees(&self) {
@@ -35,7 +36,7 @@ impl Folder {
     }
 }
 
-impl StagedTree<'_> {
+impl StagedTree {
     /// Files of one folder, each with its content and whether it runs.
     pub fn write<'a>(
         &self,
@@ -93,7 +94,7 @@ impl StagedTree<'_> {
     }
 }
 
-impl Drop for StagedTree<'_> {
+impl Drop for StagedTree {
     fn drop(&mut self) {
         let all = self.folder.state_path().join(STAGED_TREES);
         std::fs::remove_dir_all(all.join(self.number.to_string())).and_then(|()| std::fs::remove_dir(all)).ok();

@@ -18,7 +18,7 @@ use ws_shared::problem::Problem;
 
 use crate::folder::{STATE_FILE, Slot};
 pub use files::{Log, StateFiles};
-pub use objects::ObjectStore;
+pub use objects::{EachBlob, ObjectStore};
 pub use records::*;
 pub use table::{Key, Stored, Table};
 

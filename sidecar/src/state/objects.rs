@@ -28,17 +28,18 @@ pub struct ObjectStore {
     added_bytes: Arc<AtomicU64>,
 }
 
+/// Gets each blob of a pack, once it is stored.
+pub type EachBlob<'a> = &'a mut dyn FnMut(ObjectId, Vec<u8>);
+
 enum Hashed {
-    Whole { id: ObjectId, kind: Kind, size: usize, deflated: Vec<u8> },
+    Whole { id: ObjectId, kind: Kind, data: Vec<u8>, deflated: Vec<u8> },
     Delta { base: ObjectId, delta: Vec<u8> },
 }
 
 impl Hashed {
     fn of(PackEntry { encoding, data, deflated }: PackEntry) -> Result<Self> {
         match encoding {
-            Encoding::Whole(kind) => {
-                Ok(Self::Whole { id: ObjectId::of(kind, &data)?, kind, size: data.len(), deflated })
-            }
+            Encoding::Whole(kind) => Ok(Self::Whole { id: ObjectId::of(kind, &data)?, kind, data, deflated }),
             Encoding::DeltaOn(base) => Ok(Self::Delta { base, delta: data }),
             Encoding::DeltaAtOffset => Err(Error::Malformed("a delta does not name its base".into())),
         }
@@ -106,22 +107,22 @@ impl ObjectStore {
     }
 
     /// Each object is stored under the hash of what arrived, so a pack cannot lie.
-    pub fn take_pack(&self, mut pack: impl BufRead + Send) -> Result<()> {
+    pub fn take_pack(&self, mut pack: impl BufRead + Send, each_blob: EachBlob) -> Result<()> {
         if pack.fill_buf()?.is_empty() {
             return Ok(());
         }
         let mut reader = PackReader::new(pack, MAX_INLINE_SIZE)?;
         if reader.entries_left() >= MANY_OBJECTS {
-            return self.take_many(reader);
+            return self.take_many(reader, each_blob);
         }
         while let Some(entry) = reader.next_entry()? {
-            self.take_entry(Hashed::of(entry)?)?;
+            self.take_entry(Hashed::of(entry)?, each_blob)?;
         }
         Ok(())
     }
 
     /// Another thread inflates and hashes while this one stores.
-    fn take_many(&self, mut reader: PackReader<impl BufRead + Send>) -> Result<()> {
+    fn take_many(&self, mut reader: PackReader<impl BufRead + Send>, each_blob: EachBlob) -> Result<()> {
         let (sender, batches) = sync_channel(4);
         std::thread::scope(|scope| {
             let hasher = scope.spawn(move || {
@@ -138,19 +139,26 @@ impl ObjectStore {
                 }
                 Ok(())
             });
-            batches.into_iter().flatten().try_for_each(|entry| self.take_entry(entry))?;
+            batches.into_iter().flatten().try_for_each(|entry| self.take_entry(entry, each_blob))?;
             hasher.join().unwrap_or_else(|panic| resume_unwind(panic))
         })
     }
 
-    fn take_entry(&self, entry: Hashed) -> Result<()> {
-        match entry {
-            Hashed::Whole { id, kind, size, deflated } => self.insert(id, kind, size, &deflated),
+    fn take_entry(&self, entry: Hashed, each_blob: EachBlob) -> Result<()> {
+        let (id, kind, data) = match entry {
+            Hashed::Whole { id, kind, data, deflated } => {
+                self.insert(id, kind, data.len(), &deflated).map(|()| (id, kind, data))?
+            }
             Hashed::Delta { base, delta } => {
                 let (kind, base) = self.find(base)?.ok_or(Error::Missing(base))?;
-                self.write(kind, &pack::apply_delta(&base, &delta)?).map(drop)
+                let data = pack::apply_delta(&base, &delta)?;
+                (self.write(kind, &data)?, kind, data)
             }
+        };
+        if kind == Kind::Blob {
+            each_blob(id, data);
         }
+        Ok(())
     }
 
     /// The kind, the size and the compressed bytes, as a pack wants them.

@@ -43,6 +43,29 @@ fn it_brings_every_kind_of_file_and_keeps_what_was_there() {
 }
 
 #[test]
+fn an_empty_folder_gets_files_that_are_the_same_or_nearly_and_saves_nothing() {
+    let world = World::start();
+    let (ana, ben) = (project(&world), world.member("ben"));
+    let report: String = (0..2000).map(|number| format!("line {number}\n")).collect();
+    for number in 0..4 {
+        ana.write(&format!("d{number}/same.md"), &report);
+        ana.write(&format!("d{number}/near.md"), format!("{report}and {number}\n"));
+    }
+    ana.shell("chmod +x d3/same.md");
+    // A link's blob is its target.
+    ana.write("target.txt", "run.sh");
+    ana.write("d2/wanted.bin", noise(1, 5000));
+    ana.save("d4/unwanted.bin", noise(1, 5000));
+    ben.start(&["--hydrate", "wanted.bin"]);
+    assert!(ben.bytes("d2/wanted.bin") == noise(1, 5000) && ben.is_pointer("d4/unwanted.bin"));
+    let kinds = ben.shell("stat -c '%A %h' d2/same.md d3/same.md link target.txt | cut -c 1,4,12");
+    assert_eq!(kinds, "--1\n-x1\nlx1\n--1\n");
+    ben.ctl(&["hydrate", "d4"]).ok();
+    converge(&[&ben, &ana]);
+    assert!(world.change() == 2 && !ben.has(".ws/nursery"));
+}
+
+#[test]
 fn one_that_is_killed_at_any_step_is_finished_by_the_next_and_changes_nothing() {
     if !has_tool("strace") {
         return;

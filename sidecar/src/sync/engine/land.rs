@@ -26,13 +26,19 @@ const SMALL_COPY: u64 = 4 << 20;
 const RETRY_SHARE: u64 = 10;
 
 impl Engine {
+    /// Whether a head of so many files would be written in bulk.
+    pub(super) fn can_fill(&self, files: usize) -> bool {
+        let is_fresh = self.queue.is_empty() && !self.barriers.is_paused() && !self.landing.is_under_way();
+        // A file system without exchange cannot refuse to rename over an empty folder either.
+        is_fresh && self.cx.state.index.is_empty() && files >= FEWEST_FILES && self.cx.folder().abilities.exchange
+    }
+
     /// For a folder with an empty index.
     pub(super) fn fill(&mut self) -> Result<()> {
-        let is_fresh = self.queue.is_empty() && !self.barriers.is_paused() && !self.landing.is_under_way();
         let paths: Vec<_> =
             self.landing.paths().filter(|path| self.landing.wish_for(path).is_none()).cloned().collect();
-        // A file system without exchange cannot refuse to rename over an empty folder either.
-        if !is_fresh || paths.len() < FEWEST_FILES || !self.cx.folder().abilities.exchange {
+        let early = self.early_files.take();
+        if !self.can_fill(paths.len()) {
             return self.land();
         }
         paths.iter().for_each(|path| self.landing.begin(path));
@@ -45,7 +51,7 @@ impl Engine {
         self.phase = Phase::Filling;
         self.offload(
             "fill",
-            move |disk| Ok((fill.run(disk, &paths)?, paths)),
+            move |disk| Ok((fill.run(disk, &paths, early)?, paths)),
             move |engine, (written, paths)| {
                 engine.detector.drop_needless_private(&engine.cx, &ruled);
                 let mut written = written.into_iter().peekable();

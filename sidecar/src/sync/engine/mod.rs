@@ -37,6 +37,7 @@ use super::incoming::arrivals::{Arrivals, versions_of};
 use super::incoming::batch::Batch;
 use super::incoming::compare;
 use super::incoming::displaced::DisplacedFiles;
+use super::incoming::early::EarlyFiles;
 use super::incoming::folder_moves::FolderMoves;
 use super::incoming::inventory::Inventory;
 use super::incoming::landing::{Landing, Wave, Wish};
@@ -91,6 +92,8 @@ pub struct Engine {
     inventory: Inventory,
     notices: Notices,
     folder_moves: FolderMoves,
+    /// From the first pack, until the next step.
+    early_files: Option<EarlyFiles>,
     landing: Landing,
     batch: Batch,
     swaps: Swaps,
@@ -129,6 +132,7 @@ impl Engine {
             inventory: Inventory::load(&cx.state)?,
             notices: Notices::load(&cx.state)?,
             folder_moves: FolderMoves::load(&cx.state)?,
+            early_files: None,
             landing: Landing::default(),
             batch: Batch::default(),
             swaps: Swaps::load(&cx.state)?,

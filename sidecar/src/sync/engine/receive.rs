@@ -13,6 +13,8 @@ use ws_shared::proto::{Change, Head, PathChange, Project, Update, Usage, op};
 
 use super::{Answer, Engine, Phase, Report};
 use crate::state::{Access, Form, QueuedEdit, Source};
+use crate::sync::context::Disk;
+use crate::sync::incoming::early;
 use crate::sync::incoming::landing::Wish;
 use crate::sync::incoming::received::Received;
 use crate::sync::link::is_final;
@@ -50,11 +52,21 @@ impl Engine {
     }
 
     fn store_pack(&mut self, mut received: Box<Received>, answer: fn(Box<Received>) -> Answer) {
-        self.offload(
-            "store pack",
-            move |disk| received.store_pack(&disk.objects).map(|()| received),
-            move |engine, received| engine.take_answer(Ok(answer(received))),
-        )
+        let head = received.closing().head.as_ref().filter(|_| !self.cx.has_head() && self.cx.options.only.is_whole());
+        let fills = |head: &&Head| self.can_fill(head.usage.unwrap_or_default().files as usize);
+        let first = head.filter(fills).and_then(|head| head.tree_id().ok());
+        let first = first.map(|tree| (tree, self.cx.state.next_slot()));
+        let store = move |disk: &Disk| {
+            let early = match first {
+                Some((tree, number)) => early::store_pack(disk, &mut received, tree, number)?,
+                None => received.store_pack(&disk.objects, &mut |_, _| {}).map(|()| None)?,
+            };
+            Ok((received, early))
+        };
+        self.offload("store pack", store, move |engine, (received, early)| {
+            engine.early_files = early;
+            engine.take_answer(Ok(answer(received)))
+        })
     }
 
     /// For when someone is waiting, or the cause of a failure may be gone.
@@ -158,7 +170,7 @@ impl Engine {
         }
         if let Some(next) = next.filter(|_| is_sound && !update.announcement) {
             // The server pushes only what is small.
-            self.cx.state.objects.take_pack(update.pack.as_ref())?;
+            self.cx.state.objects.take_pack(update.pack.as_ref(), &mut |_, _| {})?;
             if next == 0 || self.has_objects_of(theirs).unwrap_or(false) {
                 let changes = update.changes.split_off(next);
                 return self.take_update(update, changes.into_iter().map(Ok));

@@ -3,28 +3,23 @@
 //! After a crash the index lacks what was moved in. The first scan finds those files equal to the head, and takes them up.
 
 use std::collections::BTreeSet;
-use std::io;
 use std::sync::Arc;
-use std::sync::mpsc::sync_channel;
 
 use anyhow::Result;
-use parking_lot::Mutex;
 use ws_shared::git::tree::Snapshot;
-use ws_shared::git::{self, Mode, ObjectId, Version, pack};
+use ws_shared::git::{self, ObjectId, pack};
 use ws_shared::lfs::pointer::{MAX_POINTER_BYTES, Pointer};
 use ws_shared::path::WsPath;
 
-use crate::folder::{Place, Slot, StagedTree, THREADS};
+use super::bulk::{self, Content, Writers};
+use super::early::EarlyFiles;
+use crate::folder::{Place, Slot};
 use crate::state::{Entry, Form};
 use crate::sync::context::{Disk, HydrationRules};
 use crate::sync::decide::landing::form;
 
 /// Fewer land quickly enough one by one.
 pub const FEWEST_FILES: usize = 200;
-const BATCH_BYTES: u64 = 1 << 20;
-
-/// Files of one folder, with their size and compressed content.
-type Batch = Vec<(WsPath, Version, Form, u64, Vec<u8>)>;
 
 pub struct Fill {
     pub number: Slot,
@@ -38,16 +33,19 @@ fn top_of(path: &WsPath) -> &str {
 
 impl Fill {
     /// Returns the files that are in place, in order. What it leaves out, or cannot write, lands in the usual way.
-    pub fn run(&self, disk: &Disk, paths: &[WsPath]) -> Result<Vec<(WsPath, Entry)>> {
+    pub fn run(&self, disk: &Disk, paths: &[WsPath], early: Option<EarlyFiles>) -> Result<Vec<(WsPath, Entry)>> {
         let taken: BTreeSet<_> = disk.folder.list("")?.into_iter().map(|(name, _)| name).collect();
         let free: Vec<_> = paths.iter().filter(|path| !taken.contains(top_of(path).as_bytes())).collect();
-        let Some(Ok(staged)) = (!free.is_empty()).then(|| disk.folder.staged_tree(self.number)) else {
-            return Ok(Vec::new());
-        };
+        let early = early
+            .filter(|early| early.tree == self.tree)
+            .and_then(|EarlyFiles { staged, written, .. }| Some((Ok(staged), unwritten(&free, &written)?, written)));
+        let anew = || (!free.is_empty()).then(|| (disk.folder.staged_tree(self.number), free.clone(), Vec::new()));
+        let Some((Ok(staged), missing, mut written)) = early.or_else(anew) else { return Ok(Vec::new()) };
         // This flushes the stored head too. Without it the files would join anew, and undo others' deletions.
-        let Ok(mut written) = staged.flushing(|| self.write_files(disk, &staged, free))?? else {
+        let Some(more) = bulk::write(&staged, |writers| self.supply(disk, missing, writers))? else {
             return Ok(Vec::new());
         };
+        written.extend(more);
         disk.folder.check_in_place()?;
         written.sort_unstable_by(|left, right| left.0.cmp(&right.0));
         let mut left_out = BTreeSet::new();
@@ -70,39 +68,8 @@ impl Fill {
         Ok(written)
     }
 
-    /// This thread reads the objects, and others write the files. The inner error is the folder's.
-    fn write_files(
-        &self,
-        disk: &Disk,
-        staged: &StagedTree,
-        paths: Vec<&WsPath>,
-    ) -> Result<io::Result<Vec<(WsPath, Entry)>>> {
-        let (sender, batches) = sync_channel::<Batch>(*THREADS * 2);
-        let batches = Mutex::new(batches);
-        let next = || batches.lock().recv().ok();
-        let write = || {
-            let mut outcome = Ok(Vec::new());
-            // After a failure it only empties the channel, so that the reader never waits for nobody.
-            while let Some(batch) = next() {
-                outcome = outcome.and_then(|mut written: Vec<_>| {
-                    written.extend(write_batch(staged, batch)?);
-                    Ok(written)
-                });
-            }
-            outcome
-        };
-        std::thread::scope(|scope| {
-            let writers: Vec<_> = (0..*THREADS).map(|_| scope.spawn(write)).collect();
-            let read = self.read_batches(disk, paths, move |batch| drop(sender.send(batch)));
-            let written =
-                writers.into_iter().map(|writer| writer.join().map_err(|_| io::Error::other("a writer panicked"))?);
-            let written = written.collect::<io::Result<Vec<_>>>();
-            read.map(|()| written.map(|parts| parts.concat()))
-        })
-    }
-
-    fn read_batches(&self, Disk { objects, .. }: &Disk, paths: Vec<&WsPath>, send: impl Fn(Batch)) -> Result<()> {
-        let (mut head, mut batch, mut bytes) = (Snapshot::new(self.tree), Batch::new(), 0);
+    fn supply(&self, Disk { objects, .. }: &Disk, paths: Vec<&WsPath>, writers: &mut Writers) -> Result<()> {
+        let mut head = Snapshot::new(self.tree);
         for path in paths {
             let Some(version) = head.file(objects, path.as_str())?.filter(|version| !version.is_link()) else {
                 continue;
@@ -112,27 +79,35 @@ impl Fill {
                 (size <= MAX_POINTER_BYTES as u64).then(|| pack::inflate(&mut deflated.as_slice(), size as usize));
             let pointer = small.transpose()?.and_then(|blob| Pointer::parse(&blob));
             let form = form(None, version, pointer.map(|pointer| self.hydration.cover(path, pointer)), None);
-            if pointer.is_some() && form == Form::Content {
-                continue;
+            if pointer.is_none() || form == Form::Pointer {
+                writers.write(path.clone(), version, form, Content::Deflated(deflated, size as usize));
             }
-            if bytes > BATCH_BYTES || batch.last().is_some_and(|last| last.0.split().0 != path.split().0) {
-                send(std::mem::take(&mut batch));
-                bytes = 0;
-            }
-            bytes += size + 4096;
-            batch.push((path.clone(), version, form, size, deflated));
         }
-        send(batch);
         Ok(())
     }
 }
 
-fn write_batch(staged: &StagedTree, batch: Batch) -> io::Result<impl Iterator<Item = (WsPath, Entry)>> {
-    let stats = staged.write(batch.iter().map(|(path, version, _, size, deflated)| {
-        let content = pack::inflate(&mut deflated.as_slice(), *size as usize).map_err(io::Error::other)?;
-        Ok((path, content, version.mode == Mode::Executable))
-    }))?;
-    Ok(batch.into_iter().zip(stats).map(|((path, version, form, ..), stat)| {
-        (path, Entry { version, form, stamp: stat.stamp(), racy: !stat.has_fine_times() })
-    }))
+/// None if a file was written that is not wanted. Both lists are in order.
+fn unwritten<'a, T>(wanted: &[&'a WsPath], written: &[(WsPath, T)]) -> Option<Vec<&'a WsPath>> {
+    let mut written = written.iter().peekable();
+    let rest = wanted.iter().copied().filter(|path| written.next_if(|(next, _)| next == *path).is_none()).collect();
+    written.next().is_none().then_some(rest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn early_files_serve_only_if_all_are_wanted() {
+        let paths = |names: &str| names.split_whitespace().map(|name| WsPath::new(name).unwrap()).collect::<Vec<_>>();
+        let wanted = paths("a b d");
+        for (written, rest) in
+            [("", Some("a b d")), ("b", Some("a d")), ("a b d", Some("")), ("a c d", None), ("d e", None)]
+        {
+            let files: Vec<_> = paths(written).into_iter().zip(0..).collect();
+            let found = unwritten(&Vec::from_iter(&wanted), &files).map(|rest| rest.into_iter().cloned().collect());
+            assert_eq!(found, rest.map(paths), "{written}");
+        }
+    }
 }

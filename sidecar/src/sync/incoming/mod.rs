@@ -4,8 +4,10 @@
 pub mod allowance;
 pub mod arrivals;
 pub mod batch;
+mod bulk;
 pub mod compare;
 pub mod displaced;
+pub mod early;
 pub mod fill;
 pub mod folder_moves;
 pub mod inventory;

@@ -8,7 +8,7 @@ use prost::Message;
 use tempfile::SpooledTempFile;
 use ws_shared::proto::{Change, Update};
 
-use crate::state::ObjectStore;
+use crate::state::{EachBlob, ObjectStore};
 
 const BUFFER_BYTES: usize = 1 << 16;
 
@@ -46,9 +46,9 @@ impl Received {
         self.has_pack
     }
 
-    pub(crate) fn store_pack(&mut self, objects: &ObjectStore) -> Result<()> {
+    pub(crate) fn store_pack(&mut self, objects: &ObjectStore, each_blob: EachBlob) -> Result<()> {
         self.pack.rewind()?;
-        Ok(objects.take_pack(BufReader::with_capacity(BUFFER_BYTES, &mut self.pack))?)
+        Ok(objects.take_pack(BufReader::with_capacity(BUFFER_BYTES, &mut self.pack), each_blob)?)
     }
 
     /// The last message, and the changes, oldest first and one at a time.
