@@ -8,6 +8,7 @@ use tokio::time::{Instant, timeout_at};
 use ws_shared::parts::Parts;
 use ws_shared::proto::{Change, EventBatch, EventsRequest, FetchRequest, Update};
 
+use super::feed::Follower;
 use crate::project::Replica;
 use crate::project::attached::Presence;
 use crate::storage::database::ProjectRecord;
@@ -21,6 +22,20 @@ const HEARTBEAT: Duration = Duration::from_secs(20);
 fn next_heartbeat(told_at: Instant) -> Instant {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
     *START + Duration::from_secs(told_at.saturating_duration_since(*START).as_secs()) + HEARTBEAT
+}
+
+/// Sends `heartbeat` whenever the stream has been silent for long.
+async fn until_news<T: Clone>(
+    follower: &mut Follower,
+    replies: &impl Sink<T>,
+    heartbeat: &T,
+    told_at: &mut Instant,
+) -> Result<()> {
+    while timeout_at(next_heartbeat(*told_at), follower.until_news()).await.is_err() {
+        replies.send(heartbeat.clone()).await?;
+        *told_at = Instant::now();
+    }
+    Ok(())
 }
 
 impl Replica {
@@ -50,10 +65,7 @@ impl Replica {
                     ..Update::default()
                 };
             }
-            while timeout_at(next_heartbeat(told_at), follower.until_news()).await.is_err() {
-                replies.send(heartbeat.clone()).await?;
-                told_at = Instant::now();
-            }
+            until_news(&mut follower, replies, &heartbeat, &mut told_at).await?;
         }
     }
 
@@ -100,11 +112,8 @@ impl Replica {
             if !follow {
                 return Ok(());
             }
-            while timeout_at(next_heartbeat(told_at.unwrap_or_else(Instant::now)), follower.until_news()).await.is_err()
-            {
-                replies.send(EventBatch::default()).await?;
-                told_at = Some(Instant::now());
-            }
+            until_news(&mut follower, replies, &EventBatch::default(), told_at.get_or_insert_with(Instant::now))
+                .await?;
         }
     }
 }
