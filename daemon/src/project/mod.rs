@@ -33,7 +33,7 @@ pub struct Replica {
     storage: Storage,
     /// How long what nothing refers to is kept, in milliseconds.
     grace: u64,
-    open: Mutex<HashMap<String, Arc<OpenProject>>>,
+    open: Mutex<HashMap<String, upkeep::Opened>>,
     known_conflicts: read::conflicts::Known,
     known_authorship: read::authorship::Known,
     searches: read::search::Searches,
@@ -51,7 +51,7 @@ struct OpenProject {
     attached: Mutex<HashMap<String, Attached>>,
     /// The last change whose commit this replica has found in the folder.
     visible: AtomicU64,
-    /// The last change that upkeep has seen.
+    /// The last change that upkeep has dealt with.
     tended: AtomicU64,
     /// Held along with the project's lease.
     upkeep: Arc<tokio::sync::Mutex<()>>,
@@ -98,6 +98,6 @@ impl Replica {
             tended: AtomicU64::new(0),
             upkeep: Arc::default(),
         };
-        self.open.lock().entry(id.to_owned()).or_insert_with(|| Arc::new(open())).clone()
+        self.open.lock().entry(id.to_owned()).or_insert_with(|| upkeep::Opened::new(open())).take_up()
     }
 }
