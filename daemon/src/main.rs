@@ -5,6 +5,7 @@ use clap::{Parser, Subcommand, ValueEnum};
 use tracing_subscriber::EnvFilter;
 use ws_daemon::app::operate::{backup, check, copy_database, gc, rotate_key};
 use ws_daemon::app::{roles, serve};
+use ws_daemon::storage::git::repository::limit_mapped_packs;
 use ws_daemon::workers::parser;
 use ws_shared::problem::Problem;
 
@@ -57,11 +58,13 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    #[allow(unsafe_code, reason = "no thread has been started")]
+    let limited = unsafe { limit_mapped_packs() };
     let cli = Cli::parse();
     if !matches!(cli.command, Command::Extract(_)) {
         start_logging(cli.log_format);
     }
-    let result = match cli.command {
+    let result = limited.and_then(|()| match cli.command {
         Command::Serve(options) => block_on(serve::run(options)),
         Command::Control(options) => block_on(roles::control::run(options)),
         Command::Proxy(options) => block_on(roles::proxy::run(options)),
@@ -73,7 +76,7 @@ fn main() -> ExitCode {
         Command::Backup(options) => block_on(backup::run(options)),
         Command::CopyDatabase(options) => block_on(copy_database::run(options)),
         Command::RotateKey(options) => block_on(rotate_key::run(options)),
-    };
+    });
     let Err(error) = result else { return ExitCode::SUCCESS };
     let other = |error| Problem::failed(format!("{error:#}"), "check that the data folder is writable and has space");
     eprintln!("{}", error.downcast().unwrap_or_else(other).report());

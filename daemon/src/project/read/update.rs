@@ -16,12 +16,13 @@ use ws_shared::proto::{self, FetchRequest, PACK_PIECE, Position, Update};
 use crate::project::{OpenProject, Replica};
 use crate::storage::database::ProjectRecord;
 use crate::storage::git::command;
+use crate::storage::git::repository::ObjectReader;
 use crate::support::blocking;
 use crate::support::streams::Sink;
 
 /// Up to these sizes an update is built in memory and fits one message. Beyond, Git streams it.
 const SMALL_OBJECTS: usize = 256;
-const SMALL_BYTES: usize = 1 << 20;
+const SMALL_BYTES: u64 = 1 << 20;
 const SMALL_CHANGES: u64 = 64;
 
 /// The span from a caller's position to the head.
@@ -182,18 +183,18 @@ fn lacked_objects(
     Ok(real.into_iter().chain(ids).collect())
 }
 
-fn small_pack(objects: &dyn Objects, ids: &[ObjectId]) -> git::Result<Option<Vec<u8>>> {
+fn small_pack(objects: &ObjectReader, ids: &[ObjectId]) -> git::Result<Option<Vec<u8>>> {
     if ids.len() > SMALL_OBJECTS {
         return Ok(None);
     }
     let (mut writer, mut bytes) = (PackWriter::new(Vec::new(), ids.len())?, 0);
     for &id in ids {
-        let (kind, data) = objects.find(id)?.ok_or(git::Error::Missing(id))?;
-        bytes += data.len();
+        bytes += objects.header(id)?.ok_or(git::Error::Missing(id))?.1;
         if bytes > SMALL_BYTES {
             return Ok(None);
         }
-        writer.add(kind, &data)?;
+        let (kind, size, deflated) = objects.deflated(id)?;
+        writer.add_deflated(kind, size as u64, &deflated)?;
     }
     Ok(Some(writer.finish()?))
 }

@@ -2,4 +2,5 @@
 
 pub mod command;
 pub mod packs;
+mod recent;
 pub mod repository;

@@ -9,10 +9,11 @@ use anyhow::{Context, Result};
 use git2::{ErrorCode, ObjectType, Odb, OdbLookupFlags, Oid};
 use parking_lot::Mutex;
 use tempfile::TempDir;
-use ws_shared::git::{self, Kind, ObjectId, Objects};
+use ws_shared::git::{self, Kind, Memory, ObjectId, Objects, pack};
 use ws_shared::lfs::pointer::{MAX_POINTER_BYTES, Pointer};
 
 use super::command;
+use super::recent::Recent;
 use crate::storage::Storage;
 use crate::support::durable;
 use crate::support::scratch::Scratch;
@@ -33,6 +34,16 @@ const CONFIG: &str = "\
 
 pub const HEAD_FILE: &str = "ref: refs/heads/main\n";
 pub const BRANCH: &str = "refs/heads/main";
+
+/// By default libgit2 maps whole packs and never lets go, so one large import would count as the server's memory.
+///
+/// # Safety
+/// No other thread may be running.
+#[allow(unsafe_code, reason = "git2 sets these without a lock, and libgit2 has no other way to set them")]
+pub unsafe fn limit_mapped_packs() -> Result<()> {
+    unsafe { git2::opts::set_mwindow_size(4 << 20).and_then(|()| git2::opts::set_mwindow_mapped_limit(64 << 20))? };
+    Ok(())
+}
 
 pub struct Repository {
     pub path: PathBuf,
@@ -135,6 +146,12 @@ impl Repository {
         }
     }
 
+    /// For objects that have just been stored. They are forgotten with the reader.
+    pub(super) fn remember(&self, objects: &Memory, pack: &[u8]) -> git::Result<()> {
+        let recent = self.reader.lock().as_ref().map(|(reader, _)| reader.recent.clone());
+        recent.map_or(Ok(()), |recent| recent.lock().add(objects, pack))
+    }
+
     /// Its objects together with another's.
     pub fn objects_with(&self, other: &Self) -> Result<ObjectReader> {
         let both = ObjectReader::open(&self.path.join("objects"))?;
@@ -155,21 +172,33 @@ impl Repository {
 }
 
 #[derive(Clone)]
-pub struct ObjectReader(Arc<Odb<'static>>);
+pub struct ObjectReader {
+    packs: Arc<Odb<'static>>,
+    recent: Arc<Mutex<Recent>>,
+}
 
 impl ObjectReader {
     pub fn open(objects_folder: &Path) -> Result<Self> {
-        let reader = Self(Arc::new(Odb::new()?));
+        let reader = Self { packs: Arc::new(Odb::new()?), recent: Arc::default() };
         reader.add(objects_folder).map(|()| reader)
     }
 
     fn add(&self, objects_folder: &Path) -> Result<()> {
-        Ok(self.0.add_disk_alternate(objects_folder.to_str().context("the data folder's path is not UTF-8")?)?)
+        Ok(self.packs.add_disk_alternate(objects_folder.to_str().context("the data folder's path is not UTF-8")?)?)
     }
 
     /// Without the search for new packs that a miss otherwise causes.
     pub fn has(&self, id: ObjectId) -> bool {
-        Oid::from_bytes(&id.0).is_ok_and(|id| self.0.exists_ext(id, OdbLookupFlags::NO_REFRESH))
+        Oid::from_bytes(&id.0).is_ok_and(|id| self.packs.exists_ext(id, OdbLookupFlags::NO_REFRESH))
+    }
+
+    /// The kind, the size and the compressed bytes, as a pack wants them.
+    pub fn deflated(&self, id: ObjectId) -> git::Result<(Kind, usize, Vec<u8>)> {
+        if let Some(object) = self.recent.lock().get(id) {
+            return Ok((object.kind, object.data.len(), object.deflated.clone()));
+        }
+        let (kind, data) = self.find(id)?.ok_or(git::Error::Missing(id))?;
+        Ok((kind, data.len(), pack::deflate_object(kind, &data)?))
     }
 }
 
@@ -185,11 +214,17 @@ fn found<T>(result: Result<(ObjectType, T), git2::Error>) -> git::Result<Option<
 
 impl Objects for ObjectReader {
     fn find(&self, id: ObjectId) -> git::Result<Option<(Kind, Vec<u8>)>> {
-        found(self.0.read(Oid::from_bytes(&id.0)?).map(|object| (object.kind(), object.data().to_vec())))
+        if let Some(object) = self.recent.lock().get(id) {
+            return Ok(Some((object.kind, object.data.clone())));
+        }
+        found(self.packs.read(Oid::from_bytes(&id.0)?).map(|object| (object.kind(), object.data().to_vec())))
     }
 
     fn header(&self, id: ObjectId) -> git::Result<Option<(Kind, u64)>> {
-        found(self.0.read_header(Oid::from_bytes(&id.0)?).map(|(size, kind)| (kind, size as u64)))
+        if let Some(object) = self.recent.lock().get(id) {
+            return Ok(Some((object.kind, object.data.len() as u64)));
+        }
+        found(self.packs.read_header(Oid::from_bytes(&id.0)?).map(|(size, kind)| (kind, size as u64)))
     }
 }
 
@@ -199,7 +234,7 @@ mod tests {
 
     #[test]
     fn a_project_that_was_read_while_it_was_empty_finds_its_first_objects() {
-        let (data, mut objects) = (TempDir::new().unwrap(), git::Memory::default());
+        let (data, mut objects) = (TempDir::new().unwrap(), Memory::default());
         let scratch = Scratch::fresh(data.path(), "test").unwrap();
         let repository = Repository { path: data.path().join("a.git"), scratch, reader: Mutex::default() };
         let id = objects.write(Kind::Blob, b"first".to_vec()).unwrap();
