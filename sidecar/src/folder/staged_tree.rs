@@ -31,6 +31,11 @@ impl Folder {
         Ok(StagedTree { folder: self.clone(), number, root: ensure_folder(&all, &number.to_string(), 0o700)? })
     }
 
+    pub fn free_bytes(&self) -> io::Result<u64> {
+        let disk = rustix::fs::fstatvfs(&self.state)?;
+        Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
+    }
+
     pub fn clear_staged_trees(&self) {
         std::fs::remove_dir_all(self.state_path().join(STAGED_TREES)).ok();
     }

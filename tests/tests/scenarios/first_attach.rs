@@ -2,6 +2,8 @@
 
 use std::os::unix::fs::symlink;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use ws_tests::harness::*;
 
 /// With every kind of entry, at the top and below it.
@@ -63,6 +65,21 @@ fn an_empty_folder_gets_files_that_are_the_same_or_nearly_and_saves_nothing() {
     ben.ctl(&["hydrate", "d4"]).ok();
     converge(&[&ben, &ana]);
     assert!(world.change() == 2 && !ben.has(".ws/nursery"));
+}
+
+#[test]
+fn it_needs_little_more_room_than_the_folder_then_takes() {
+    if !in_own_namespace() {
+        return;
+    }
+    let world = World::start();
+    let (ana, ben) = (world.join_manual("ana"), world.member("ben"));
+    // 19 MB, which `.ws/` holds in 15 MB.
+    (0..400).for_each(|number| ana.write(&format!("{number}.txt"), STANDARD.encode(noise(number, 36_000))));
+    ana.sync();
+    mount_tmpfs(&ben.path(""), "42m");
+    ben.start(&[]);
+    converge(&[&ben, &ana]);
 }
 
 #[test]

@@ -9,12 +9,15 @@ use ws_shared::git::diff::walk_files;
 use ws_shared::git::{self, ObjectId, Objects, Version};
 use ws_shared::lfs::pointer::Pointer;
 use ws_shared::path::WsPath;
+use ws_shared::proto::Usage;
 
 use super::bulk::{self, Content};
 use super::received::Received;
 use crate::folder::{Slot, StagedTree};
 use crate::state::{Entry, Form};
 use crate::sync::context::Disk;
+
+const BLOCK_BYTES: u64 = 4096;
 
 pub struct EarlyFiles {
     pub tree: ObjectId,
@@ -23,11 +26,18 @@ pub struct EarlyFiles {
     pub written: Vec<(WsPath, Entry)>,
 }
 
+/// The files, the database and its log all grow while the pack is still on disk, and a database without room is fatal.
+fn room_needed(usage: Usage) -> u64 {
+    usage.files.saturating_mul(BLOCK_BYTES).saturating_add(usage.inline_bytes).saturating_mul(3)
+}
+
 /// `tree` is that of the head in `received`.
 pub fn store_pack(disk: &Disk, received: &mut Received, tree: ObjectId, number: Slot) -> Result<Option<EarlyFiles>> {
+    let usage = received.closing().head.as_ref().and_then(|head| head.usage).unwrap_or_default();
+    let has_room = disk.folder.free_bytes().is_ok_and(|free| free >= room_needed(usage));
     // A folder with files of its own may need few of the head's.
     let is_empty = disk.folder.list("")?.iter().all(|(name, _)| WsPath::child(None, name).is_err());
-    let Some(Ok(staged)) = is_empty.then(|| disk.folder.staged_tree(number)) else {
+    let Some(Ok(staged)) = (is_empty && has_room).then(|| disk.folder.staged_tree(number)) else {
         return received.store_pack(&disk.objects, &mut |_, _| {}).map(|()| None);
     };
     let mut files = None;
