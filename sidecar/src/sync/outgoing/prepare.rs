@@ -90,7 +90,8 @@ pub enum Prepared {
 impl Preparation {
     pub fn run(self, disk: &Disk) -> Result<(Attempt, Prepared)> {
         // Only its id keeps a unit from being applied twice, so the id must outlive a power cut.
-        let (prepared, flushed) = both(|| self.rebase_and_pack(disk), || disk.log.flush());
+        // The flush goes first: a new thread often gets the processor only once this one waits.
+        let (flushed, prepared) = both(|| disk.log.flush(), || self.rebase_and_pack(disk));
         flushed?;
         prepared
     }
