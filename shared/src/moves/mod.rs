@@ -35,6 +35,12 @@ pub fn proves_nothing(moved: &Version) -> bool {
     moved.id == ObjectId::EMPTY_BLOB
 }
 
+/// Whether a file that we added is the very one that the head has there, as when both sides rotate a log. No edit
+/// follows a move to a twin: it would replace what both sides meant to keep.
+pub fn is_twin(added: Option<Version>, at_head: Option<Version>) -> bool {
+    added.zip(at_head).is_some_and(|(added, at_head)| added.content() == at_head.content())
+}
+
 fn with_neighbours(
     files: &[Difference],
     moves: &[(usize, usize)],

@@ -48,8 +48,9 @@ impl Rebase<'_> {
             done.insert(source);
             done.extend(self.yield_to_head(hints.moved, edits, source, target)?.then_some(target));
         }
+        let twins = if hints.moved.files.is_empty() { HashSet::new() } else { self.twins(edits)? };
         for (_, edit) in edits.iter_mut().enumerate().filter(|(position, _)| !done.contains(position)) {
-            self.follow(edit, hints.moved, &lost)?;
+            self.follow(edit, hints.moved, &lost, &twins)?;
         }
         for (source, target) in pairs.into_iter().filter(|(_, target)| !done.contains(target)) {
             let went_with_folder =
@@ -59,6 +60,16 @@ impl Rebase<'_> {
             }
         }
         Ok(own)
+    }
+
+    fn twins(&mut self, edits: &[Edit]) -> Result<HashSet<WsPath>> {
+        let mut twins = HashSet::new();
+        for edit in edits.iter().filter(|edit| edit.from.is_none()) {
+            if moves::is_twin(edit.to, self.draft.file(edit.path.as_str())?) {
+                twins.insert(edit.path.clone());
+            }
+        }
+        Ok(twins)
     }
 
     /// It has moved a folder that it lacks, and most of whose files it has in another.
@@ -93,7 +104,7 @@ impl Rebase<'_> {
     }
 
     /// `lost` are the folders that we moved, and that the head had moved elsewhere.
-    fn follow(&mut self, edit: &mut Edit, moved: &Moved, lost: &Moved) -> Result<()> {
+    fn follow(&mut self, edit: &mut Edit, moved: &Moved, lost: &Moved, twins: &HashSet<WsPath>) -> Result<()> {
         if edit.to.is_none() {
             let now = self.moved_to(moved, edit)?;
             self.notes.extend(now.map(|now| Note::about(note::KEPT, &edit.path, Some(now))));
@@ -107,7 +118,7 @@ impl Rebase<'_> {
         if of_folder.is_some() && self.draft.file(edit.path.as_str())?.is_some() {
             of_folder = None;
         }
-        if let Some(now) = of_file.or(of_folder).filter(|now| *now != edit.path) {
+        if let Some(now) = of_file.or(of_folder).filter(|now| *now != edit.path && !twins.contains(now)) {
             self.notes.push(Note::about(note::FOLLOWED, &edit.path, Some(&now)));
             edit.path = now;
         }

@@ -106,3 +106,17 @@ fn a_folder_merges_with_its_sidecars_token_which_must_reach_both() {
     ana.wait_for("result.md", "tested\n");
     assert_eq!(world.log()[0]["user"], "dan");
 }
+
+#[test]
+fn a_file_that_both_have_moved_is_not_replaced_by_the_forks_new_one_of_its_old_name() {
+    let world = World::start();
+    let (ana, cat) = forked(&world);
+    ana.shell("mv code.rs kept.rs");
+    ana.sync();
+    cat.shell("mv code.rs kept.rs");
+    cat.save("code.rs", "new\n");
+    merge(&world, &[]).fails(4, &["code.rs: the fork changed or moved it"]);
+    merge(&world, &["--keep-both"]).ok();
+    ana.sync();
+    assert_eq!([ana.read("kept.rs"), ana.read("code.rs")], ["old\n", "new\n"]);
+}

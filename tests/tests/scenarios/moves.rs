@@ -30,6 +30,14 @@ fn a_file_that_one_renames_and_edits_gets_the_others_fix() {
 }
 
 #[test]
+fn a_new_file_under_the_old_name_does_not_replace_the_one_that_both_have_moved() {
+    let (moves, rotates) = ("mv run.log old.log", "mv run.log old.log; echo fresh > run.log");
+    let (_world, ben) = race(&[("run.log", code().as_bytes())], moves, rotates);
+    assert_eq!(ben.names(), ["old.log", "run.log"]);
+    assert_eq!([ben.read("old.log"), ben.read("run.log")], [code(), "fresh\n".into()]);
+}
+
+#[test]
 fn log_diff_and_revert_follow_a_move_that_was_edited() {
     let world = World::start();
     let (ana, _) = world.pair(&[("old.py", code().as_bytes())]);

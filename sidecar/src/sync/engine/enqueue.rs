@@ -1,11 +1,11 @@
 //! From what the workers of a capture found to a unit in the queue.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
 use ws_shared::git::{Kind, Objects, Version};
 
-use ws_shared::moves::Folders;
+use ws_shared::moves::{Folders, is_twin};
 use ws_shared::path::{WsPath, inside, is_within};
 use ws_shared::proto::Violation;
 use ws_shared::rebase::Edit;
@@ -55,6 +55,7 @@ impl Engine {
     fn finish_capture(&mut self, key: u64, Capture { purpose, items, changed_volumes, .. }: Capture) -> Result<()> {
         let (now, mut edits, mut found, mut seen) = (self.cx.now(), Vec::new(), Vec::new(), Vec::new());
         let (mut since, mut has_lost_one) = (now, false);
+        self.stop_diverting_to_twins(&items);
         // Late writes first: they are older, and the writer of the file that replaced theirs may have seen them.
         let (late, others): (Vec<_>, Vec<_>) = items.into_iter().partition(|(source, _)| source.path().is_none());
         for (source, Item { urgency, is_moved_here, reading, .. }) in late.into_iter().chain(others) {
@@ -127,6 +128,20 @@ impl Engine {
         }
         // It went before its event came. If it was moved, a barrier must wait for it under its new name.
         if has_lost_one && self.barriers.any_follows_moves() { self.scan_all() } else { Ok(()) }
+    }
+
+    /// For twins that are captured after the head's move was heard of. The queue knows the earlier ones.
+    fn stop_diverting_to_twins(&mut self, items: &BTreeMap<Source, Item>) {
+        let reading = |path: &WsPath| items.get(&Source::Path(path.clone())).and_then(|item| item.reading.as_ref());
+        let is_new_twin = |path: &WsPath| match reading(path) {
+            Some(Reading::Found { entry, .. }) if self.cx.entry(path).is_none() => {
+                is_twin(Some(entry.version), self.cx.head_file(path).ok().flatten())
+            }
+            _ => false,
+        };
+        let apart = self.queue.diverted().iter();
+        let apart = apart.filter(|(old, new)| is_new_twin(new) && !matches!(reading(old), Some(Reading::Absent)));
+        apart.map(|(old, _)| old.clone()).collect::<Vec<_>>().iter().for_each(|old| self.queue.undivert(old));
     }
 
     /// Call it before the index knows of the edits.

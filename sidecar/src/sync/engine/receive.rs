@@ -303,6 +303,7 @@ impl Engine {
         let is_empty =
             |path: &WsPath| matches!(self.cx.head_file(path), Ok(Some(file)) if moves::proves_nothing(&file));
         moves.retain(|from, to| !is_empty(to) || self.cx.stat(from).is_none());
+        self.queue.leave_out_moves_to_twins(&self.cx, &mut moves);
         let rerouted = self.queue.follow_moves(&self.cx, &moves, self.displaced.targets());
         self.reroute(rerouted);
     }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
 use ws_shared::conflict;
-use ws_shared::moves::Folders;
+use ws_shared::moves::{Folders, is_twin};
 use ws_shared::path::WsPath;
 use ws_shared::proto::{Actor, Change, ClaimProof, Violation, note};
 
@@ -245,6 +245,19 @@ impl Queue {
             },
         );
         Some(self.divert(cx, copied.collect()))
+    }
+
+    /// A move that this folder has made just as the head did stays, since its deletion must know of it.
+    pub fn leave_out_moves_to_twins(&self, cx: &Context, moves: &mut HashMap<WsPath, WsPath>) {
+        if moves.is_empty() {
+            return;
+        }
+        let first: HashMap<_, _> = self.edits().rev().map(|queued| (&queued.edit.path, &queued.edit)).collect();
+        moves.retain(|from, to| {
+            let added = first.get(&*to).filter(|edit| edit.from.is_none());
+            first.get(from).is_some_and(|edit| edit.to.is_none())
+                || !added.is_some_and(|edit| is_twin(edit.to, cx.head_file(to).ok().flatten()))
+        });
     }
 
     /// Sends edits after files that the head moved, given as pairs of old and new path. `displaced` are the files in
