@@ -21,9 +21,10 @@ use ws_sidecar::sync::{Engine, FileCommand, Host, Job, Opening, Options, Point, 
 
 use super::Shared;
 use super::agent::{Agent, INLINE_SIZE};
+use super::ignoring::is_private;
 use super::syncs::Callers;
 use super::verdict::clash;
-use crate::harness::{Tree, copy_tree};
+use crate::harness::{Tree, copy_tree, tree};
 
 pub type SyncId = ws_sidecar::sync::BarrierId;
 
@@ -387,11 +388,17 @@ impl Sandbox {
         self.engine.as_ref().map(Engine::status)
     }
 
+    /// No file can take the place of such a folder.
+    pub fn has_ignored_in(&self, folder: &str) -> bool {
+        let folder = self.root.join(folder);
+        folder.is_dir() && tree(&folder).keys().any(|file| is_private(file))
+    }
+
     pub fn is_at_rest(&self, change: u64) -> bool {
         let has_caller = self.callers.are_waiting() || self.callers.has_run() || self.opening.is_some();
         self.status().filter(|_| !has_caller).is_some_and(|status| {
             let is_blocked = |path: &str| status.held.iter().any(|held| clash(&held.path, path));
-            let has_landed = status.behind.iter().all(|behind| is_blocked(&behind.path));
+            let has_landed = status.behind.iter().all(|one| is_blocked(&one.path) || self.has_ignored_in(&one.path));
             status.change == change && status.pending.is_empty() && has_landed && status.problem.is_none()
         })
     }

@@ -103,7 +103,12 @@ impl Simulation<'_> {
         if kept.exists() {
             let (mut ledger, history) = (self.shared.ledger.borrow_mut(), self.shared.history.borrow());
             let marks = ledger.marks_in_all(&tree(&kept));
-            ledger.removed.extend(marks.into_iter().filter(|mark| !history.saved_by.contains_key(mark)));
+            // A saved line is unsaved again once the agent has moved its file out of the folder's parts.
+            let at_head = self.theme.parts.then(|| ledger.marks_in_all(history.head()));
+            let is_unsaved = |mark: &Mark| {
+                !history.saved_by.contains_key(mark) || at_head.as_ref().is_some_and(|marks| !marks.contains(mark))
+            };
+            ledger.removed.extend(marks.into_iter().filter(is_unsaved));
         }
     }
 

@@ -31,7 +31,11 @@ impl Simulation<'_> {
         for (number, sandbox) in self.sandboxes.iter().enumerate() {
             let (mut ours, mut expected) = (tree(&sandbox.root), sandbox.view_of(&head));
             surviving.extend(ledger.marks_in_all(&ours.extract_if(.., |path, _| is_private(path)).collect()));
-            for held in sandbox.status().unwrap().held {
+            let status = sandbox.status().unwrap();
+            for behind in status.behind.iter().filter(|one| sandbox.has_ignored_in(&one.path)) {
+                expected.remove(&behind.path);
+            }
+            for held in status.held {
                 let is_on_a_pointer =
                     ours.get(&held.path).is_some_and(|(_, content)| Pointer::parse_start(content).is_some());
                 // A folder that joins anew cannot know that its ignored file once was the project's.

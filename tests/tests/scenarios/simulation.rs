@@ -262,3 +262,33 @@ fn a_rollback_that_waited_for_a_run_brings_back_a_folder_that_was_emptied() {
         assert!(case.has(1, "f/a.md") && case.saved("f/a.md").contains(&line));
     });
 }
+
+#[test]
+fn a_log_that_both_rotate_keeps_its_lines_whenever_the_second_hears_of_the_first() {
+    for hears_first in [true, false] {
+        script(2, |case| {
+            let old = case.append(0, "a.log");
+            case.run_until_quiet();
+            case.rename(1, "a.log", "b.log");
+            let new = case.append(1, "a.log");
+            if !hears_first {
+                case.queue_work(1);
+            }
+            case.rename(0, "a.log", "b.log");
+            case.save_first(0);
+            case.queue_work(1);
+            case.run_until_quiet();
+            assert_eq!([case.saved("a.log"), case.saved("b.log")], [[new], [old]], "{hears_first}");
+        });
+    }
+}
+
+#[test]
+fn an_ignored_file_keeps_its_folder_from_becoming_a_file() {
+    script(2, |case| {
+        case.append(1, "d/.env");
+        case.append(0, "d");
+        case.run_until_quiet();
+        assert!(case.has(1, "d/.env") && case.saved("d").len() == 1);
+    });
+}
