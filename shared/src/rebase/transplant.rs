@@ -9,9 +9,9 @@ use crate::git::diff::Difference;
 use crate::git::tree::Snapshot;
 use crate::git::{Memory, ObjectId, Objects, Result};
 use crate::path::{WsPath, inside};
-use crate::proto::{Change, Note};
+use crate::proto::{Change, Note, note};
 
-/// The files that some changes wrote, deleted or moved, and the folders that they moved.
+/// The files that some changes wrote, deleted, moved or made a conflict copy of, and the folders that they moved.
 #[derive(Default)]
 pub struct Touched(BTreeMap<WsPath, ()>);
 
@@ -19,7 +19,10 @@ impl Touched {
     pub fn add(&mut self, change: &Change) {
         let files = change.paths.iter().flat_map(|one| [&one.path, &one.from]).flat_map(|path| WsPath::new(path));
         let folders = change.notes.iter().filter_map(Note::folder_move).flat_map(<[_; 2]>::from);
-        self.0.extend(files.chain(folders).map(|path| (path, ())));
+        // A rebase makes no second conflict copy of the same content.
+        let copied =
+            change.notes.iter().filter(|one| one.kind == note::CONFLICT).flat_map(|one| WsPath::new(&one.path));
+        self.0.extend(files.chain(folders).chain(copied).map(|path| (path, ())));
     }
 
     pub fn count(&self) -> usize {
@@ -83,7 +86,7 @@ mod tests {
     use crate::git::diff::Diff;
     use crate::git::{Kind, Mode, Version};
     use crate::lfs::pointer::Pointer;
-    use crate::proto::{PathChange, note};
+    use crate::proto::PathChange;
     use crate::rebase::{NoContents, Onto, rebase};
     use crate::settings::Settings;
 
@@ -102,12 +105,14 @@ mod tests {
         rebased.tree
     }
 
-    /// `old>new` is a note that a folder moved.
+    /// `old>new` is a note that a folder moved, and `file!copy` one of a conflict.
     fn notes_in(edits: &str) -> Vec<Note> {
-        let of = |(from, to): (&str, &str)| {
-            Note::about(note::FOLDER_MOVED, &from.parse().unwrap(), Some(&to.parse().unwrap()))
+        let of = |one: &str| {
+            let kind = if one.contains('!') { note::CONFLICT } else { note::FOLDER_MOVED };
+            let (from, to) = one.split_once(['>', '!'])?;
+            Some(Note::about(kind, &from.parse().unwrap(), Some(&to.parse().unwrap())))
         };
-        edits.split(' ').filter_map(|one| one.split_once('>')).map(of).collect()
+        edits.split(' ').filter_map(of).collect()
     }
 
     /// `theirs` are changes, with `;` between them. Where it goes on, it must give what a rebase gives.
@@ -143,6 +148,8 @@ mod tests {
             ("both sides' attributes", ".gitattributes=#1", ".gitattributes=#2", false),
             ("one file", "a=2", "a=3", false),
             ("the same edit", "a=2", "a=2", false),
+            ("conflict copies of one file", "a.ana=2 a!a.ana", "a.ben=2 a!a.ben", false),
+            ("conflict copies of two files", "a.ana=2 a!a.ana", "b.ben=2 b!b.ben", true),
             ("deleted", "a=2", "a=", false),
             ("a file where we need a folder", "n/a=1", "n=1", false),
             ("a folder where we need a file", "n=1", "n/a=1", false),
