@@ -16,6 +16,11 @@ pub fn problem(server: &str, error: &(dyn Error + 'static)) -> Problem {
     let root = causes().last().unwrap_or(error).to_string();
     let (cause, hint) = match causes().find_map(lack_of_http2) {
         Some(cause) => (cause, PASS_HTTP2),
+        // If it ends before the first call is sent, hyper drops the reason.
+        None if root == "connection closed" => (
+            "the connection closed at once: the server is stopping, or what answers there does not speak HTTP/2",
+            "check that `wsd serve` runs; a proxy before it must pass HTTP/2 on (in nginx: http2 and grpc_pass)",
+        ),
         None if root.contains("certificate") => (
             root.as_str(),
             "if its CA is private, name the CA's PEM file in WS_CA_FILE; use a host name that the certificate has",
