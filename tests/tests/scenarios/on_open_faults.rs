@@ -97,7 +97,9 @@ fn a_long_download_shows_progress_on_a_terminal_and_ctrl_c_ends_the_wait() {
     let plain = Daemon::start(&mut ben.agent("exec cat a.csv"), &world.path("plain.log"));
     wait_until("it waits", || waits_for_the_sidecar(&plain));
 
-    let mut terminal = ben.agent("exec script --quiet --flush --return --command 'exec cat a.csv' ../screen");
+    // A test that is started in the background inherits an ignored SIGINT.
+    let mut terminal =
+        ben.agent("exec env --default-signal=INT script --quiet --flush --return --command 'exec cat a.csv' ../screen");
     let mut terminal =
         terminal.stdin(std::process::Stdio::piped()).stdout(std::process::Stdio::null()).spawn().unwrap();
     wait_until("it shows progress", || ben.has("../screen") && ben.read("../screen").contains("Downloading a.csv: "));
