@@ -11,6 +11,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
+use ws_shared::git::pack_index::IndexedPack;
 use ws_shared::git::{Kind, Memory, plain};
 
 const NAMES: [&str; 24] = [
@@ -93,7 +94,7 @@ fn git_takes_every_plain_pack_and_writes_the_same_index() {
     assert!(git(scratch.path(), &["init", "--bare", "--object-format=sha1"]));
     for case in 0..1500 {
         let objects = any_objects().new_tree(&mut runner).unwrap().current();
-        let (mut pack, index) = objects.indexed_pack().unwrap();
+        let IndexedPack { mut pack, index, .. } = objects.indexed_pack().unwrap();
         let read = plain::read(&pack);
         counts[usize::from(read.is_some())] += 1;
         let Some(read) = read else { continue };

@@ -189,6 +189,7 @@ fn small_pack(objects: &ObjectReader, ids: &[ObjectId]) -> git::Result<Option<Ve
     }
     let (mut writer, mut bytes) = (PackWriter::new(Vec::new(), ids.len())?, 0);
     for &id in ids {
+        // The header first, so that a large object is never read.
         bytes += objects.header(id)?.ok_or(git::Error::Missing(id))?.1;
         if bytes > SMALL_BYTES {
             return Ok(None);

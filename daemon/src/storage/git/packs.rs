@@ -51,14 +51,14 @@ impl Repository {
 
     /// Adds objects that the server made. Returns the bytes that they take.
     pub fn add_objects(&self, objects: &Memory) -> Result<u64> {
-        let ((pack, index), scratch) = (objects.indexed_pack()?, self.scratch.path()?);
+        let (indexed, scratch) = (objects.indexed_pack()?, self.scratch.path()?);
         let draft = |bytes| NamedTempFile::new_in(scratch).and_then(|mut file| file.write_all(bytes).map(|()| file));
-        let (mut pack_file, mut index_file) = (draft(&pack)?, draft(&index)?);
+        let (mut pack_file, mut index_file) = (draft(&indexed.pack)?, draft(&indexed.index)?);
         self.take_pack(pack_file.path(), index_file.path())?;
         [&mut pack_file, &mut index_file].into_iter().for_each(|moved| moved.disable_cleanup(true));
         durable::sync(&self.pack_folder())?;
-        self.remember(objects, &pack)?;
-        Ok(pack.len() as u64)
+        self.remember(objects, &indexed);
+        Ok(indexed.pack.len() as u64)
     }
 
     /// The caller flushes the folder.

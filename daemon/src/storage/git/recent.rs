@@ -3,8 +3,8 @@
 
 use std::collections::VecDeque;
 
-use ws_shared::git::pack::PackReader;
-use ws_shared::git::{Kind, Memory, ObjectId, Result};
+use ws_shared::git::pack_index::IndexedPack;
+use ws_shared::git::{Kind, Memory, ObjectId};
 
 const MOST_OBJECTS: usize = 256;
 const MOST_BYTES: usize = 256 << 10;
@@ -21,16 +21,14 @@ pub struct Object {
 pub struct Recent(VecDeque<Object>);
 
 impl Recent {
-    /// `pack` is of `objects`, in their order.
-    pub fn add(&mut self, objects: &Memory, pack: &[u8]) -> Result<()> {
+    /// `pack` is of `objects`.
+    pub fn add(&mut self, objects: &Memory, pack: &IndexedPack) {
         let bytes: usize = objects.0.values().map(|(_, data)| data.len()).sum();
         if objects.0.len() > MOST_OBJECTS || bytes > MOST_BYTES {
-            return Ok(());
+            return;
         }
-        let mut entries = PackReader::new(pack, MOST_BYTES as u64)?;
-        for (&id, &(kind, _)) in &objects.0 {
-            let Some(entry) = entries.next_entry()? else { break };
-            self.0.push_front(Object { id, kind, data: entry.data, deflated: entry.deflated });
+        for ((&id, (kind, data)), deflated) in objects.0.iter().zip(pack.deflated()) {
+            self.0.push_front(Object { id, kind: *kind, data: data.clone(), deflated: deflated.to_vec() });
         }
         let mut bytes = 0;
         let fitting = self.0.iter().take(MOST_OBJECTS).take_while(|object| {
@@ -38,7 +36,6 @@ impl Recent {
             bytes <= MOST_BYTES
         });
         self.0.truncate(fitting.count());
-        Ok(())
     }
 
     pub fn get(&self, id: ObjectId) -> Option<&Object> {
@@ -58,7 +55,7 @@ mod tests {
         let mut add = |bytes: [u8; 2], size| {
             let mut objects = Memory::default();
             let ids = bytes.map(|byte| objects.write(Kind::Blob, vec![byte; size]).unwrap());
-            recent.add(&objects, &objects.indexed_pack().unwrap().0).unwrap();
+            recent.add(&objects, &objects.indexed_pack().unwrap());
             ids
         };
         let quarter = MOST_BYTES / 4;

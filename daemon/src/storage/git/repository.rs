@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use git2::{ErrorCode, ObjectType, Odb, OdbLookupFlags, Oid};
 use parking_lot::Mutex;
 use tempfile::TempDir;
+use ws_shared::git::pack_index::IndexedPack;
 use ws_shared::git::{self, Kind, Memory, ObjectId, Objects, pack};
 use ws_shared::lfs::pointer::{MAX_POINTER_BYTES, Pointer};
 
@@ -147,9 +148,11 @@ impl Repository {
     }
 
     /// For objects that have just been stored. They are forgotten with the reader.
-    pub(super) fn remember(&self, objects: &Memory, pack: &[u8]) -> git::Result<()> {
+    pub(super) fn remember(&self, objects: &Memory, pack: &IndexedPack) {
         let recent = self.reader.lock().as_ref().map(|(reader, _)| reader.recent.clone());
-        recent.map_or(Ok(()), |recent| recent.lock().add(objects, pack))
+        if let Some(recent) = recent {
+            recent.lock().add(objects, pack);
+        }
     }
 
     /// Its objects together with another's.
