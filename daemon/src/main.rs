@@ -58,13 +58,11 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    #[allow(unsafe_code, reason = "no thread has been started")]
-    let limited = unsafe { limit_mapped_packs() };
     let cli = Cli::parse();
     if !matches!(cli.command, Command::Extract(_)) {
         start_logging(cli.log_format);
     }
-    let result = limited.and_then(|()| match cli.command {
+    let result = match cli.command {
         Command::Serve(options) => block_on(serve::run(options)),
         Command::Control(options) => block_on(roles::control::run(options)),
         Command::Proxy(options) => block_on(roles::proxy::run(options)),
@@ -76,7 +74,7 @@ fn main() -> ExitCode {
         Command::Backup(options) => block_on(backup::run(options)),
         Command::CopyDatabase(options) => block_on(copy_database::run(options)),
         Command::RotateKey(options) => block_on(rotate_key::run(options)),
-    });
+    };
     let Err(error) = result else { return ExitCode::SUCCESS };
     let other = |error| Problem::failed(format!("{error:#}"), "check that the data folder is writable and has space");
     eprintln!("{}", error.downcast().unwrap_or_else(other).report());
@@ -95,5 +93,9 @@ fn start_logging(format: LogFormat) {
 }
 
 fn block_on(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    #[allow(unsafe_code, reason = "the runtime starts the first threads")]
+    unsafe {
+        limit_mapped_packs()?
+    };
     tokio::runtime::Runtime::new()?.block_on(work)
 }
