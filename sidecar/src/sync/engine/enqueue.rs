@@ -55,7 +55,7 @@ impl Engine {
     fn finish_capture(&mut self, key: u64, Capture { purpose, items, changed_volumes, .. }: Capture) -> Result<()> {
         let (now, mut edits, mut found, mut seen) = (self.cx.now(), Vec::new(), Vec::new(), Vec::new());
         let (mut since, mut has_lost_one) = (now, false);
-        self.stop_diverting_to_twins(&items);
+        self.stop_diverting_to_twins(&items)?;
         // Late writes first: they are older, and the writer of the file that replaced theirs may have seen them.
         let (late, others): (Vec<_>, Vec<_>) = items.into_iter().partition(|(source, _)| source.path().is_none());
         for (source, Item { urgency, is_moved_here, reading, .. }) in late.into_iter().chain(others) {
@@ -131,17 +131,20 @@ impl Engine {
     }
 
     /// For twins that are captured after the head's move was heard of. The queue knows the earlier ones.
-    fn stop_diverting_to_twins(&mut self, items: &BTreeMap<Source, Item>) {
+    fn stop_diverting_to_twins(&mut self, items: &BTreeMap<Source, Item>) -> Result<()> {
         let reading = |path: &WsPath| items.get(&Source::Path(path.clone())).and_then(|item| item.reading.as_ref());
-        let is_new_twin = |path: &WsPath| match reading(path) {
-            Some(Reading::Found { entry, .. }) if self.cx.entry(path).is_none() => {
-                is_twin(Some(entry.version), self.cx.head_file(path).ok().flatten())
+        let mut apart = Vec::new();
+        for (old, new) in self.queue.diverted() {
+            if let Some(Reading::Found { entry, .. }) = reading(new)
+                && self.cx.entry(new).is_none()
+                && !matches!(reading(old), Some(Reading::Absent))
+                && is_twin(Some(entry.version), self.cx.head_file(new)?)
+            {
+                apart.push(old.clone());
             }
-            _ => false,
-        };
-        let apart = self.queue.diverted().iter();
-        let apart = apart.filter(|(old, new)| is_new_twin(new) && !matches!(reading(old), Some(Reading::Absent)));
-        apart.map(|(old, _)| old.clone()).collect::<Vec<_>>().iter().for_each(|old| self.queue.undivert(old));
+        }
+        apart.iter().for_each(|old| self.queue.undivert(old));
+        Ok(())
     }
 
     /// Call it before the index knows of the edits.

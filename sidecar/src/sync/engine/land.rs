@@ -39,6 +39,16 @@ impl Engine {
             self.landing.paths().filter(|path| self.landing.wish_for(path).is_none()).cloned().collect();
         let early = self.early_files.take();
         if !self.can_fill(paths.len()) {
+            if let Some(unused) = early {
+                self.offload(
+                    "remove early files",
+                    move |_| {
+                        drop(unused);
+                        Ok(())
+                    },
+                    |_, ()| Ok(()),
+                );
+            }
             return self.land();
         }
         paths.iter().for_each(|path| self.landing.begin(path));

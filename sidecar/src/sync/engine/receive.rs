@@ -57,10 +57,7 @@ impl Engine {
         let first = head.filter(fills).and_then(|head| head.tree_id().ok());
         let first = first.map(|tree| (tree, self.cx.state.next_slot()));
         let store = move |disk: &Disk| {
-            let early = match first {
-                Some((tree, number)) => early::store_pack(disk, &mut received, tree, number)?,
-                None => received.store_pack(&disk.objects, &mut |_, _| {}).map(|()| None)?,
-            };
+            let early = early::store_pack(disk, &mut received, first)?;
             Ok((received, early))
         };
         self.offload("store pack", store, move |engine, (received, early)| {
@@ -282,11 +279,11 @@ impl Engine {
                 self.landing.note_author(&change);
                 self.folder_moves.take_change(&self.cx, &change);
             }
-            self.follow_moves(&change.paths);
+            self.follow_moves(&change.paths)?;
             lacks_paths |= change.path_count > change.paths.len() as u64;
         }
         if lacks_paths {
-            self.follow_moves(&moves::list(&self.cx.state.objects, &diff.files));
+            self.follow_moves(&moves::list(&self.cx.state.objects, &diff.files))?;
         }
         if !self.folder_moves.is_empty() {
             let rerouted = self.queue.follow_folders(&self.cx, |path| self.folder_moves.target(&self.cx, path));
@@ -295,7 +292,7 @@ impl Engine {
         self.retry_holds_on_totals(old.and_then(|old| old.usage).unwrap_or_default(), usage)
     }
 
-    fn follow_moves(&mut self, paths: &[PathChange]) {
+    fn follow_moves(&mut self, paths: &[PathChange]) -> Result<()> {
         // To this folder, a file that left its parts was deleted.
         let moved = paths.iter().filter(|one| one.op == op::MOVE && self.cx.parts.cover(&one.path));
         let mut moves: HashMap<_, _> =
@@ -303,9 +300,9 @@ impl Engine {
         let is_empty =
             |path: &WsPath| matches!(self.cx.head_file(path), Ok(Some(file)) if moves::proves_nothing(&file));
         moves.retain(|from, to| !is_empty(to) || self.cx.stat(from).is_none());
-        self.queue.leave_out_moves_to_twins(&self.cx, &mut moves);
-        let rerouted = self.queue.follow_moves(&self.cx, &moves, self.displaced.targets());
+        let rerouted = self.queue.follow_moves(&self.cx, moves, self.displaced.targets())?;
         self.reroute(rerouted);
+        Ok(())
     }
 
     fn reroute(&mut self, rerouted: Rerouted) {

@@ -11,6 +11,8 @@ use ws_shared::path::WsPath;
 use crate::folder::{StagedTree, THREADS};
 use crate::state::{Entry, Form};
 
+/// What a file costs besides its content.
+pub const BLOCK_BYTES: usize = 4096;
 const BUNDLE_BYTES: usize = 1 << 20;
 
 pub enum Content {
@@ -54,7 +56,7 @@ impl Writers {
         if is_elsewhere || self.next.bytes > BUNDLE_BYTES {
             self.send();
         }
-        self.next.bytes += content.size() + 4096;
+        self.next.bytes += content.size() + BLOCK_BYTES;
         self.next.files.push((path, version, form));
         self.next.contents.push(content);
     }

@@ -11,13 +11,11 @@ use ws_shared::lfs::pointer::Pointer;
 use ws_shared::path::WsPath;
 use ws_shared::proto::Usage;
 
-use super::bulk::{self, Content};
+use super::bulk::{self, BLOCK_BYTES, Content};
 use super::received::Received;
 use crate::folder::{Slot, StagedTree};
 use crate::state::{Entry, Form};
 use crate::sync::context::Disk;
-
-const BLOCK_BYTES: u64 = 4096;
 
 pub struct EarlyFiles {
     pub tree: ObjectId,
@@ -28,16 +26,22 @@ pub struct EarlyFiles {
 
 /// The files, the database and its log all grow while the pack is still on disk, and a database without room is fatal.
 fn room_needed(usage: Usage) -> u64 {
-    usage.files.saturating_mul(BLOCK_BYTES).saturating_add(usage.inline_bytes).saturating_mul(3)
+    usage.files.saturating_mul(BLOCK_BYTES as u64).saturating_add(usage.inline_bytes).saturating_mul(3)
 }
 
-/// `tree` is that of the head in `received`.
-pub fn store_pack(disk: &Disk, received: &mut Received, tree: ObjectId, number: Slot) -> Result<Option<EarlyFiles>> {
+/// None if writing early would not pay, or cannot be done.
+fn staged_tree(disk: &Disk, received: &Received, number: Slot) -> Option<StagedTree> {
     let usage = received.closing().head.as_ref().and_then(|head| head.usage).unwrap_or_default();
-    let has_room = disk.folder.free_bytes().is_ok_and(|free| free >= room_needed(usage));
+    let has_room = disk.folder.free_bytes().ok()? >= room_needed(usage);
     // A folder with files of its own may need few of the head's.
-    let is_empty = disk.folder.list("")?.iter().all(|(name, _)| WsPath::child(None, name).is_err());
-    let Some(Ok(staged)) = (is_empty && has_room).then(|| disk.folder.staged_tree(number)) else {
+    let is_empty = disk.folder.list("").ok()?.iter().all(|(name, _)| WsPath::child(None, name).is_err());
+    (is_empty && has_room).then(|| disk.folder.staged_tree(number).ok())?
+}
+
+/// For a first attach, `first` has the tree of the head in `received`, and a free slot.
+pub fn store_pack(disk: &Disk, received: &mut Received, first: Option<(ObjectId, Slot)>) -> Result<Option<EarlyFiles>> {
+    let Some((tree, staged)) = first.and_then(|(tree, number)| Some((tree, staged_tree(disk, received, number)?)))
+    else {
         return received.store_pack(&disk.objects, &mut |_, _| {}).map(|()| None);
     };
     let mut files = None;

@@ -36,11 +36,16 @@ impl Fill {
     pub fn run(&self, disk: &Disk, paths: &[WsPath], early: Option<EarlyFiles>) -> Result<Vec<(WsPath, Entry)>> {
         let taken: BTreeSet<_> = disk.folder.list("")?.into_iter().map(|(name, _)| name).collect();
         let free: Vec<_> = paths.iter().filter(|path| !taken.contains(top_of(path).as_bytes())).collect();
-        let early = early
-            .filter(|early| early.tree == self.tree)
-            .and_then(|EarlyFiles { staged, written, .. }| Some((Ok(staged), unwritten(&free, &written)?, written)));
-        let anew = || (!free.is_empty()).then(|| (disk.folder.staged_tree(self.number), free.clone(), Vec::new()));
-        let Some((Ok(staged), missing, mut written)) = early.or_else(anew) else { return Ok(Vec::new()) };
+        let early = early.filter(|early| early.tree == self.tree);
+        let (staged, missing, mut written) =
+            match early.and_then(|early| Some((unwritten(&free, &early.written)?, early))) {
+                Some((missing, EarlyFiles { staged, written, .. })) => (staged, missing, written),
+                None if free.is_empty() => return Ok(Vec::new()),
+                None => match disk.folder.staged_tree(self.number) {
+                    Ok(staged) => (staged, free, Vec::new()),
+                    Err(_) => return Ok(Vec::new()),
+                },
+            };
         // This flushes the stored head too. Without it the files would join anew, and undo others' deletions.
         let Some(more) = bulk::write(&staged, |writers| self.supply(disk, missing, writers))? else {
             return Ok(Vec::new());

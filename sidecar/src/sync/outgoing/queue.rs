@@ -248,16 +248,17 @@ impl Queue {
     }
 
     /// A move that this folder has made just as the head did stays, since its deletion must know of it.
-    pub fn leave_out_moves_to_twins(&self, cx: &Context, moves: &mut HashMap<WsPath, WsPath>) {
-        if moves.is_empty() {
-            return;
-        }
+    fn without_moves_to_twins(&self, cx: &Context, moves: HashMap<WsPath, WsPath>) -> Result<HashMap<WsPath, WsPath>> {
         let first: HashMap<_, _> = self.edits().rev().map(|queued| (&queued.edit.path, &queued.edit)).collect();
-        moves.retain(|from, to| {
-            let added = first.get(&*to).filter(|edit| edit.from.is_none());
-            first.get(from).is_some_and(|edit| edit.to.is_none())
-                || !added.is_some_and(|edit| is_twin(edit.to, cx.head_file(to).ok().flatten()))
-        });
+        let mut kept = HashMap::new();
+        for (from, to) in moves {
+            let is_deleted = first.get(&from).is_some_and(|edit| edit.to.is_none());
+            match first.get(&to).filter(|edit| edit.from.is_none() && !is_deleted) {
+                Some(added) if is_twin(added.to, cx.head_file(&to)?) => {}
+                _ => drop(kept.insert(from, to)),
+            }
+        }
+        Ok(kept)
     }
 
     /// Sends edits after files that the head moved, given as pairs of old and new path. `displaced` are the files in
@@ -265,12 +266,13 @@ impl Queue {
     pub fn follow_moves<'a>(
         &mut self,
         cx: &Context,
-        moves: &HashMap<WsPath, WsPath>,
+        moves: HashMap<WsPath, WsPath>,
         displaced: impl Iterator<Item = (Source, &'a WsPath)>,
-    ) -> Rerouted {
+    ) -> Result<Rerouted> {
         if moves.is_empty() {
-            return Vec::new();
+            return Ok(Vec::new());
         }
+        let moves = self.without_moves_to_twins(cx, moves)?;
         self.units.edit_all(|_, unit| {
             let deletions = unit.edits.iter_mut().filter_map(|edit| edit.moved_to.as_mut());
             deletions.filter_map(|target| moves.get(target).map(|further| *target = further.clone())).count() > 0
@@ -281,7 +283,7 @@ impl Queue {
         let routes = (files.filter_map(|(path, target)| route(Source::Path(path.clone()), target)))
             .chain(displaced.filter_map(|(source, target)| route(source, target)))
             .chain(self.edits().rev().filter_map(|edit| route(edit.source.clone(), &edit.edit.path)));
-        self.divert(cx, routes.collect())
+        Ok(self.divert(cx, routes.collect()))
     }
 
     /// Sends the edits of files that the head lacks after their folders. `target` tells where, for those that follow one.
