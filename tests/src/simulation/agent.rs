@@ -44,6 +44,8 @@ pub struct Agent {
     pub in_mind: Option<(String, Vec<u8>)>,
     /// The id of the claim that its command runs under.
     pub claim: Option<String>,
+    /// The lines that its sandbox had from the one that it is a copy of.
+    pub inherited: BTreeSet<Mark>,
     /// To the sidecar, a move to one of these names may be a move over the file that it had.
     deleted: BTreeSet<String>,
 }
@@ -60,6 +62,7 @@ impl Agent {
             open: None,
             in_mind: None,
             claim: None,
+            inherited: BTreeSet::new(),
             deleted: BTreeSet::new(),
         }
     }
@@ -101,9 +104,8 @@ impl Agent {
     fn note_change(&mut self, path: &str) {
         self.changed.push(path.to_owned());
         let ledger = &mut *self.shared.ledger.borrow_mut();
-        ledger
-            .claimed
-            .retain(|mark, claim| ledger.lines[*mark].folder != self.number || Some(&*claim) == self.claim.as_ref());
+        let is_here = |mark: &Mark| ledger.lines[*mark].folder == Some(self.number) || self.inherited.contains(mark);
+        ledger.claimed.retain(|mark, claim| !is_here(mark) || Some(&*claim) == self.claim.as_ref());
     }
 
     fn touch(&mut self, path: &str, touch: Touch) {
@@ -123,7 +125,7 @@ impl Agent {
     fn new_line(&self, path: &str, padding: usize) -> (Mark, Vec<u8>) {
         let mut ledger = self.shared.ledger.borrow_mut();
         let mark = ledger.lines.len();
-        ledger.lines.push(Line { folder: self.number, only_file: Some(path.to_owned()) });
+        ledger.lines.push(Line { folder: Some(self.number), only_file: Some(path.to_owned()) });
         ledger.private.extend(is_private(path).then_some(mark));
         ledger.claimed.extend(self.claim.clone().map(|claim| (mark, claim)));
         self.say(format!("writes mark {mark} in {path}"));

@@ -87,7 +87,7 @@ impl Simulation<'_> {
         let (ledger, history) = (self.shared.ledger.borrow(), self.shared.history.borrow());
         for mark in ledger.marks_in_all(before).into_iter().filter(|mark| !saved.contains_key(mark)) {
             let Line { folder, only_file } = &ledger.lines[mark];
-            let is_discarded = *folder == who && only_file.as_ref().is_some_and(|file| paths.contains(file));
+            let is_discarded = *folder == Some(who) && only_file.as_ref().is_some_and(|file| paths.contains(file));
             assert!(!is_discarded || !history.saved_by.contains_key(&mark), "mark {mark} was saved during its discard");
         }
     }

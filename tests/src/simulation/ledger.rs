@@ -9,8 +9,8 @@ use crate::harness::Tree;
 pub type Mark = usize;
 
 pub struct Line {
-    /// The folder whose `sync` answers for it.
-    pub folder: usize,
+    /// The folder whose `sync` answers for it, if any does.
+    pub folder: Option<usize>,
     /// The one file that has ever held it, if there is only one.
     pub only_file: Option<String>,
 }
@@ -65,7 +65,7 @@ impl Ledger {
     }
 
     pub fn marks_of(&self, folder: usize) -> Vec<Mark> {
-        (0..self.lines.len()).filter(|mark| self.lines[*mark].folder == folder).collect()
+        (0..self.lines.len()).filter(|mark| self.lines[*mark].folder == Some(folder)).collect()
     }
 
     /// Whether the server ought to get it.

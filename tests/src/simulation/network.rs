@@ -130,10 +130,11 @@ impl Simulation<'_> {
     }
 
     fn hand_over(&mut self, who: usize, report: Report) {
-        let slow_tasks = self.sandboxes[who].plan.borrow().slow_tasks;
+        let (slow_tasks, life) = (self.sandboxes[who].plan.borrow().slow_tasks, self.sandboxes[who].life);
+        let mut found = Vec::new();
         if matches!(&report, Report::Answer(Ok(Answer::Update(received))) if received.closing().rejoin) {
             self.shared.say(format!("{who}: is told to join anew"));
-            self.begin_rejoin(who);
+            found = self.begin_rejoin(who);
             // The checks take this for the moment of joining, which comes only once the pack is stored.
             self.sandboxes[who].plan.borrow_mut().slow_tasks = 0;
         }
@@ -143,6 +144,9 @@ impl Simulation<'_> {
         }
         self.sandboxes[who].take_report(report);
         self.work(who);
+        if self.sandboxes[who].life != life {
+            self.doubt_rejoin(&found);
+        }
         self.sandboxes[who].plan.borrow_mut().slow_tasks = slow_tasks;
     }
 

@@ -3,6 +3,7 @@
 use ws_shared::lfs::pointer::Pointer;
 
 use super::Simulation;
+use super::ledger::Mark;
 
 impl Simulation<'_> {
     pub(super) fn back_up_or_restore(&mut self) {
@@ -43,8 +44,8 @@ impl Simulation<'_> {
         self.begin_rejoin(who);
     }
 
-    /// From here on the folder answers for each forgotten line that it has.
-    pub(super) fn begin_rejoin(&mut self, who: usize) {
+    /// From here on the folder answers for each forgotten line that it has. Returns those.
+    pub(super) fn begin_rejoin(&mut self, who: usize) -> Vec<Mark> {
         self.sandboxes[who].has_rejoined = true;
         let mut agent = self.sandboxes[who].agent.borrow_mut();
         // A folder that joins anew no longer knows which of its files were read.
@@ -57,10 +58,15 @@ impl Simulation<'_> {
                 *content = appended.to_vec();
             }
         }
-        for mark in ledger.marks_in_all(&files) {
-            if ledger.forgotten.remove(&mark) {
-                ledger.lines[mark].folder = who;
-            }
-        }
+        let found: Vec<_> =
+            ledger.marks_in_all(&files).into_iter().filter(|mark| ledger.forgotten.remove(mark)).collect();
+        found.iter().for_each(|mark| ledger.lines[*mark].folder = Some(who));
+        found
+    }
+
+    /// Its sidecar died on being told, perhaps before it recorded that. These lines must still survive, but a `sync`
+    /// cannot know that the server lacks them.
+    pub(super) fn doubt_rejoin(&self, found: &[Mark]) {
+        found.iter().for_each(|mark| self.shared.ledger.borrow_mut().lines[*mark].folder = None);
     }
 }

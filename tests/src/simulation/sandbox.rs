@@ -181,6 +181,8 @@ impl Sandbox {
         let mut twin = Self::with(&self.shared, number, parent, self.options.clone(), self.actor().user);
         (twin.may_be_ahead, twin.has_rejoined) = (self.may_be_ahead, self.has_rejoined);
         twin.plan.borrow_mut().slow_tasks = self.plan.borrow().slow_tasks;
+        let own = self.shared.ledger.borrow().marks_of(self.number);
+        twin.agent.borrow_mut().inherited = self.agent.borrow().inherited.iter().copied().chain(own).collect();
         copy_tree(&self.root, &twin.root);
         twin
     }

@@ -151,10 +151,32 @@ impl Script<'_, '_> {
 
     /// Its command starts once earlier work is captured. No message is delivered meanwhile.
     pub fn begin_run(&mut self, who: usize, is_atomic: bool) {
+        self.begin_run_on(who, Terms { is_atomic, claim: None });
+    }
+
+    pub fn begin_run_under_claim(&mut self, who: usize) {
+        let claim = Some(self.0.take_claim(who));
+        self.begin_run_on(who, Terms { is_atomic: false, claim });
+    }
+
+    pub fn lapse_claim(&mut self) {
+        self.0.lapse_claim();
+    }
+
+    fn begin_run_on(&mut self, who: usize, terms: Terms) {
         let id = self.0.sandboxes[who].begin_sync(false).unwrap();
         self.0.work(who);
         self.0.sandboxes[who].end_sync(id);
-        self.0.sandboxes[who].pause(Terms { is_atomic, claim: None });
+        self.0.sandboxes[who].pause(terms);
+    }
+
+    /// Nothing that it sends arrives. Then its sandbox is copied, to a new last folder.
+    pub fn end_run_and_copy(&mut self, who: usize) {
+        self.0.sandboxes[who].agent.borrow_mut().claim = None;
+        let id = self.0.sandboxes[who].begin_sync(false).unwrap();
+        self.queue_work(who);
+        self.0.sandboxes[who].end_sync(id);
+        self.0.copy_sandbox(who);
     }
 
     pub fn end_run(&mut self, who: usize) {

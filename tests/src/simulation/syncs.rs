@@ -153,7 +153,8 @@ impl Simulation<'_> {
     fn check_saved(&self, who: usize, sync: &Sync) {
         let (ledger, history) = (self.shared.ledger.borrow(), self.shared.history.borrow());
         // A restore since the call may have taken back what the server had acknowledged.
-        let written = sync.written.iter().filter(|mark| sync.head.is_some() && ledger.lines[**mark].folder == who);
+        let written =
+            sync.written.iter().filter(|mark| sync.head.is_some() && ledger.lines[**mark].folder == Some(who));
         for mark in written.filter(|mark| ledger.is_wanted(**mark)) {
             assert!(history.saved_by.contains_key(mark), "{who}'s sync says saved, and the server lacks mark {mark}");
         }

@@ -264,6 +264,28 @@ fn a_rollback_that_waited_for_a_run_brings_back_a_folder_that_was_emptied() {
 }
 
 #[test]
+fn a_copy_of_a_sandbox_saves_the_work_of_a_lost_claim_only_with_a_later_write() {
+    for writes_later in [false, true] {
+        script(1, |case| {
+            let old = case.append(0, "a.md");
+            case.run_until_quiet();
+            case.begin_run_under_claim(0);
+            let of_run = case.append(0, "a.md");
+            case.lapse_claim();
+            case.end_run_and_copy(0);
+            if writes_later {
+                case.write_as_it_lands(1, "a.md");
+            }
+            case.run_until(1, |case| case.has(1, ".ws/rolled-back"));
+            case.forget(1);
+            case.run_until_quiet();
+            let expected = if writes_later { vec![old, of_run, of_run + 1] } else { vec![old] };
+            assert_eq!(case.saved("a.md"), expected);
+        });
+    }
+}
+
+#[test]
 fn a_log_that_both_rotate_keeps_its_lines_whenever_the_second_hears_of_the_first() {
     for hears_first in [true, false] {
         script(2, |case| {
