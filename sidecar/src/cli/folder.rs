@@ -93,8 +93,9 @@ impl Context {
             (message, None) if is_atomic => Command::RunAtomically { message },
             (message, None) => Command::Run { message },
         };
+        let may_roll_back = is_atomic || claiming.claim.is_some();
         match sidecar.ask::<()>(start, None) {
-            Err(problem) if is_atomic && problem.code == Code::Unavailable => {
+            Err(problem) if may_roll_back && problem.code == Code::Unavailable => {
                 output::warn(&problem.report());
                 return Ok(NOT_SAVED.into());
             }
@@ -105,7 +106,7 @@ impl Context {
             }
         }
         // If this process is killed, the run and its claim must last for as long as the command can write.
-        let _shared = (is_atomic || claiming.claim.is_some()).then(|| sidecar.share_with_children()).transpose()?;
+        let _shared = may_roll_back.then(|| sidecar.share_with_children()).transpose()?;
         let code = block_on(async { child::run(command, variables, &mut Signals::catch(&ALL_SIGNALS)?).await })?;
         // Standard output is the command's.
         let outcome = save(&mut sidecar, SyncRequest { message, ..SyncRequest::default() }, timeout);

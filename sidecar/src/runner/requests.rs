@@ -320,8 +320,7 @@ impl Live {
                     || self.engine.is_captured(*id) && (self.engine.fetch_problem().is_some() || now >= *timeout) =>
             {
                 let terms = self.waiters.run.as_ref().map(|run| run.terms.clone()).unwrap_or_default();
-                // A rollback would take that work along.
-                if !self.engine.end_sync(*id).is_saved && terms.is_atomic {
+                if !self.engine.end_sync(*id).is_saved && terms.may_roll_back() {
                     self.waiters.end_run();
                     let message = "the command was not run, as earlier work in this folder is not saved";
                     caller.fail(Problem::new(

@@ -170,6 +170,14 @@ impl Script<'_, '_> {
         self.0.sandboxes[who].pause(terms);
     }
 
+    /// Its sync gives up at once.
+    pub fn end_run_impatiently(&mut self, who: usize) {
+        self.0.sandboxes[who].agent.borrow_mut().claim = None;
+        let id = self.0.sandboxes[who].begin_sync(false).unwrap();
+        self.0.work(who);
+        self.0.sandboxes[who].end_sync(id);
+    }
+
     /// Nothing that it sends arrives. Then its sandbox is copied, to a new last folder.
     pub fn end_run_and_copy(&mut self, who: usize) {
         self.0.sandboxes[who].agent.borrow_mut().claim = None;

@@ -185,7 +185,7 @@ impl Simulation<'_> {
     fn start_command(&mut self, who: usize, began_saved: bool) {
         let is_atomic = began_saved && self.shared.chance(40);
         self.shared.say(format!("{who}: the command starts, atomic {is_atomic}"));
-        let claim = (self.theme.claims && self.shared.chance(60)).then(|| self.take_claim(who));
+        let claim = (self.theme.claims && self.shared.chance(60) && began_saved).then(|| self.take_claim(who));
         let sandbox = &mut self.sandboxes[who];
         sandbox.pause(Terms { is_atomic, claim });
         let agent = sandbox.agent.borrow();

@@ -70,3 +70,27 @@ fn it_stays_atomic_through_an_outage_and_a_restart_and_does_not_start_on_unsaved
     cat.ctl(&["sync"]).fails(0, &["Nothing of an atomic run was saved"]);
     assert_eq!((cat.tree(), world.log().len()), (ana.tree(), 2));
 }
+
+#[test]
+fn a_file_that_cannot_be_put_back_is_not_saved_until_it_is_written_again() {
+    if !in_own_namespace() {
+        return;
+    }
+    let world = World::start();
+    let (ana, ben) = world.pair(&FILES);
+    // Nothing can land on a volume.
+    mount_tmpfs(&ben.path("d"), "4m");
+    ben.save("d/a.md", "old\n");
+    let ran = run_beside(&ana, &ben, "echo half > d/a.md; echo mine > old.md", "echo theirs > old.md");
+    ran.fails(4, &["Nothing of an atomic run was saved"]);
+    ben.ctl(&["discard", "d/a.md"]).fails(1, &["d/a.md", "volume"]);
+    ben.kill();
+    ben.start(&[]);
+    ben.write("b.md", "the rest goes on");
+    ben.ctl(&["sync"]).fails(1, &["d/a.md cannot land"]);
+    ana.sync();
+    assert_eq!([ana.read("d/a.md"), ana.read("b.md"), ben.read("old.md")], ["old\n", "the rest goes on", "theirs\n"]);
+    ben.save("d/a.md", "new\n");
+    ana.sync();
+    assert_eq!(ana.read("d/a.md"), "new\n");
+}

@@ -213,3 +213,17 @@ fn a_run_leaves_a_claim_that_its_folder_had_before() {
     assert_eq!((claims(&world), world.change()), (vec!["task ana".into()], 1));
     ana.ctl(&["release", "task"]).ok();
 }
+
+#[test]
+fn a_run_does_not_start_on_unsaved_work_and_gives_its_claim_back() {
+    let world = World::start();
+    world.set("file-size=1KB");
+    let (ana, ben) = world.pair(&[("count", b"0\n")]);
+    let add_one = ["run", "--claim", "count", "--", "sh", "-ec", ADD_ONE];
+    ana.shell("seq 1000 > long.txt");
+    ana.ctl(&add_one).fails(3, &["was not run", "earlier work"]);
+    ben.ctl(&add_one).ok();
+    ana.shell("rm long.txt");
+    ana.ctl(&add_one).ok();
+    assert_eq!(ana.read("count"), "2\n");
+}

@@ -81,6 +81,21 @@ fn a_write_over_what_a_discard_brought_in_is_reported() {
 }
 
 #[test]
+fn a_new_file_that_is_written_back_after_its_rollback_reports_what_it_drops() {
+    script(2, |case| {
+        case.begin_run(1, true);
+        case.append(0, "a.log");
+        case.run_alone(0);
+        case.append(1, "a.log");
+        case.read(1, "a.log");
+        case.end_run(1);
+        case.write_back(1, &[]);
+        case.run_until_quiet();
+        assert_eq!(case.noted(note::OVERWROTE), ["a.log"]);
+    });
+}
+
+#[test]
 fn a_stale_write_whose_base_is_a_guess_reports_what_it_drops() {
     script(2, |case| {
         let [_, _, kept] = [(); 3].map(|()| case.append(0, "a.log"));
@@ -260,6 +275,40 @@ fn a_rollback_that_waited_for_a_run_brings_back_a_folder_that_was_emptied() {
         case.run_until(1, |case| case.has(1, ".ws/rolled-back"));
         case.end_run(1);
         assert!(case.has(1, "f/a.md") && case.saved("f/a.md").contains(&line));
+    });
+}
+
+#[test]
+fn a_file_that_a_rollback_cannot_bring_back_at_once_is_not_deleted() {
+    script(2, |case| {
+        let old = case.append(0, "d/e");
+        case.run_until_quiet();
+        case.begin_run_under_claim(1);
+        case.rename(1, "d/e", "a.md");
+        case.lapse_claim();
+        case.end_run_impatiently(1);
+        case.remove_folder(1, "d");
+        case.append(1, "d");
+        case.run_until_quiet();
+        assert_eq!((case.saved("d/e"), case.has(1, "d/e")), (vec![old], true));
+    });
+}
+
+#[test]
+fn a_run_that_writes_over_a_waiting_rollback_stays_under_its_own_claim() {
+    script(2, |case| {
+        case.append(0, "a.md");
+        case.run_until_quiet();
+        case.begin_run_under_claim(1);
+        case.append(1, "a.md");
+        case.lapse_claim();
+        case.begin_run_under_claim(1);
+        case.run_until(1, |case| case.has(1, ".ws/rolled-back"));
+        case.append(1, "a.md");
+        case.lapse_claim();
+        case.end_run_impatiently(1);
+        case.run_until_quiet();
+        assert_eq!(case.saved("a.md").len(), 1);
     });
 }
 

@@ -17,6 +17,8 @@ pub struct Facts<'a> {
     pub swap: &'a SwapRecord,
     /// The path's arrival so far.
     pub last: Option<&'a Arrival>,
+    /// The index has the file that the swap replaces. A discard also takes out others.
+    pub was_known: bool,
     /// Nothing read the file that the swap replaces.
     pub was_unread: bool,
     /// How many arrivals the folder has.
@@ -36,8 +38,9 @@ pub fn add_late_write(earlier: &mut Vec<Version>, from: Version, to: Version) {
 }
 
 /// Its `untouched` is for the caller to fill in.
-pub fn arrival(Facts { swap, last, was_unread, count, now }: Facts) -> Option<Arrival> {
-    let (old, new) = (swap.old, swap.new.filter(|new| !swap.is_first && !new.version.is_link())?);
+pub fn arrival(Facts { swap, last, was_known, was_unread, count, now }: Facts) -> Option<Arrival> {
+    let old = swap.old.filter(|_| was_known);
+    let new = swap.new.filter(|new| !swap.is_first && !new.version.is_link())?;
     if old.is_some_and(|old| old.version.id == new.version.id) {
         return last
             .map(|last| Arrival { landed: Landed { unread: was_unread, ..last.landed.clone() }, ..last.clone() });
@@ -81,7 +84,7 @@ mod tests {
     }
 
     fn after(swap: &SwapRecord, last: Option<&Arrival>, was_unread: bool, now: u64) -> Option<Arrival> {
-        arrival(Facts { swap, last, was_unread, count: 0, now })
+        arrival(Facts { swap, last, was_known: true, was_unread, count: 0, now })
     }
 
     #[test]
@@ -101,9 +104,17 @@ mod tests {
             ("an edit among as many", edit.clone(), MAX_ARRIVALS / 4, true),
             ("an edit among too many", edit, MAX_ARRIVALS, false),
         ] {
-            let facts = Facts { swap: &swap, last: None, was_unread: false, count, now: 0 };
+            let facts = Facts { swap: &swap, last: None, was_known: true, was_unread: false, count, now: 0 };
             assert_eq!(arrival(facts).is_some(), arrives, "{case}");
         }
+    }
+
+    #[test]
+    fn what_replaces_a_discarded_new_file_arrives_as_a_new_one() {
+        let swap = SwapRecord { discards: true, ..swap(Some(2), Some(2)) };
+        let facts = Facts { swap: &swap, last: None, was_known: false, was_unread: false, count: 0, now: 0 };
+        let Landed { unread, earlier, before, .. } = arrival(facts).unwrap().landed;
+        assert_eq!((unread, earlier, before), (true, Vec::new(), None));
     }
 
     #[test]

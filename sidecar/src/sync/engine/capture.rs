@@ -50,6 +50,13 @@ impl Engine {
 
     /// Brings up to date which files the barriers are owed.
     pub(super) fn review_debts(&mut self) {
+        let stuck: HashSet<_> = self
+            .rollbacks
+            .all()
+            .map(|(path, _)| path)
+            .filter(|path| self.problem_of_rollback(path).is_some())
+            .cloned()
+            .collect();
         let Self { cx, captures, detector, displaced, .. } = self;
         if self.barriers.has_missed_lifting(detector.holds().lifted()) {
             // Work that was held is neither held nor saved now, and it may have another name.
@@ -60,7 +67,7 @@ impl Engine {
         }
         self.barriers.keep_debts(|source| match source {
             _ if captures.has(source) => true,
-            Source::Path(path) => detector.marks().get(path).is_some(),
+            Source::Path(path) => detector.marks().get(path).is_some() && !stuck.contains(path),
             Source::Displaced(slot) => !matches!(displaced.changed(cx, *slot), Ok(None)),
         });
     }
@@ -171,6 +178,7 @@ impl Engine {
     /// Returns whether a new capture may have this file. One that is no longer waited for gives up what it can.
     fn free_for_capture(&mut self, source: &Source) -> bool {
         let (now, Source::Path(path)) = (self.stepped_at, source) else { return !self.captures.has(source) };
+        self.end_rollback_if_written(path);
         if self.landing.is_discarding(path)
             || self.captures.is_slow_on(source)
             || self.captures.is_awaited_on(source, now)

@@ -231,7 +231,7 @@ impl Engine {
         let read_only = || self.cx.is_read_only().then(|| Problem::read_only(&self.cx.options.project));
         let problem = self.link.problem().cloned().or_else(read_only);
         for path in command.files.keys() {
-            if self.landing.is_asked_for(path) {
+            if self.landing.is_asked_for(path) && self.problem_of_rollback(path).is_none() {
                 let Some(problem) = problem.clone().filter(|_| self.landing.blocker(path) == Some(&Blocker::Unsaved))
                 else {
                     return Ok(None);
@@ -251,8 +251,9 @@ impl Engine {
         }
         let mut report = std::mem::take(&mut command.report);
         for (path, size) in std::mem::take(&mut command.files) {
-            match too_late.get(&path).or(self.landing.unmet(&path)) {
-                Some(problem) => report.failed.push(PathProblem::new(&path, problem.clone())),
+            match too_late.get(&path).or(self.landing.unmet(&path)).cloned().or_else(|| self.problem_of_rollback(&path))
+            {
+                Some(problem) => report.failed.push(PathProblem::new(&path, problem)),
                 None => {
                     report.paths.push(path.to_string());
                     report.bytes += size;

@@ -135,6 +135,11 @@ impl Engine {
     }
 
     pub(super) fn block(&mut self, path: &WsPath, blocker: Blocker) {
+        if let Some(problem) = blocker.problem()
+            && !self.insist_on_rollback(path)
+        {
+            self.landing.give_up(path, problem);
+        }
         self.landing.block(path, blocker, self.situation(path), self.cx.now());
     }
 

@@ -11,6 +11,7 @@ mod jobs;
 mod land;
 mod open;
 mod receive;
+mod roll_back;
 mod send;
 mod swap;
 mod wait;

@@ -6,17 +6,14 @@ use anyhow::Result;
 use ws_shared::claim;
 use ws_shared::lfs::pointer::Pointer;
 use ws_shared::path_rules::PathRules;
-use ws_shared::proto::{FetchRequest, Note, Violation};
+use ws_shared::proto::{FetchRequest, Violation};
 
 use super::{Engine, Job};
-use crate::folder::{Folder, Stamp};
+use crate::folder::Stamp;
 use crate::state::{Entry, QueuedEdit, Source, Unit};
 use crate::sync::decide::sending::{Next, Standing, next};
-use crate::sync::incoming::landing::Wish;
 use crate::sync::incoming::lenders;
 use crate::sync::outgoing::prepare::{Attempt, Preparation, Prepared, Submit, Withdrawals};
-use crate::sync::outgoing::rollback::Rollback;
-use crate::sync::status::{CLAIM_LOST, ROLLED_BACK};
 use crate::sync::transfers::Transfer;
 
 impl Engine {
@@ -148,28 +145,6 @@ impl Engine {
             self.sender.blame(attempt, violations, |pointer| self.transfers.outcomes().uploaded.contains_key(pointer));
         self.transfers.forget_uploads(|pointer, _| named.contains(pointer));
         self.withdraw(attempt.key, blamed)
-    }
-
-    /// Its files are kept by now, and go back to the head's versions as in a discard.
-    fn roll_back(&mut self, key: u64, Rollback { objection, files }: Rollback) -> Result<()> {
-        let sources: BTreeSet<_> = files.iter().map(|(path, _)| Source::Path(path.clone())).collect();
-
-        let lost = self.queue.end_atomic(key).filter(|_| objection.rule == claim::LOST);
-        let (kind, path) = lost.map_or((ROLLED_BACK, objection.path), |proof| (CLAIM_LOST, proof.name));
-        // Newest first, so that the index ends where each chain began.
-        self.queue
-            .remove_before(u64::MAX, |edit| sources.contains(&edit.source))
-            .iter()
-            .for_each(|edit| _ = self.rewind(edit));
-        for (path, stamp) in files {
-            self.abandon_reading(&Source::Path(path.clone()));
-            self.detector.look_again(&self.cx, &path)?;
-            self.landing.wish(&path, Wish::Discard(stamp));
-            self.rollbacks.add(path, stamp);
-        }
-        let note = Note { kind: kind.into(), path, copy: Folder::keepsakes_of(key), ..Note::default() };
-        self.notices.add_own(&mut self.cx, note, objection.reason);
-        Ok(())
     }
 
     /// Undoes the capture of edits.

@@ -43,7 +43,7 @@ fn blocker_for(error: &io::Error) -> Blocker {
     }
 }
 
-fn written_again() -> Problem {
+pub(super) fn written_again() -> Problem {
     Problem::failed("it was written again meanwhile", "stop what writes it, and try again")
 }
 
@@ -154,7 +154,7 @@ impl Engine {
             return Ok(false);
         }
         let was_unread = self.cx.folder().is_unread(path);
-        if self.arrivals.after(&record, was_unread, self.cx.now()).is_some_and(|arrival| arrival.landed.unread) {
+        if self.arrivals.after(&self.cx, &record, was_unread).is_some_and(|arrival| arrival.landed.unread) {
             self.cx.folder().watch_for_read(path, Place::Slot(slot));
         }
         if let Err(error) = Swaps::make(&self.cx, slot, &record)? {
@@ -222,7 +222,7 @@ impl Engine {
             }
             None => {}
         }
-        let (arrival, stat) = (self.arrivals.after(record, was_unread, now), self.swaps.index(&mut self.cx, slot));
+        let (arrival, stat) = (self.arrivals.after(&self.cx, record, was_unread), self.swaps.index(&mut self.cx, slot));
         self.arrivals.record(&self.cx, path, arrival, stat);
         if was_overtaken {
             self.landing.give_up(path, written_again());

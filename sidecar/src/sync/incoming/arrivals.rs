@@ -43,9 +43,10 @@ impl Arrivals {
         self.all.get(path).is_some_and(|last| last.landed.unread && !was_read(last.untouched))
     }
 
-    /// What to remember once `swap` is made.
-    pub fn after(&self, swap: &SwapRecord, was_unread: bool, now: u64) -> Option<Arrival> {
-        arrival(Facts { swap, last: self.all.get(&swap.path), was_unread, count: self.all.len(), now })
+    /// What to remember once `swap` is made. Ask before the index knows of it.
+    pub fn after(&self, cx: &Context, swap: &SwapRecord, was_unread: bool) -> Option<Arrival> {
+        let (last, was_known) = (self.all.get(&swap.path), cx.entry(&swap.path).is_some());
+        arrival(Facts { swap, last, was_known, was_unread, count: self.all.len(), now: cx.now() })
     }
 
     /// `stat` is the new file's.

@@ -208,7 +208,6 @@ impl Landing {
     }
 
     pub fn block(&mut self, path: &WsPath, blocker: Blocker, situation: Situation, now: u64) {
-        blocker.problem().into_iter().for_each(|problem| _ = self.give_up(path, problem));
         let Some(behind) = self.behind.get_mut(path) else { return };
         if blocker.is_on_disk() {
             self.retry.ring_by(now + RETRY);

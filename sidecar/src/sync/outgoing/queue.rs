@@ -34,6 +34,13 @@ pub struct Terms {
     pub claim: Option<ClaimProof>,
 }
 
+impl Terms {
+    /// Such a run does not start on unsaved work, which a rollback would take along.
+    pub fn may_roll_back(&self) -> bool {
+        self.is_atomic || self.claim.is_some()
+    }
+}
+
 pub struct NewUnit {
     pub key: u64,
     pub edits: Vec<QueuedEdit>,

@@ -1,0 +1,79 @@
+//! From a run that cannot be saved to files that are the head's again. Only a later write ends that early.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use ws_shared::claim;
+use ws_shared::path::WsPath;
+use ws_shared::problem::Problem;
+use ws_shared::proto::Note;
+
+use super::Engine;
+use super::swap::written_again;
+use crate::folder::{FileKind, Folder, Place, Stamp};
+use crate::state::Source;
+use crate::sync::incoming::landing::Wish;
+use crate::sync::outgoing::rollback::Rollback;
+use crate::sync::status::{CLAIM_LOST, ROLLED_BACK};
+
+impl Engine {
+    /// Its files are kept by now, and go back to the head's versions as in a discard.
+    pub(super) fn roll_back(&mut self, key: u64, Rollback { objection, files }: Rollback) -> Result<()> {
+        let sources: BTreeSet<_> = files.iter().map(|(path, _)| Source::Path(path.clone())).collect();
+        let lost = self.queue.end_atomic(key).filter(|_| objection.rule == claim::LOST);
+        let (kind, path) = lost.map_or((ROLLED_BACK, objection.path), |proof| (CLAIM_LOST, proof.name));
+        // Newest first, so that the index ends where each chain began.
+        self.queue
+            .remove_before(u64::MAX, |edit| sources.contains(&edit.source))
+            .iter()
+            .for_each(|edit| _ = self.rewind(edit));
+        for (path, stamp) in files {
+            self.abandon_reading(&Source::Path(path.clone()));
+            self.detector.look_again(&self.cx, &path)?;
+            self.landing.wish(&path, Wish::Discard(stamp));
+            self.rollbacks.add(path, stamp);
+        }
+        let note = Note { kind: kind.into(), path, copy: Folder::keepsakes_of(key), ..Note::default() };
+        self.notices.add_own(&mut self.cx, note, objection.reason);
+        Ok(())
+    }
+
+    fn is_rolling_back(&self, path: &WsPath) -> bool {
+        self.rollbacks.has(path) && self.landing.is_discarding(path)
+    }
+
+    /// With no stamp, whether the file is absent. None if the disk does not tell.
+    fn has_stamp(&self, path: &WsPath, stamp: Option<Stamp>) -> Option<bool> {
+        let stat = self.cx.folder().stat(Place::Path(path)).ok()?;
+        Some(stat.filter(|stat| stat.kind != FileKind::Folder).map(|stat| stat.stamp()) == stamp)
+    }
+
+    /// For a file that cannot be swapped for now. Returns whether that must be tried again, since what the run left
+    /// would be saved otherwise.
+    pub(super) fn insist_on_rollback(&mut self, path: &WsPath) -> bool {
+        let is_rolling_back = self.is_rolling_back(path);
+        if is_rolling_back && self.has_stamp(path, None) == Some(true) {
+            // Once the index lacks it too, it is no deletion, and lands like any file that is new to the folder.
+            self.cx.set_entry(path, None);
+            self.queue.undivert(path);
+            return false;
+        }
+        is_rolling_back
+    }
+
+    /// Why a file still is as its run left it, if waiting is of no use.
+    pub(super) fn problem_of_rollback(&self, path: &WsPath) -> Option<Problem> {
+        self.landing.blocker(path).filter(|_| self.is_rolling_back(path))?.problem()
+    }
+
+    /// The swap would find that out too, but after the capture of the run that wrote it.
+    pub(super) fn end_rollback_if_written(&mut self, path: &WsPath) {
+        if let Some(Wish::Discard(stamp)) = self.landing.wish_for(path)
+            && self.rollbacks.has(path)
+            && self.has_stamp(path, stamp) == Some(false)
+        {
+            self.landing.give_up(path, written_again());
+            self.landing.fall_behind([path.clone()]);
+        }
+    }
+}
