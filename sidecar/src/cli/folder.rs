@@ -119,6 +119,9 @@ impl Context {
             Ok(report) if report.caused.iter().flatten().any(is_undone) => {
                 let report = SyncReport { is_saved: false, ..report };
                 output::warn(&render::warnings(&report));
+                if !report.status.behind.is_empty() {
+                    output::warn(&render::reasons("warning: not up to date", &report.status.behind));
+                }
                 self.output.show(&report, |_| String::new());
                 OVERTAKEN
             }

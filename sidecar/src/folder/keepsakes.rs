@@ -28,16 +28,18 @@ impl Folder {
             (self.walk(folder, false)?, self.walk(&format!("{}/{folder}", Self::keepsakes_of(unit)), true)?);
         rustix::fs::unlinkat(&target, name, AtFlags::empty()).ok();
         if rustix::fs::linkat(&source, name, &target, name, AtFlags::empty()).is_ok() {
-            return Ok(Some(stat_in(&target, name)?.stamp()));
+            return Ok(Some(stat_in(&target, name)?.stamp_of_content()));
         } else if stat.kind == FileKind::Link {
             rustix::fs::symlinkat(self.read_link(Place::Path(path))?, &target, name)?;
-            return Ok(Some(stat.stamp()));
+            return Ok(Some(stat.stamp_of_content()));
         }
         // Another user's file takes no link.
         let (mut file, flags) =
             (self.open_file(Place::Path(path))?, OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC);
-        let (stamp, mut copy) =
-            (Stat::of(&file)?.stamp(), File::from(rustix::fs::openat(&target, name, flags, Mode::RUSR | Mode::WUSR)?));
+        let (stamp, mut copy) = (
+            Stat::of(&file)?.stamp_of_content(),
+            File::from(rustix::fs::openat(&target, name, flags, Mode::RUSR | Mode::WUSR)?),
+        );
         io::copy(&mut file, &mut copy)?;
         copy.set_permissions(file.metadata()?.permissions())?;
         Ok(Some(stamp))

@@ -118,6 +118,11 @@ impl Stat {
         Stamp::default().with(&[self.inode, self.size, self.modified as u64, self.permissions.into()])
     }
 
+    /// Only a write changes it: no `chmod`, and no link that comes or goes.
+    pub fn stamp_of_content(&self) -> Stamp {
+        Stamp::default().with(&[self.inode, self.size, self.modified as u64])
+    }
+
     /// For a database, whose newest content is in its write-ahead log.
     pub fn stamp_with_log(&self, log: Option<&Stat>) -> Stamp {
         log.map_or(self.stamp(), |log| self.stamp().with(&[log.size, log.modified as u64]))

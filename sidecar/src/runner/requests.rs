@@ -320,9 +320,13 @@ impl Live {
                     || self.engine.is_captured(*id) && (self.engine.fetch_problem().is_some() || now >= *timeout) =>
             {
                 let terms = self.waiters.run.as_ref().map(|run| run.terms.clone()).unwrap_or_default();
-                if !self.engine.end_sync(*id).is_saved && terms.may_roll_back() {
+                let is_saved = self.engine.end_sync(*id).is_saved;
+                let leftover =
+                    self.engine.leftover_of_run().map(|path| format!("an earlier run's {path} is not rolled back yet"));
+                let cause = leftover.or_else(|| (!is_saved).then(|| "earlier work in this folder is not saved".into()));
+                if let Some(cause) = cause.filter(|_| terms.may_roll_back()) {
                     self.waiters.end_run();
-                    let message = "the command was not run, as earlier work in this folder is not saved";
+                    let message = format!("the command was not run, as {cause}");
                     caller.fail(Problem::new(
                         Code::Unavailable,
                         message,

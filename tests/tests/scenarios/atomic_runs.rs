@@ -45,6 +45,16 @@ fn if_one_edit_clashes_none_is_saved_and_all_are_kept_aside() {
 }
 
 #[test]
+fn a_file_with_two_names_is_rolled_back_under_both() {
+    let world = World::start();
+    let (ana, ben) = world.pair(&FILES);
+    let ran = run_beside(&ana, &ben, "echo run > main.py; ln main.py z.py; echo mine > old.md", "echo theirs > old.md");
+    ran.fails(4, &["Nothing of an atomic run was saved"]);
+    ben.sync();
+    assert_eq!((ben.tree(), world.log().len()), (ana.tree(), 2));
+}
+
+#[test]
 fn a_file_that_cannot_be_saved_rolls_the_rest_back_too() {
     let world = World::start();
     world.set("file-size=1KB");
@@ -82,8 +92,12 @@ fn a_file_that_cannot_be_put_back_is_not_saved_until_it_is_written_again() {
     mount_tmpfs(&ben.path("d"), "4m");
     ben.save("d/a.md", "old\n");
     let ran = run_beside(&ana, &ben, "echo half > d/a.md; echo mine > old.md", "echo theirs > old.md");
-    ran.fails(4, &["Nothing of an atomic run was saved"]);
+    ran.fails(4, &["Nothing of an atomic run was saved", "not up to date", "d/a.md"]);
     ben.ctl(&["discard", "d/a.md"]).fails(1, &["d/a.md", "volume"]);
+    let discard = format!("{} discard d/a.md", program("wsctl").display());
+    ben.ctl(&["run", "--", "sh", "-c", &discard]).fails(1, &["d/a.md", "when this run has ended"]);
+    ben.ctl(&["run", "--atomic", "--", "touch", "ran"]).fails(3, &["was not run", "d/a.md is not rolled back"]);
+    ben.shell("rm -r .ws/rolled-back; ln d/a.md d/link; rm d/link; chmod o-r d/a.md");
     ben.kill();
     ben.start(&[]);
     ben.write("b.md", "the rest goes on");

@@ -184,7 +184,7 @@ impl Engine {
         for path in chosen.paths {
             self.abandon_reading(&Source::Path(path.clone()));
             let stat = self.cx.stat(&path).filter(|stat| stat.kind != FileKind::Folder);
-            self.landing.wish(&path, Wish::Discard(stat.map(|stat| stat.stamp())));
+            self.landing.wish(&path, Wish::Discard(stat.map(|stat| stat.stamp_of_content())));
             command.files.insert(path, 0);
         }
         Ok(command)

@@ -42,10 +42,15 @@ impl Engine {
         self.rollbacks.has(path) && self.landing.is_discarding(path)
     }
 
+    /// A file that still is as a rolled-back run left it.
+    pub fn leftover_of_run(&self) -> Option<&WsPath> {
+        self.rollbacks.all().map(|(path, _)| path).find(|path| self.is_rolling_back(path))
+    }
+
     /// With no stamp, whether the file is absent. None if the disk does not tell.
     fn has_stamp(&self, path: &WsPath, stamp: Option<Stamp>) -> Option<bool> {
         let stat = self.cx.folder().stat(Place::Path(path)).ok()?;
-        Some(stat.filter(|stat| stat.kind != FileKind::Folder).map(|stat| stat.stamp()) == stamp)
+        Some(stat.filter(|stat| stat.kind != FileKind::Folder).map(|stat| stat.stamp_of_content()) == stamp)
     }
 
     /// For a file that cannot be swapped for now. Returns whether that must be tried again, since what the run left
@@ -63,7 +68,9 @@ impl Engine {
 
     /// Why a file still is as its run left it, if waiting is of no use.
     pub(super) fn problem_of_rollback(&self, path: &WsPath) -> Option<Problem> {
-        self.landing.blocker(path).filter(|_| self.is_rolling_back(path))?.problem()
+        let waits = || Problem::failed("it is rolled back only when this run has ended", "try again then");
+        let blocker = self.landing.blocker(path).filter(|_| self.is_rolling_back(path))?;
+        blocker.problem().or_else(|| self.barriers.is_paused().then(waits))
     }
 
     /// The swap would find that out too, but after the capture of the run that wrote it.

@@ -144,7 +144,7 @@ impl Engine {
         let (path, Some(record)) = (&swap.path, self.swaps.get(slot).cloned()) else { return Ok(false) };
         if let Some(Wish::Discard(stamp)) = swap.basis.wish
             && self.landing.wish_for(path) == swap.basis.wish
-            && self.cx.stat(path).filter(|_| swap.on_disk.is_some()).map(|stat| stat.stamp()) != stamp
+            && self.cx.stat(path).filter(|_| swap.on_disk.is_some()).map(|stat| stat.stamp_of_content()) != stamp
         {
             self.landing.give_up(path, written_again());
         }

@@ -69,7 +69,7 @@ pub enum Wish {
     Convert(Form),
     /// A program opens the pointer. To that program, its content is no other file.
     Open,
-    /// Take the head's version in place of the file with this stamp.
+    /// Take the head's version in place of the file whose content has this stamp.
     Discard(Option<Stamp>),
 }
 

@@ -63,7 +63,7 @@ impl ShownNotice {
 }
 
 fn rolled_back(kept_in: &str, quote: Quote) -> String {
-    format!("Its files are back at the project's versions, and what it wrote is kept in {}", quote(kept_in))
+    format!("Its files go back to the project's versions, and what it wrote is kept in {}", quote(kept_in))
 }
 
 fn describe(Notice { change, author, note, cause, .. }: &Notice, quote: Quote) -> Option<String> {
