@@ -205,10 +205,13 @@ impl Agent {
 
         let written_over = self.replace(&path, &lines.concat(), how.by_rename);
         let (mut ledger, after) = (self.shared.ledger.borrow_mut(), self.shared.history.borrow().changes.len());
-        let seen = ledger.marks_in(&text);
-        for unseen in ledger.marks_in(&written_over).into_iter().filter(|mark| !seen.contains(mark)) {
-            let overwrite = Overwrite { user: self.user.clone(), path: path.clone(), after };
-            ledger.overwritten.entry(unseen).or_default().push(overwrite);
+        let (seen, there) = (ledger.marks_in(&text), ledger.marks_in(&written_over));
+        let overwrite = Overwrite { user: self.user.clone(), path, after };
+        for unseen in there.iter().filter(|mark| !seen.contains(mark)) {
+            ledger.overwritten.entry(*unseen).or_default().push(overwrite.clone());
+        }
+        for carried in seen.iter().filter(|mark| !there.contains(mark)) {
+            ledger.carried.entry(*carried).or_default().push(overwrite.clone());
         }
         Some(mark)
     }

@@ -15,7 +15,8 @@ pub struct Line {
     pub only_file: Option<String>,
 }
 
-/// A write that dropped a line which its writer had never seen.
+/// A write of a whole file over one that its writer had never seen.
+#[derive(Clone)]
 pub struct Overwrite {
     pub user: String,
     pub path: String,
@@ -30,6 +31,8 @@ pub struct Ledger {
     /// By someone who had them.
     pub removed: BTreeSet<Mark>,
     pub overwritten: BTreeMap<Mark, Vec<Overwrite>>,
+    /// Carried by such a write into a file that lacked them, where a late write may bring them too.
+    pub carried: BTreeMap<Mark, Vec<Overwrite>>,
     /// Moving a file over another writes its lines into that one, where a merge may bring them too.
     pub written_again: BTreeSet<Mark>,
     /// Gone with a restored server's last changes or with a `.ws`, and not seen since.

@@ -83,6 +83,7 @@ impl Simulation<'_> {
                 marks[..*at].contains(mark)
                     && !ledger.overwritten.contains_key(mark)
                     && !ledger.written_again.contains(mark)
+                    && !ledger.carried.get(mark).into_iter().flatten().any(|one| history.reports(one))
             });
             assert!(twice.is_none(), "{path} has a mark twice: {marks:?}");
         }
