@@ -11,7 +11,8 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Build, Daemon, Member, Ran, Relay, Run, http_get, metric_in};
+use super::process::has_process_in;
+use super::{Build, Daemon, Member, Ran, Relay, Run, http_get, metric_in, wait_until};
 
 /// A server with one project, `demo`.
 pub struct World {
@@ -106,6 +107,14 @@ impl World {
 
     pub fn kill_server(&self) {
         self.server.lock().take();
+    }
+
+    /// Kills the server and deletes its data folder. A Git that it had started runs to its end first, and writes there.
+    pub fn lose_server(&self) {
+        self.kill_server();
+        let data = self.data().canonicalize().unwrap();
+        wait_until("the killed server's Git has ended", || !has_process_in(&data));
+        fs::remove_dir_all(data).unwrap();
     }
 
     pub fn server_exit_code(&self) -> i32 {

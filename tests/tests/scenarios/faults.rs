@@ -94,8 +94,7 @@ fn after_a_restore_from_a_backup_folders_bring_back_what_it_lacks() {
     ana.shell("printf new > a.md; printf '\\0new' > new.bin; rm deleted.md");
     ana.sync();
     ben.kill();
-    world.kill_server();
-    fs::remove_dir_all(world.data()).unwrap();
+    world.lose_server();
     fs::rename(world.path("backup"), world.data()).unwrap();
     world.start_server();
 

@@ -22,8 +22,7 @@ fn a_backup_of_a_busy_server_restores() {
     });
     world.wsd(&["backup", "backup"]).run().fails(1, &["not an empty folder"]);
     ana.kill();
-    world.kill_server();
-    fs::remove_dir_all(world.data()).unwrap();
+    world.lose_server();
     world.wsd(&["check"]).run().fails(1, &["not a server's data folder"]);
     fs::rename(world.path("backup"), world.data()).unwrap();
     world.operate(&["check"]);

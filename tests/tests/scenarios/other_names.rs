@@ -66,8 +66,8 @@ fn after_a_restore_the_same_newer_file_makes_one_conflict_copy() {
     world.operate(&["backup", "backup"]);
     ana.write("a.md", "new");
     converge(&[&ana, &ben]);
-    world.kill_server();
-    std::fs::remove_dir_all(world.data()).and_then(|()| std::fs::rename(world.path("backup"), world.data())).unwrap();
+    world.lose_server();
+    std::fs::rename(world.path("backup"), world.data()).unwrap();
     world.start_server();
     converge(&[&ana, &ben]);
     assert_eq!(ana.names().len(), 2);
