@@ -46,7 +46,7 @@ pub use nginx::Nginx;
 pub use peers::{GitDaemon, Gitea};
 pub use pgbouncer::PgBouncer;
 pub use postgres::Postgres;
-pub use process::{Daemon, Ran, Run, peak_memory, program, signal, use_programs_in};
+pub use process::{Daemon, Ran, Run, peak_memory, program, remove_server_folder, signal, use_programs_in};
 pub use python::{python_tools, static_programs, with_client};
 pub use relay::Relay;
 pub use s3::{S3, S3Kind};

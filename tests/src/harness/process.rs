@@ -135,8 +135,15 @@ pub fn peak_memory(process: u32) -> u64 {
     line.trim_end_matches("kB").trim().parse::<u64>().unwrap() * 1024
 }
 
+/// Deletes a killed server's folder. A Git that it had started runs to its end first, and writes there.
+pub fn remove_server_folder(folder: &Path) {
+    let folder = folder.canonicalize().unwrap();
+    wait_until("the killed server's Git has ended", || !has_process_in(&folder));
+    fs::remove_dir_all(folder).unwrap();
+}
+
 /// Whether some process has its working directory in `folder`, or below it.
-pub(super) fn has_process_in(folder: &Path) -> bool {
+fn has_process_in(folder: &Path) -> bool {
     let mut processes = fs::read_dir("/proc").unwrap().flatten();
     processes.any(|process| fs::read_link(process.path().join("cwd")).is_ok_and(|cwd| cwd.starts_with(folder)))
 }

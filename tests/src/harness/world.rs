@@ -11,8 +11,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::process::has_process_in;
-use super::{Build, Daemon, Member, Ran, Relay, Run, http_get, metric_in, wait_until};
+use super::{Build, Daemon, Member, Ran, Relay, Run, http_get, metric_in, remove_server_folder};
 
 /// A server with one project, `demo`.
 pub struct World {
@@ -109,12 +108,10 @@ impl World {
         self.server.lock().take();
     }
 
-    /// Kills the server and deletes its data folder. A Git that it had started runs to its end first, and writes there.
+    /// Kills the server and deletes its data folder.
     pub fn lose_server(&self) {
         self.kill_server();
-        let data = self.data().canonicalize().unwrap();
-        wait_until("the killed server's Git has ended", || !has_process_in(&data));
-        fs::remove_dir_all(data).unwrap();
+        remove_server_folder(&self.data());
     }
 
     pub fn server_exit_code(&self) -> i32 {

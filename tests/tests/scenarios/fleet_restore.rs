@@ -37,7 +37,7 @@ fn a_fleet_is_restored_from_a_dump_and_copies_of_its_folders() {
     roles().for_each(|name| drop(fleet.take(name)));
     [&ana, &ben].into_iter().for_each(Member::kill);
     for [folder, copy] in &folders {
-        fs::remove_dir_all(folder).unwrap();
+        remove_server_folder(folder);
         fs::rename(copy, folder).unwrap();
     }
     postgres.command("dropdb").args(["--force", "--maintenance-db=template1", "postgres"]).run().ok();
