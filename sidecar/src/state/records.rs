@@ -139,6 +139,14 @@ pub struct QueuedEdit {
     pub moved_to: Option<WsPath>,
 }
 
+/// An edit that left the queue after it was sent, with the key and the id of its unit.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WithdrawnEdit {
+    pub key: u64,
+    pub unit: String,
+    pub queued: QueuedEdit,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Source {
@@ -169,6 +177,11 @@ impl QueuedEdit {
     pub fn absorb(&mut self, earlier: Self) {
         (self.edit.from, self.from_form, self.edit.landed) =
             (earlier.edit.from, earlier.from_form, earlier.edit.landed);
+    }
+
+    /// Undoes `absorb`.
+    pub fn start_after(&mut self, earlier: &Self) {
+        (self.edit.from, self.from_form, self.edit.landed) = (earlier.edit.to, earlier.to_form, None);
     }
 }
 

@@ -85,6 +85,8 @@ struct Simulation<'a> {
     server: &'a mut Server,
     sandboxes: Vec<Sandbox>,
     in_flight: Vec<Message>,
+    /// Submits that stay on their way until a script lets them arrive.
+    delayed: Vec<Message>,
     line: turns::Line,
     is_server_down: bool,
     backup: Option<Backup>,
@@ -151,6 +153,7 @@ fn simulate(
             server,
             sandboxes: Vec::new(),
             in_flight: Vec::new(),
+            delayed: Vec::new(),
             line: turns::Line::default(),
             is_server_down: false,
             backup: None,

@@ -62,9 +62,17 @@ impl Simulation<'_> {
 
     /// Whether a submit that nobody waits for is on its way.
     pub(super) fn has_orphaned_submit(&self, who: usize) -> bool {
-        let submits = self.in_flight.iter().filter(|message| matches!(message.body, Body::Submit(..)));
+        let submits =
+            self.in_flight.iter().chain(&self.delayed).filter(|message| matches!(message.body, Body::Submit(..)));
         let mut senders = submits.map(|message| message.sender).chain(self.line.senders());
         senders.any(|sender| sender.who == who && sender != self.sender(who))
+    }
+
+    /// Returns whether the folder has sent one.
+    pub(super) fn delay_submit(&mut self, who: usize) -> bool {
+        let is_submit = |message: &Message| message.sender.who == who && matches!(message.body, Body::Submit(..));
+        let position = self.in_flight.iter().position(is_submit);
+        position.inspect(|position| self.delayed.push(self.in_flight.remove(*position))).is_some()
     }
 
     pub(super) fn deliver_one(&mut self) {

@@ -114,14 +114,22 @@ impl Script<'_, '_> {
     pub fn discard_unsent(&mut self, who: usize, path: &str) {
         let in_mind = self.0.sandboxes[who].agent.borrow_mut().in_mind.take();
         self.queue_work(who);
+        self.discard(who, path);
+        self.0.sandboxes[who].agent.borrow_mut().in_mind = in_mind;
+    }
+
+    pub fn discard(&mut self, who: usize, path: &str) {
         let change = self.0.sandboxes[who].status().unwrap().change;
         self.0.discard_and_check(who, path, change);
-        self.0.sandboxes[who].agent.borrow_mut().in_mind = in_mind;
     }
 
     /// Then its sandbox is copied, to a new last folder.
     pub fn copy_with_work_queued(&mut self, who: usize) {
-        self.queue_work(who);
+        let round = |_| {
+            self.queue_work(who);
+            self.0.sandboxes[who].is_all_queued()
+        };
+        assert!((0..ROUNDS).any(round), "{who} never queues all its work");
         self.0.copy_sandbox(who);
     }
 
@@ -147,6 +155,31 @@ impl Script<'_, '_> {
             self.0.work(who);
             while self.0.deliver_own(who) {}
         }
+    }
+
+    /// It submits what was written, and that stays on its way until `deliver_delayed`.
+    pub fn delay_submit(&mut self, who: usize) {
+        let round = |_| {
+            self.0.deliver_own(who);
+            self.0.pass_time(1000);
+            self.0.work(who);
+            self.0.delay_submit(who)
+        };
+        assert!((0..ROUNDS).any(round), "{who} submits nothing");
+    }
+
+    /// Nobody hears of them yet.
+    pub fn deliver_delayed(&mut self) {
+        for message in std::mem::take(&mut self.0.delayed) {
+            self.0.in_flight.insert(0, message);
+            self.0.deliver_one();
+        }
+    }
+
+    /// Its sidecar is killed, and has these parts when it next runs.
+    pub fn restart_with(&mut self, who: usize, parts: &[&str]) {
+        self.0.sandboxes[who].crash();
+        self.0.sandboxes[who].set_parts(parts);
     }
 
     /// Its command starts once earlier work is captured. No message is delivered meanwhile.
@@ -208,6 +241,10 @@ impl Script<'_, '_> {
 
     pub fn has(&self, who: usize, path: &str) -> bool {
         self.0.sandboxes[who].root.join(path).exists()
+    }
+
+    pub fn held(&self, who: usize) -> Vec<String> {
+        self.0.sandboxes[who].status().unwrap().held.into_iter().map(|held| held.path).collect()
     }
 
     /// In the order of the head's file.

@@ -1,5 +1,5 @@
 use ws_shared::proto::note;
-use ws_tests::simulation::{Meeting, meet_at_every_step, replay, run, script};
+use ws_tests::simulation::{Meeting, Script, meet_at_every_step, replay, run, script};
 
 #[test]
 fn three_hundred_seeds_keep_the_promises() {
@@ -361,5 +361,76 @@ fn an_ignored_file_keeps_its_folder_from_becoming_a_file() {
         case.append(0, "d");
         case.run_until_quiet();
         assert!(case.has(1, "d/.env") && case.saved("d").len() == 1);
+    });
+}
+
+/// Folder 1 sends a line of a log, restarts without that log among its parts, and holds the line. Only after
+/// `meanwhile` does the server get it. That returns what the log must have behind its first line in the end.
+fn accept_after_hold(meanwhile: impl FnOnce(&mut Script, usize) -> Vec<usize>) {
+    script(2, |case| {
+        let old = case.append(0, "a.log");
+        case.run_until_quiet();
+        let sent = case.append(1, "a.log");
+        case.delay_submit(1);
+        case.restart_with(1, &["b.md"]);
+        case.run_alone(1);
+        assert_eq!(case.held(1), ["a.log"]);
+        let expected = [vec![old], meanwhile(case, sent)].concat();
+        case.deliver_delayed();
+        case.run_until_quiet();
+        assert_eq!(case.held(1), [""; 0]);
+        case.restart_with(1, &[]);
+        case.run_until_quiet();
+        assert_eq!(case.saved("a.log"), expected);
+    });
+}
+
+#[test]
+fn a_held_edit_that_was_saved_after_all_is_held_no_longer() {
+    accept_after_hold(|_, sent| vec![sent]);
+}
+
+#[test]
+fn a_held_edit_that_was_saved_after_all_is_not_saved_again() {
+    for (is_written_again, is_captured) in [(false, false), (false, true), (true, false), (true, true)] {
+        accept_after_hold(|case, sent| {
+            let later = is_written_again.then(|| case.append(1, "a.log"));
+            case.restart_with(1, &[]);
+            if is_captured {
+                case.delay_submit(1);
+                case.restart_with(1, &[]);
+            }
+            [sent].into_iter().chain(later).collect()
+        });
+    }
+}
+
+#[test]
+fn a_held_edit_that_was_saved_after_its_discard_is_not_reverted() {
+    accept_after_hold(|case, sent| {
+        case.discard(1, "a.log");
+        case.restart_with(1, &[]);
+        case.run_alone(1);
+        vec![sent]
+    });
+}
+
+#[test]
+fn edits_that_one_copy_of_a_sandbox_holds_and_the_other_saves_are_saved_once() {
+    script(1, |case| {
+        let mut lines = vec![case.append(0, "a.log")];
+        case.run_until_quiet();
+        lines.push(case.append(0, "a.log"));
+        case.delay_submit(0);
+        lines.push(case.append(0, "a.log"));
+        case.copy_with_work_queued(0);
+        case.restart_with(1, &["b.md"]);
+        case.run_alone(1);
+        assert_eq!(case.held(1), ["a.log"]);
+        case.restart_with(0, &[]);
+        case.run_alone(0);
+        case.restart_with(1, &[]);
+        case.run_until_quiet();
+        assert_eq!(case.saved("a.log"), lines);
     });
 }

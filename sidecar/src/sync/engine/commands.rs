@@ -14,7 +14,7 @@ use super::{Engine, Phase};
 use crate::folder::ignore::Reason;
 use crate::folder::sample::Urgency;
 use crate::folder::{FileKind, Stamp};
-use crate::state::{Entry, Form, QueuedEdit, Source};
+use crate::state::{Form, QueuedEdit, Source};
 use crate::sync::commands::barriers::{Barrier, BarrierId, SyncRequest};
 use crate::sync::commands::discard::EditId;
 use crate::sync::commands::status::{self, View};
@@ -204,8 +204,7 @@ impl Engine {
         dropped.iter().filter(|queued| queued.source.path().is_some()).for_each(|queued| _ = self.rewind(queued));
         // Should the discard fail, or the sidecar die, the file must not be saved from there a second time.
         for (path, queued) in sent.iter().filter_map(|(_, queued)| Some((queued.source.path()?, queued))) {
-            self.cx.set_entry(path, queued.edit.to.map(|version| Entry::unverified(version, queued.to_form)));
-            self.arrivals.forget(&self.cx, path);
+            self.descend_from(path, queued);
         }
         dropped
             .iter()

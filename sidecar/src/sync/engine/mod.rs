@@ -349,7 +349,7 @@ impl Engine {
             let is_passing = !queue.is_empty() || !displaced.is_empty() || landing.paths().next().is_some();
             freed.extend(self.tidy.sweep_cache(cx, self.reports_taken, is_passing, needed)?);
         }
-        collect_objects(cx, in_use())?;
+        collect_objects(cx, in_use().chain(queue.withdrawn_versions()))?;
         if !freed.is_empty() {
             let free = move |_: &Disk| {
                 drop(freed);
@@ -364,12 +364,13 @@ impl Engine {
         self.cx.host.reached(Point::BeforeCommit)?;
         self.cx.state.meta.claim_of_run = self.barriers.terms_of_run().and_then(|terms| terms.claim.clone());
         self.rollbacks.keep_only(|path| self.landing.is_discarding(path));
-        let ([units, diverted], [notices, fresh]) = (self.queue.tables(), self.notices.tables());
+        let ([units, diverted, withdrawn], [notices, fresh]) = (self.queue.tables(), self.notices.tables());
         let (large, folders, rollbacks) = (self.inventory.table(), self.folder_moves.table(), self.rollbacks.table());
         let (swaps, arrivals, displaced) = (self.swaps.table(), self.arrivals.table(), self.displaced.table());
         let (private, allowance) = (self.detector.table(), self.allowance.table());
         self.cx.state.commit(&mut [
-            units, diverted, large, notices, fresh, folders, rollbacks, swaps, arrivals, displaced, private, allowance,
+            units, diverted, withdrawn, large, notices, fresh, folders, rollbacks, swaps, arrivals, displaced, private,
+            allowance,
         ])?;
         Ok(self.cx.host.reached(Point::AfterCommit)?)
     }

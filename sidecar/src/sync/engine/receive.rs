@@ -270,6 +270,7 @@ impl Engine {
         for change in changes {
             let change = change?;
             self.recalls.note(&change);
+            self.reinstate(&change);
             let own = self.queue.acknowledge(&self.cx, &change);
             self.notices.take_change(&mut self.cx, &change, own.is_some());
             if let Some(rerouted) = own {

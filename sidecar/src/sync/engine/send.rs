@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use ws_shared::claim;
 use ws_shared::lfs::pointer::Pointer;
+use ws_shared::path::WsPath;
 use ws_shared::path_rules::PathRules;
-use ws_shared::proto::{FetchRequest, Violation};
+use ws_shared::proto::{Change, FetchRequest, Violation};
 
 use super::{Engine, Job};
 use crate::folder::Stamp;
@@ -20,7 +21,8 @@ impl Engine {
     pub(super) fn send(&mut self) -> Result<()> {
         self.sender.follow(self.queue.units());
         while self.link.can_submit() && !self.cx.is_read_only() {
-            if let Some(Submit { header, pack, user }) = self.sender.take_ready() {
+            if let Some((key, Submit { header, pack, user })) = self.sender.take_ready() {
+                self.queue.note_sent(key);
                 self.link.begin_submit(self.barriers.epoch());
                 self.jobs.push(Job::Submit { header, pack, user });
                 break;
@@ -175,6 +177,24 @@ impl Engine {
             }
         }
         Ok(())
+    }
+
+    /// Undoes the withdrawal of the edits that a change has saved all the same.
+    pub(super) fn reinstate(&mut self, change: &Change) {
+        let Some(loose) = self.queue.reinstate(&self.cx, change) else { return };
+        self.sender.forget_progress();
+        for queued in loose {
+            let Source::Path(path) = &queued.source else { continue };
+            self.abandon_reading(&queued.source);
+            self.descend_from(path, &queued);
+            self.detector.mark(&self.cx, path);
+        }
+    }
+
+    /// Makes the file at `path` descend from where its edit ended, as it did once that was captured.
+    pub(super) fn descend_from(&mut self, path: &WsPath, queued: &QueuedEdit) {
+        self.cx.set_entry(path, queued.edit.to.map(|version| Entry::unverified(version, queued.to_form)));
+        self.arrivals.forget(&self.cx, path);
     }
 
     /// Makes the file of an edit that left the queue descend from where that edit started. Returns its last stamp.

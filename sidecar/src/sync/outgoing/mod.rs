@@ -7,3 +7,4 @@ pub mod read;
 pub mod rollback;
 pub mod sender;
 pub mod snapshots;
+mod withdrawn;

@@ -122,14 +122,15 @@ impl Sender {
         }
     }
 
-    /// The caller sends it.
-    pub fn take_ready(&mut self) -> Option<Submit> {
+    /// With its unit's key. The caller sends it.
+    pub fn take_ready(&mut self) -> Option<(u64, Submit)> {
         let work = self.units.values_mut().find_map(|unit| unit.work.take_if(|work| work.ready.is_some()))?;
         let (attempt, mut submit) = work.ready?;
         self.turn.take_if(|turn| *turn == submit.header.unit);
         self.doubts.insert(submit.header.unit.clone());
+        let key = attempt.key;
         (submit.header.losses, self.sent) = (self.losses, Some((attempt, submit.header.unit.clone())));
-        Some(submit)
+        Some((key, submit))
     }
 
     /// The unit whose turn must be given back: it has left the queue, or another is being sent in its place.
@@ -155,7 +156,7 @@ impl Sender {
         self.doubts.contains(unit)
     }
 
-    /// Any answer of the server tells what became of all that was sent before.
+    /// Any answer of the server tells what became of all that was sent before, unless that is still on its way.
     pub fn end_doubts(&mut self) {
         self.doubts.clear();
     }
