@@ -44,6 +44,8 @@ pub struct Agent {
     pub in_mind: Option<(String, Vec<u8>)>,
     /// The id of the claim that its command runs under.
     pub claim: Option<String>,
+    /// Its command is atomic, or has a claim.
+    pub may_be_rolled_back: bool,
     /// The lines that its sandbox had from the one that it is a copy of.
     pub inherited: BTreeSet<Mark>,
     /// To the sidecar, a move to one of these names may be a move over the file that it had.
@@ -62,6 +64,7 @@ impl Agent {
             open: None,
             in_mind: None,
             claim: None,
+            may_be_rolled_back: false,
             inherited: BTreeSet::new(),
             deleted: BTreeSet::new(),
         }
@@ -266,17 +269,22 @@ impl Agent {
         }
     }
 
+    /// Before the file has moved.
+    fn note_move(&self, path: &str, target: &str) {
+        let mut ledger = self.shared.ledger.borrow_mut();
+        let marks = ledger.marks_in(&fs::read(self.root.join(path)).unwrap());
+        let is_over_another = self.root.join(target).is_file() || self.deleted.contains(target);
+        ledger.written_again.extend(marks.iter().filter(|_| is_over_another));
+        ledger.moved_over.retain(|mark| !marks.contains(mark));
+        ledger.moved_over.extend(marks.iter().filter(|_| is_over_another && !self.may_be_rolled_back));
+        ledger.note_spread(marks);
+    }
+
     pub fn rename(&mut self, path: &str, target: &str) {
         if target != path && self.root.join(path).is_file() && self.make_room(target) {
             self.say(format!("moves {path} to {target}"));
-            let marks = self.shared.ledger.borrow().marks_in(&fs::read(self.root.join(path)).unwrap());
-            if let Some(replaced) =
-                fs::read(self.root.join(target)).ok().or(self.deleted.contains(target).then(Vec::new))
-            {
-                self.give_up(&replaced);
-                self.shared.ledger.borrow_mut().written_again.extend(&marks);
-            }
-            self.shared.ledger.borrow_mut().note_spread(marks);
+            fs::read(self.root.join(target)).iter().for_each(|replaced| self.give_up(replaced));
+            self.note_move(path, target);
             fs::rename(self.root.join(path), self.root.join(target)).unwrap();
             [path, target].into_iter().for_each(|path| self.touch_name(path));
         }
@@ -288,10 +296,7 @@ impl Agent {
             self.say(format!("moves the folder {folder} to {target}"));
             for path in names(&self.root, &format!("{folder}/")) {
                 let new = format!("{target}{}", &path[folder.len()..]);
-                let mut ledger = self.shared.ledger.borrow_mut();
-                let marks = ledger.marks_in(&fs::read(self.root.join(&path)).unwrap());
-                ledger.written_again.extend(marks.iter().filter(|_| self.deleted.contains(&new)));
-                ledger.note_spread(marks);
+                self.note_move(&path, &new);
                 self.deleted.insert(path.clone());
                 self.changed.extend([path, new]);
             }

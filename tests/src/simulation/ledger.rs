@@ -35,6 +35,8 @@ pub struct Ledger {
     pub carried: BTreeMap<Mark, Vec<Overwrite>>,
     /// Moving a file over another writes its lines into that one, where a merge may bring them too.
     pub written_again: BTreeSet<Mark>,
+    /// Last moved over another file, and not by a run that may be rolled back. That file may be an earlier run's.
+    pub moved_over: BTreeSet<Mark>,
     /// Gone with a restored server's last changes or with a `.ws`, and not seen since.
     pub forgotten: BTreeSet<Mark>,
     /// Written in ignored files.

@@ -195,6 +195,7 @@ impl Sandbox {
         self.shared.say(format!("{}: stops", self.number));
         (self.life, self.watched_from, self.callers) = (self.life + 1, None, Callers::default());
         (self.conversion, self.opening, self.agent.borrow_mut().claim) = (None, None, None);
+        self.agent.borrow_mut().may_be_rolled_back = false;
         self.close();
     }
 
@@ -236,6 +237,7 @@ impl Sandbox {
 
     /// None if the sidecar is down, or dies of it.
     pub fn begin_sync(&mut self, only_saves: bool) -> Option<SyncId> {
+        self.agent.borrow_mut().may_be_rolled_back = false;
         self.command(|engine| engine.begin_sync(SyncRequest { only_saves, confirms_deletes: true, message: None }))
     }
 
@@ -254,6 +256,7 @@ impl Sandbox {
     /// Until the next sync.
     pub fn pause(&mut self, terms: Terms) {
         self.agent.borrow_mut().claim = terms.claim.as_ref().map(|claim| claim.id.clone());
+        self.agent.borrow_mut().may_be_rolled_back = terms.may_roll_back();
         self.engine.as_mut().unwrap().pause(terms);
     }
 

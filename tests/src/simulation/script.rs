@@ -8,6 +8,7 @@ use super::rest::ROUNDS;
 use super::sandbox::Hydrates;
 use super::server::Server;
 use super::{Simulation, simulate};
+use crate::harness::tree;
 
 /// Folders are numbered from 0. Messages arrive in order, and only while the script lets a folder run.
 pub struct Script<'a, 'b>(&'a mut Simulation<'b>);
@@ -241,6 +242,12 @@ impl Script<'_, '_> {
 
     pub fn has(&self, who: usize, path: &str) -> bool {
         self.0.sandboxes[who].root.join(path).exists()
+    }
+
+    /// The lines that its rollbacks have kept aside.
+    pub fn kept_aside(&self, who: usize) -> Vec<Mark> {
+        let kept = tree(&self.0.sandboxes[who].root.join(".ws/rolled-back"));
+        self.0.shared.ledger.borrow().marks_in_all(&kept).into_iter().collect()
     }
 
     pub fn held(&self, who: usize) -> Vec<String> {

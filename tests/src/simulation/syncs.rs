@@ -103,12 +103,15 @@ impl Simulation<'_> {
         if kept.exists() {
             let (mut ledger, history) = (self.shared.ledger.borrow_mut(), self.shared.history.borrow());
             let marks = ledger.marks_in_all(&tree(&kept));
-            // A saved line is unsaved again once the agent has moved its file out of the folder's parts.
-            let at_head = self.theme.parts.then(|| ledger.marks_in_all(history.head()));
+            // A saved line is unsaved again once the agent has moved its file out of the folder's parts, or over a file
+            // of the run.
+            let at_head = ledger.marks_in_all(history.head());
             let is_unsaved = |mark: &Mark| {
-                !history.saved_by.contains_key(mark) || at_head.as_ref().is_some_and(|marks| !marks.contains(mark))
+                !history.saved_by.contains_key(mark)
+                    || !at_head.contains(mark) && (self.theme.parts || ledger.moved_over.contains(mark))
             };
-            ledger.removed.extend(marks.into_iter().filter(is_unsaved));
+            let unsaved: Vec<_> = marks.into_iter().filter(is_unsaved).collect();
+            ledger.removed.extend(unsaved);
         }
     }
 

@@ -434,3 +434,18 @@ fn edits_that_one_copy_of_a_sandbox_holds_and_the_other_saves_are_saved_once() {
         assert_eq!(case.saved("a.log"), lines);
     });
 }
+
+#[test]
+fn a_file_that_is_moved_over_one_of_a_waiting_run_is_kept_aside_with_that_run() {
+    script(1, |case| {
+        let (old, moved) = (case.append(0, "a.md"), case.append(0, "b.md"));
+        case.run_until_quiet();
+        case.begin_run_under_claim(0);
+        case.append(0, "a.md");
+        case.lapse_claim();
+        case.end_run_impatiently(0);
+        case.rename(0, "b.md", "a.md");
+        case.run_until_quiet();
+        assert_eq!((case.saved("a.md"), case.kept_aside(0), case.has(0, "b.md")), (vec![old], vec![moved], false));
+    });
+}
