@@ -139,7 +139,7 @@ pub struct QueuedEdit {
     pub moved_to: Option<WsPath>,
 }
 
-/// An edit that left the queue after it was sent, with the key and the id of its unit.
+/// An edit that was withdrawn from the queue, with the key and the id of its unit.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WithdrawnEdit {
     pub key: u64,
@@ -179,7 +179,7 @@ impl QueuedEdit {
             (earlier.edit.from, earlier.from_form, earlier.edit.landed);
     }
 
-    /// Undoes `absorb`.
+    /// Makes this edit start where `earlier`, which is saved, ended.
     pub fn start_after(&mut self, earlier: &Self) {
         (self.edit.from, self.from_form, self.edit.landed) = (earlier.edit.to, earlier.to_form, None);
     }

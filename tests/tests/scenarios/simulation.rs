@@ -406,6 +406,36 @@ fn a_held_edit_that_was_saved_after_all_is_not_saved_again() {
 }
 
 #[test]
+fn a_held_edit_is_recognised_however_often_its_file_was_written_since() {
+    accept_after_hold(|case, sent| {
+        let mut lines = vec![sent];
+        for _ in 0..20 {
+            lines.push(case.append(1, "a.log"));
+            case.run_alone(1);
+        }
+        case.restart_with(1, &[]);
+        lines
+    });
+}
+
+#[test]
+fn a_held_file_that_was_removed_is_forgotten() {
+    script(1, |case| {
+        let line = case.append(0, "a.log");
+        case.delay_submit(0);
+        case.restart_with(0, &["b.md"]);
+        case.run_until_quiet();
+        case.delete(0, "a.log");
+        case.restart_with(0, &[]);
+        // Longer than a checkpoint.
+        (0..12).for_each(|_| case.run_until_quiet());
+        case.deliver_delayed();
+        case.run_until_quiet();
+        assert_eq!((case.saved("a.log"), case.has(0, "a.log")), (vec![line], true));
+    });
+}
+
+#[test]
 fn a_held_edit_that_was_saved_after_its_discard_is_not_reverted() {
     accept_after_hold(|case, sent| {
         case.discard(1, "a.log");

@@ -50,6 +50,7 @@ use super::outgoing::captures::Captures;
 use super::outgoing::queue::{Queue, Terms};
 use super::outgoing::sender::Sender;
 use super::outgoing::snapshots;
+use super::outgoing::withdrawn::Withdrawn;
 use super::path_state::Paths;
 use super::tidy::{Tidy, collect_objects};
 use super::timer::Timer;
@@ -85,6 +86,7 @@ pub struct Engine {
     detector: Detector,
     captures: Captures,
     queue: Queue,
+    withdrawn: Withdrawn,
     sender: Sender,
 
     link: Link,
@@ -127,6 +129,7 @@ impl Engine {
             detector: Detector::load(&cx)?,
             captures: Captures::default(),
             queue: Queue::load(&cx.state)?,
+            withdrawn: Withdrawn::load(&cx.state)?,
             sender: Sender::default(),
             link: Link::default(),
             transfers: Transfers::default(),
@@ -317,8 +320,10 @@ impl Engine {
             self.tidy.forget_sweep();
             self.transfers.forget_gone(None);
             self.retry_holds(|rule| [LOCKED, UNREADABLE, CONTENT_MISSING].contains(&rule))?;
+            let paths = Paths { detector: &self.detector, queue: &self.queue };
+            self.withdrawn.keep_only(|path| paths.state(path).is_unsaved());
         }
-        if !self.detector.holds().is_empty() {
+        if !self.detector.holds().is_empty() || !self.withdrawn.is_empty() {
             self.hold_retry.ring_by(now + millis(self.cx.options.checkpoint));
         }
         let trash = self.tidy.take_trash(|slot| self.swaps.get(slot).is_none());
@@ -349,7 +354,7 @@ impl Engine {
             let is_passing = !queue.is_empty() || !displaced.is_empty() || landing.paths().next().is_some();
             freed.extend(self.tidy.sweep_cache(cx, self.reports_taken, is_passing, needed)?);
         }
-        collect_objects(cx, in_use().chain(queue.withdrawn_versions()))?;
+        collect_objects(cx, in_use().chain(self.withdrawn.versions()))?;
         if !freed.is_empty() {
             let free = move |_: &Disk| {
                 drop(freed);
@@ -364,10 +369,10 @@ impl Engine {
         self.cx.host.reached(Point::BeforeCommit)?;
         self.cx.state.meta.claim_of_run = self.barriers.terms_of_run().and_then(|terms| terms.claim.clone());
         self.rollbacks.keep_only(|path| self.landing.is_discarding(path));
-        let ([units, diverted, withdrawn], [notices, fresh]) = (self.queue.tables(), self.notices.tables());
+        let ([units, diverted], [notices, fresh]) = (self.queue.tables(), self.notices.tables());
         let (large, folders, rollbacks) = (self.inventory.table(), self.folder_moves.table(), self.rollbacks.table());
         let (swaps, arrivals, displaced) = (self.swaps.table(), self.arrivals.table(), self.displaced.table());
-        let (private, allowance) = (self.detector.table(), self.allowance.table());
+        let (private, allowance, withdrawn) = (self.detector.table(), self.allowance.table(), self.withdrawn.table());
         self.cx.state.commit(&mut [
             units, diverted, withdrawn, large, notices, fresh, folders, rollbacks, swaps, arrivals, displaced, private,
             allowance,

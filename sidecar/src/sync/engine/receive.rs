@@ -129,7 +129,7 @@ impl Engine {
                     self.move_head(head, [Ok(Change { notes, ..change })].into_iter())?;
                 } else {
                     // Its base was older than our head, so a restore has taken that head back.
-                    self.queue.acknowledge(&self.cx, &change);
+                    self.acknowledge(&change);
                     self.link.lose_step();
                 }
             }
@@ -206,6 +206,7 @@ impl Engine {
                 self.displaced.rescue(&self.cx, slot)?;
             }
         }
+        self.withdrawn.keep_only(|_| false);
         self.sender.forget_progress();
         self.barriers.start_over();
         self.detector.forget_holds();
@@ -270,8 +271,7 @@ impl Engine {
         for change in changes {
             let change = change?;
             self.recalls.note(&change);
-            self.reinstate(&change);
-            let own = self.queue.acknowledge(&self.cx, &change);
+            let own = self.acknowledge(&change);
             self.notices.take_change(&mut self.cx, &change, own.is_some());
             if let Some(rerouted) = own {
                 self.cx.state.meta.last_saved = Some((change.number, change.subject().to_owned()));

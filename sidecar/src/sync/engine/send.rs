@@ -11,18 +11,18 @@ use ws_shared::proto::{Change, FetchRequest, Violation};
 
 use super::{Engine, Job};
 use crate::folder::Stamp;
-use crate::state::{Entry, QueuedEdit, Source, Unit};
+use crate::state::{Entry, QueuedEdit, Source, Unit, WithdrawnEdit};
 use crate::sync::decide::sending::{Next, Standing, next};
 use crate::sync::incoming::lenders;
 use crate::sync::outgoing::prepare::{Attempt, Preparation, Prepared, Submit, Withdrawals};
+use crate::sync::outgoing::queue::{Rerouted, covers};
 use crate::sync::transfers::Transfer;
 
 impl Engine {
     pub(super) fn send(&mut self) -> Result<()> {
         self.sender.follow(self.queue.units());
         while self.link.can_submit() && !self.cx.is_read_only() {
-            if let Some((key, Submit { header, pack, user })) = self.sender.take_ready() {
-                self.queue.note_sent(key);
+            if let Some(Submit { header, pack, user }) = self.sender.take_ready() {
                 self.link.begin_submit(self.barriers.epoch());
                 self.jobs.push(Job::Submit { header, pack, user });
                 break;
@@ -155,7 +155,7 @@ impl Engine {
         if self.queue.object_to(key, [Violation::new("", "upload", reason, "")].into_iter()) {
             return Ok(());
         }
-        let (loose, last_heir) = self.queue.withdraw(key, |number| reasons.contains_key(&number));
+        let (loose, last_heir) = self.queue.withdraw(key, |number| reasons.contains_key(&number), &mut self.withdrawn);
         last_heir.into_iter().for_each(|heir| self.barriers.follow(key, heir));
         self.sender.follow(self.queue.units());
         let now = self.cx.now();
@@ -179,11 +179,20 @@ impl Engine {
         Ok(())
     }
 
-    /// Undoes the withdrawal of the edits that a change has saved all the same.
-    pub(super) fn reinstate(&mut self, change: &Change) {
-        let Some(loose) = self.queue.reinstate(&self.cx, change) else { return };
+    /// Takes the edits that a change has saved out of the queue. None if it has none of ours.
+    pub(super) fn acknowledge(&mut self, change: &Change) -> Option<Rerouted> {
+        let withdrawn = self.withdrawn.of_unit(&change.unit).filter(|one| covers(change, one.queued.number));
+        self.reinstate(withdrawn.cloned().collect());
+        self.queue.acknowledge(&self.cx, change, &mut self.withdrawn)
+    }
+
+    /// Undoes the withdrawal of edits that were saved all the same, or else their lines would be saved again.
+    fn reinstate(&mut self, edits: Vec<WithdrawnEdit>) {
+        if edits.is_empty() {
+            return;
+        }
         self.sender.forget_progress();
-        for queued in loose {
+        for queued in self.queue.reinstate(&self.cx, edits) {
             let Source::Path(path) = &queued.source else { continue };
             self.abandon_reading(&queued.source);
             self.descend_from(path, &queued);

@@ -203,7 +203,7 @@ impl Engine {
     fn take_swapped(&mut self, slot: Slot, record: &SwapRecord, was_unread: bool) -> Result<()> {
         let (SwapRecord { path, old, new, .. }, now) = (record, self.cx.now());
         self.detector.forget_private(path);
-        self.queue.forget_withdrawn(path);
+        self.withdrawn.forget(path);
         let target = self.queue.diverted().get(path).unwrap_or(path).clone();
         if old.map(|old| old.version) != new.map(|new| new.version) {
             self.queue.undivert(path);

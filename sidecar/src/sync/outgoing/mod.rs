@@ -7,4 +7,4 @@ pub mod read;
 pub mod rollback;
 pub mod sender;
 pub mod snapshots;
-mod withdrawn;
+pub mod withdrawn;

@@ -6,7 +6,6 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
 use ws_shared::conflict;
-use ws_shared::git::Version;
 use ws_shared::moves::{Folders, is_twin};
 use ws_shared::path::WsPath;
 use ws_shared::proto::{Actor, Change, ClaimProof, Violation, note};
@@ -23,9 +22,6 @@ pub struct Queue {
     units: Table<u64, Unit>,
     /// Where edits of a file go, because it was moved or became a conflict copy and that has not landed yet.
     diverted: Table<WsPath, WsPath>,
-    withdrawn: Withdrawn,
-    /// The key of the newest unit that this sidecar, an earlier one or a copy of the sandbox may have sent.
-    last_sent: u64,
     /// Worked out from `units` when it is asked for.
     paths: OnceCell<HashSet<WsPath>>,
     released: Vec<WsPath>,
@@ -61,20 +57,12 @@ pub type Rerouted = Vec<(Source, WsPath)>;
 
 impl Queue {
     pub fn load(state: &State) -> Result<Self> {
-        let units: Table<u64, Unit> = state.table("queue")?;
-        Ok(Self {
-            last_sent: units.keys().next_back().copied().unwrap_or_default(),
-            units,
-            diverted: state.table("diverted")?,
-            withdrawn: Withdrawn::load(state)?,
-            paths: OnceCell::new(),
-            released: Vec::new(),
-            saved_under: None,
-        })
+        let (units, diverted) = (state.table("queue")?, state.table("diverted")?);
+        Ok(Self { units, diverted, paths: OnceCell::new(), released: Vec::new(), saved_under: None })
     }
 
-    pub fn tables(&mut self) -> [&mut dyn Stored; 3] {
-        [&mut self.units, &mut self.diverted, self.withdrawn.table()]
+    pub fn tables(&mut self) -> [&mut dyn Stored; 2] {
+        [&mut self.units, &mut self.diverted]
     }
 
     pub fn units(&self) -> &BTreeMap<u64, Unit> {
@@ -226,18 +214,17 @@ impl Queue {
         keys.into_iter().flat_map(|key| self.remove(key, &chosen)).collect()
     }
 
-    pub fn note_sent(&mut self, key: u64) {
-        self.last_sent = self.last_sent.max(key);
-    }
-
     /// Takes edits out, and lets each file's next edit start where the removed one did. Returns the edits that had no
     /// such heir, and the key of the last unit with one.
-    pub fn withdraw(&mut self, key: u64, chosen: impl Fn(u32) -> bool) -> (Vec<QueuedEdit>, Option<u64>) {
-        let sent_as = self.units.get(&key).filter(|_| key <= self.last_sent).map(|unit| unit.id.clone());
+    pub fn withdraw(
+        &mut self,
+        key: u64,
+        chosen: impl Fn(u32) -> bool,
+        into: &mut Withdrawn,
+    ) -> (Vec<QueuedEdit>, Option<u64>) {
+        let unit = self.units.get(&key).map(|unit| unit.id.clone()).unwrap_or_default();
         let removed = self.remove(key, |edit| chosen(edit.number));
-        for (unit, queued) in sent_as.into_iter().cycle().zip(&removed) {
-            self.withdrawn.add(WithdrawnEdit { key, unit, queued: queued.clone() });
-        }
+        removed.iter().for_each(|queued| into.add(WithdrawnEdit { key, unit: unit.clone(), queued: queued.clone() }));
         let mut loose: BTreeMap<_, _> = removed.into_iter().map(|edit| (edit.source.clone(), edit)).collect();
         let mut last_heir = None;
         self.units.edit_all(|later, unit| {
@@ -251,51 +238,37 @@ impl Queue {
         (loose.into_values().collect(), last_heir)
     }
 
-    /// Undoes `withdraw` for the edits that a change has saved all the same, or else their lines would be saved twice.
-    /// They must be acknowledged next. Returns those that have no heir, or none if there is nothing to undo.
-    pub fn reinstate(&mut self, cx: &Context, change: &Change) -> Option<Vec<QueuedEdit>> {
-        let mut saved: Vec<_> =
-            self.withdrawn.of_unit(&change.unit).filter(|one| covers(change, one.queued.number)).cloned().collect();
-        let key = saved.first()?.key;
-        let heirs: HashMap<_, _> = self.edits().rev().map(|heir| (heir.source.clone(), heir.edit.from)).collect();
-        saved.retain(|WithdrawnEdit { queued, .. }| {
+    /// Undoes `withdraw` for edits of one unit. Returns those that came back and have no heir.
+    pub fn reinstate(&mut self, cx: &Context, mut edits: Vec<WithdrawnEdit>) -> Vec<QueuedEdit> {
+        let starts: HashMap<_, _> = self.edits().rev().map(|first| (first.source.clone(), first.edit.from)).collect();
+        // A chain that starts elsewhere by now no longer builds on the edit, and would revert it.
+        edits.retain(|WithdrawnEdit { queued, .. }| {
             let indexed = || queued.source.path().and_then(|path| cx.entry(path)).map(|entry| entry.version);
-            heirs.get(&queued.source).copied().unwrap_or_else(indexed) == queued.edit.from
+            starts.get(&queued.source).copied().unwrap_or_else(indexed) == queued.edit.from
         });
-        if saved.is_empty() {
-            return None;
-        }
+        let Some(WithdrawnEdit { key, unit: id, .. }) = edits.first().cloned() else { return Vec::new() };
 
-        let mut earlier: HashMap<_, _> = saved.iter().map(|one| (&one.queued.source, &one.queued)).collect();
-        let mut repeats = HashSet::new();
+        let mut loose: BTreeMap<_, _> = edits.iter().map(|one| (&one.queued.source, &one.queued)).collect();
+        let mut emptied = HashSet::new();
         self.units.edit_all(|_, unit| {
-            let before = earlier.len();
+            let before = loose.len();
             for heir in &mut unit.edits {
-                let Some(earlier) = earlier.remove(&heir.source) else { continue };
+                let Some(earlier) = loose.remove(&heir.source) else { continue };
                 heir.start_after(earlier);
-                repeats.extend((heir.edit.from == heir.edit.to).then_some(&earlier.source));
+                emptied.extend((heir.edit.from == heir.edit.to).then_some(&earlier.source));
             }
-            earlier.len() < before
+            loose.len() < before
         });
-        self.remove_before(u64::MAX, |heir| repeats.contains(&heir.source) && heir.edit.from == heir.edit.to);
+        self.remove_before(u64::MAX, |heir| emptied.contains(&heir.source) && heir.edit.from == heir.edit.to);
 
-        let mut unit = self.units_mut().remove(&key).unwrap_or(Unit { id: change.unit.clone(), ..Unit::default() });
-        unit.edits.extend(saved.iter().map(|one| one.queued.clone()));
+        let mut unit = self.units_mut().remove(&key).unwrap_or(Unit { id, ..Unit::default() });
+        unit.edits.extend(edits.iter().map(|one| one.queued.clone()));
         self.units.insert(key, unit);
-        Some(saved.into_iter().map(|one| one.queued).filter(|queued| !heirs.contains_key(&queued.source)).collect())
-    }
-
-    /// The file at `path` was replaced, so it no longer descends from the edits that were withdrawn from it.
-    pub fn forget_withdrawn(&mut self, path: &WsPath) {
-        self.withdrawn.forget(path);
-    }
-
-    pub fn withdrawn_versions(&self) -> impl Iterator<Item = Version> {
-        self.withdrawn.versions()
+        loose.into_values().cloned().collect()
     }
 
     /// Drops the edits that a change covers, whether this process sent them or not. None if it covers no unit of ours.
-    pub fn acknowledge(&mut self, cx: &Context, change: &Change) -> Option<Rerouted> {
+    pub fn acknowledge(&mut self, cx: &Context, change: &Change, withdrawn: &mut Withdrawn) -> Option<Rerouted> {
         let (&key, unit) = self.units.iter().find(|(_, unit)| unit.id == change.unit)?;
         self.saved_under = unit.claim.as_ref().map(|claim| claim.id.clone()).or(self.saved_under.take());
         let is_covered = |edit: &QueuedEdit| covers(change, edit.number);
@@ -303,7 +276,7 @@ impl Queue {
         // A copy of this sandbox may have folded earlier edits of the same files into these.
         let sources: HashSet<_> = covered.iter().map(|edit| &edit.source).collect();
         self.remove_before(key, |edit| sources.contains(&edit.source));
-        covered.iter().for_each(|saved| self.withdrawn.follow(key, saved));
+        covered.iter().for_each(|saved| withdrawn.note_saved(key, saved));
         let targets = |kinds: &[&str]| -> HashMap<_, _> {
             let notes = change.notes.iter().filter(|one| kinds.contains(&one.kind.as_str()));
             notes.filter_map(|one| Some((one.path.as_str(), WsPath::new(&one.copy).ok()?))).collect()
@@ -409,7 +382,6 @@ impl Queue {
     /// Empties it. Returns the edits, newest first.
     pub fn start_over(&mut self) -> Vec<QueuedEdit> {
         self.diverted.retain(|_, _| false);
-        self.withdrawn.forget_all();
         self.remove_before(u64::MAX, |_| true)
     }
 }

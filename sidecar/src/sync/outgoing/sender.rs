@@ -122,15 +122,14 @@ impl Sender {
         }
     }
 
-    /// With its unit's key. The caller sends it.
-    pub fn take_ready(&mut self) -> Option<(u64, Submit)> {
+    /// The caller sends it.
+    pub fn take_ready(&mut self) -> Option<Submit> {
         let work = self.units.values_mut().find_map(|unit| unit.work.take_if(|work| work.ready.is_some()))?;
         let (attempt, mut submit) = work.ready?;
         self.turn.take_if(|turn| *turn == submit.header.unit);
         self.doubts.insert(submit.header.unit.clone());
-        let key = attempt.key;
         (submit.header.losses, self.sent) = (self.losses, Some((attempt, submit.header.unit.clone())));
-        Some((key, submit))
+        Some(submit)
     }
 
     /// The unit whose turn must be given back: it has left the queue, or another is being sent in its place.

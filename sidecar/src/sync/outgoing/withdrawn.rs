@@ -1,5 +1,5 @@
-//! Edits that left the queue after they were sent. The server may accept one all the same: a killed sidecar's submit can
-//! arrive late, and a copy of the sandbox can send it too.
+//! Edits that were withdrawn from the queue. The server may accept one all the same: a killed sidecar's submit can arrive
+//! late, and a copy of the sandbox can send it too.
 
 use std::collections::HashSet;
 
@@ -9,24 +9,42 @@ use ws_shared::path::WsPath;
 
 use crate::state::{QueuedEdit, State, Stored, Table, WithdrawnEdit};
 
-/// A file that the server refuses again and again must not fill the table.
-const MAX_FOR_A_FILE: usize = 8;
+/// Each write to a held file adds one. The oldest stay, as they are the likeliest to have been sent, and the newest.
+const MAX_FOR_A_FILE: usize = 16;
 
 pub struct Withdrawn {
-    /// By the files that they were read from, and that still descend from them.
+    /// Oldest first, by the files that they were read from.
     edits: Table<WsPath, Vec<WithdrawnEdit>>,
     /// The ids of their units, and perhaps more. Any other change needs no search.
     units: HashSet<String>,
 }
 
+fn units_of(edits: &Table<WsPath, Vec<WithdrawnEdit>>) -> HashSet<String> {
+    edits.values().flatten().map(|one| one.unit.clone()).collect()
+}
+
 impl Withdrawn {
     pub fn load(state: &State) -> Result<Self> {
-        let edits: Table<_, Vec<WithdrawnEdit>> = state.table("withdrawn")?;
-        Ok(Self { units: edits.values().flatten().map(|one| one.unit.clone()).collect(), edits })
+        let edits = state.table("withdrawn")?;
+        Ok(Self { units: units_of(&edits), edits })
     }
 
     pub fn table(&mut self) -> &mut dyn Stored {
         &mut self.edits
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.edits.is_empty()
+    }
+
+    /// Each may yet become the version that its file descends from.
+    pub fn versions(&self) -> impl Iterator<Item = Version> {
+        self.edits.values().flatten().filter_map(|one| one.queued.edit.to)
+    }
+
+    pub fn of_unit(&self, id: &str) -> impl Iterator<Item = &WithdrawnEdit> {
+        let is_known = self.units.contains(id);
+        self.edits.values().take_while(move |_| is_known).flatten().filter(move |one| one.unit == id)
     }
 
     /// Not for a late write, which is rescued as a conflict copy and so doubles nothing.
@@ -35,21 +53,14 @@ impl Withdrawn {
         let mut edits = self.edits.remove(&path).unwrap_or_default();
         edits.truncate(MAX_FOR_A_FILE - 1);
         self.units.insert(new.unit.clone());
-        edits.insert(0, new);
+        edits.push(new);
         self.edits.insert(path, edits);
     }
 
-    pub fn of_unit(&self, id: &str) -> impl Iterator<Item = &WithdrawnEdit> {
-        let is_known = self.units.contains(id);
-        self.edits.values().take_while(move |_| is_known).flatten().filter(move |one| one.unit == id)
-    }
-
-    /// The edits that were withdrawn after `saved` start where it ended, and the others are of no more use.
-    pub fn follow(&mut self, key: u64, saved: &QueuedEdit) {
-        let Some((path, mut edits)) = saved.source.path().and_then(|path| Some((path, self.edits.remove(path)?)))
-        else {
-            return;
-        };
+    /// Its file's later edits start where it ended, and the others are of no more use. `key` is its unit's.
+    pub fn note_saved(&mut self, key: u64, saved: &QueuedEdit) {
+        let Some(path) = saved.source.path() else { return };
+        let mut edits = self.edits.remove(path).unwrap_or_default();
         edits.retain(|later| later.key > key);
         edits.iter_mut().for_each(|later| later.queued.start_after(saved));
         if !edits.is_empty() {
@@ -61,12 +72,8 @@ impl Withdrawn {
         self.edits.remove(path);
     }
 
-    pub fn forget_all(&mut self) {
-        self.edits.retain(|_, _| false);
-    }
-
-    /// Each may yet become the version that its file descends from.
-    pub fn versions(&self) -> impl Iterator<Item = Version> {
-        self.edits.values().flatten().filter_map(|one| one.queued.edit.to)
+    pub fn keep_only(&mut self, is_wanted: impl Fn(&WsPath) -> bool) {
+        self.edits.retain(|path, _| is_wanted(path));
+        self.units = units_of(&self.edits);
     }
 }
