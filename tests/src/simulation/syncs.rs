@@ -180,7 +180,8 @@ impl Simulation<'_> {
                 heads.iter().any(|head| version(head, path) == version(&ours, path))
                     || excused.iter().any(|other| clash(other, path))
                     || agent.has_in_mind(path),
-                "{who}'s sync says landed, and {path} is not as in change {first} or any later one"
+                "{who}'s sync says landed, and {path} is not as in change {first} or any later one; it reports {:?}",
+                (&status.held, &status.pending, &status.behind)
             );
         }
     }
