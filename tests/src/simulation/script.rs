@@ -37,6 +37,10 @@ impl Script<'_, '_> {
         self.0.sandboxes[who].agent.borrow_mut().delete(path);
     }
 
+    pub fn make_folder(&mut self, who: usize, path: &str) {
+        assert!(self.0.sandboxes[who].agent.borrow_mut().make_room(&format!("{path}/any")));
+    }
+
     /// If it is empty, and still there.
     pub fn remove_folder(&mut self, who: usize, path: &str) {
         std::fs::remove_dir(self.0.sandboxes[who].root.join(path)).ok();

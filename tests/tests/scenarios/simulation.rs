@@ -479,3 +479,18 @@ fn a_file_that_is_moved_over_one_of_a_waiting_run_is_kept_aside_with_that_run() 
         assert_eq!((case.saved("a.md"), case.kept_aside(0), case.has(0, "b.md")), (vec![old], vec![moved], false));
     });
 }
+
+#[test]
+fn a_held_deletion_stays_held_when_a_folder_takes_its_name() {
+    script(1, |case| {
+        case.append(0, "a.md");
+        case.run_until_quiet();
+        case.restart_with(0, &["a.md"]);
+        case.run_until_quiet();
+        case.rename(0, "a.md", "b.md");
+        case.run_until_quiet();
+        case.make_folder(0, "a.md");
+        case.run_until_quiet();
+        assert_eq!(case.held(0), ["a.md", "b.md"]);
+    });
+}

@@ -49,7 +49,6 @@ impl Detector {
             for ((folder, name), listing) in folders.iter().zip(&names).zip(cx.folder().list_all(&names)) {
                 match listing {
                     Ok(entries) => {
-                        self.holds.remove(name);
                         // RACE: its rules were read before it was watched, so one that came in between raised no event.
                         if folder.is_some()
                             && entries.iter().any(|(name, _)| str::from_utf8(name).is_ok_and(affects_rules))
