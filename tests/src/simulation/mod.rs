@@ -85,7 +85,7 @@ struct Simulation<'a> {
     server: &'a mut Server,
     sandboxes: Vec<Sandbox>,
     in_flight: Vec<Message>,
-    /// Submits that stay on their way until a script lets them arrive.
+    /// These stay on their way until a script lets them arrive.
     delayed: Vec<Message>,
     line: turns::Line,
     is_server_down: bool,

@@ -70,8 +70,16 @@ impl Simulation<'_> {
 
     /// Returns whether the folder has sent one.
     pub(super) fn delay_submit(&mut self, who: usize) -> bool {
-        let is_submit = |message: &Message| message.sender.who == who && matches!(message.body, Body::Submit(..));
-        let position = self.in_flight.iter().position(is_submit);
+        self.delay(who, |body| matches!(body, Body::Submit(..)))
+    }
+
+    /// Returns whether the folder has started one of this name.
+    pub(super) fn delay_task(&mut self, who: usize, name: &str) -> bool {
+        self.delay(who, |body| matches!(body, Body::Other(Job::Task(task)) if task.name == name))
+    }
+
+    fn delay(&mut self, who: usize, is_chosen: impl Fn(&Body) -> bool) -> bool {
+        let position = self.in_flight.iter().position(|message| message.sender.who == who && is_chosen(&message.body));
         position.inspect(|position| self.delayed.push(self.in_flight.remove(*position))).is_some()
     }
 

@@ -216,6 +216,14 @@ impl Script<'_, '_> {
         self.0.sandboxes[who].end_sync(id);
     }
 
+    /// Its sync gives up at once, and what its command wrote is not read until `deliver_delayed`.
+    pub fn end_run_unread(&mut self, who: usize) {
+        self.0.sandboxes[who].plan.borrow_mut().slow_task = Some("read");
+        self.end_run_impatiently(who);
+        self.0.sandboxes[who].plan.borrow_mut().slow_task = None;
+        assert!(self.0.delay_task(who, "read"), "{who} reads nothing");
+    }
+
     /// Nothing that it sends arrives. Then its sandbox is copied, to a new last folder.
     pub fn end_run_and_copy(&mut self, who: usize) {
         self.0.sandboxes[who].agent.borrow_mut().claim = None;

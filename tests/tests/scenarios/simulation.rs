@@ -494,3 +494,20 @@ fn a_held_deletion_stays_held_when_a_folder_takes_its_name() {
         assert_eq!(case.held(0), ["a.md", "b.md"]);
     });
 }
+
+#[test]
+fn a_write_that_is_captured_with_a_slow_run_stays_behind_its_files_earlier_edit() {
+    script(1, |case| {
+        case.begin_run(0, false);
+        case.append(0, "of-run.md");
+        case.end_run_unread(0);
+        let first = case.append(0, "a.md");
+        // Until the run's capture is passed.
+        (0..3).for_each(|_| case.queue_work(0));
+        let second = case.append(0, "a.md");
+        case.deliver_delayed();
+        case.end_run_slowly(0);
+        assert_eq!(case.saved("a.md"), [first, second]);
+        assert!(case.change_of(first) < case.change_of(second));
+    });
+}

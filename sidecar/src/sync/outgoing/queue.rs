@@ -123,6 +123,16 @@ impl Queue {
     pub fn add(&mut self, cx: &Context, mut new: NewUnit, open: Option<u64>) -> Result<Option<u64>> {
         let access = cx.state.meta.access.as_ref().filter(|access| access.fingerprint == cx.host.fingerprint());
         let author = access.map(|access| access.actor.clone());
+        // An edit that joined `open` would come before its file's edits in later units, so it stays behind those.
+        let later =
+            open.filter(|key| self.units.contains_key(key)).into_iter().flat_map(|key| self.units.range(key + 1..));
+        let later: HashSet<_> = later.flat_map(|(_, unit)| &unit.edits).map(|edit| &edit.source).collect();
+        let edits: Vec<_> = new.edits.extract_if(.., |edit| later.contains(&edit.source)).collect();
+        if !edits.is_empty() {
+            new.folders = Folders::default();
+            let (message, folders, terms) = (new.message.clone(), Folders::default(), Terms::default());
+            self.insert(cx, NewUnit { edits, message, folders, terms, ..new }, author.clone())?;
+        }
         // A joined unit gets a new id, so one that the server may know must stay as it is.
         let overflow = self.units.last_key_value().filter(|(key, last)| {
             let is_ordinary = last.atomic.is_none() && last.claim.is_none() && new.terms == Terms::default();
@@ -140,6 +150,10 @@ impl Queue {
             let (edits, message) = (join(earlier.edits, new.edits), new.message.or(earlier.message));
             new = NewUnit { key, edits, message, since, ..new };
         }
+        self.insert(cx, new, author)
+    }
+
+    fn insert(&mut self, cx: &Context, new: NewUnit, author: Option<Actor>) -> Result<Option<u64>> {
         let NewUnit { key, mut edits, message, since, folders, terms: Terms { is_atomic, claim } } = new;
         if edits.is_empty() {
             return Ok(None);
