@@ -211,6 +211,31 @@ fn writing_back_what_was_there_before_an_unread_landing_is_told_to_both() {
 }
 
 #[test]
+fn a_conflict_copy_can_replace_its_unread_original() {
+    for (steps, expected, notice) in [
+        (&["mv a.conflict-* a.txt"][..], "ben\n", "overwrote"),
+        (&["cp a.conflict-* a.txt", "rm a.conflict-*"], "ben\n", "overwrote"),
+        (&["mv a.conflict-* aside", "mv aside a.txt"], "ben\n", "overwrote"),
+        (&["sh -c 'echo more >> $0' a.conflict-*", "mv a.conflict-* a.txt"], "ben\nmore\n", "overwrote"),
+        // A writer that knows nothing of the conflict.
+        (&["ls -l; echo ben > a.txt"], "ana\n", "stale-write"),
+    ] {
+        let world = World::start();
+        let (ana, ben) = world.pair(&[("a.txt", b"old\n")]);
+        ben.write("a.txt", "ben\n");
+        ana.save("a.txt", "ana\n");
+        ben.sync();
+        for step in steps {
+            ben.shell(step);
+            ben.sync();
+        }
+        converge(&[&ben, &ana]);
+        assert_eq!(ana.read("a.txt"), expected, "{steps:?}");
+        assert!(ana.notices().iter().any(|one| one.starts_with(notice)), "{steps:?}: {:?}", ana.notices());
+    }
+}
+
+#[test]
 fn a_name_that_a_folder_has_just_freed_can_be_taken_again() {
     let (_world, ben) =
         race(&[("a.md", b"text\n"), ("d/b.md", b"text\n")], "rm -r a.md d", "echo more | tee -a a.md d/b.md");

@@ -56,6 +56,7 @@ impl Engine {
         let (now, mut edits, mut found, mut seen) = (self.cx.now(), Vec::new(), Vec::new(), Vec::new());
         let (mut since, mut has_lost_one) = (now, false);
         self.stop_diverting_to_twins(&items)?;
+        self.arrivals.note_used_conflict_copies(&self.cx);
         // Late writes first: they are older, and the writer of the file that replaced theirs may have seen them.
         let (late, others): (Vec<_>, Vec<_>) = items.into_iter().partition(|(source, _)| source.path().is_none());
         for (source, Item { urgency, is_moved_here, reading, .. }) in late.into_iter().chain(others) {

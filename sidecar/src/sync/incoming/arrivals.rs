@@ -1,6 +1,7 @@
 //! What landed here that a writer may not have seen.
 
 use anyhow::Result;
+use ws_shared::conflict;
 use ws_shared::git::Version;
 use ws_shared::path::WsPath;
 use ws_shared::rebase::{Edit, Landed};
@@ -65,6 +66,19 @@ impl Arrivals {
         }
     }
 
+    /// Whoever has read, changed or moved a conflict copy knows that its original is someone else's. So a write there is
+    /// meant, and must not pass for one from an outdated copy: that would drop the very lines that the conflict copy kept.
+    pub fn note_used_conflict_copies(&mut self, cx: &Context) {
+        let is_used = |copy: &WsPath| !cx.folder().is_unread(copy) || was_written(cx, copy, cx.stat(copy));
+        let original = |copy: &WsPath| {
+            let (original, arrival) = self.all.get_key_value(conflict::original_of(copy.as_str())?.as_str())?;
+            (!arrival.landed.earlier.is_empty() && is_used(copy)).then(|| original.clone())
+        };
+        for original in self.all.keys().filter_map(original).collect::<Vec<_>>() {
+            self.all.get_mut(&original).into_iter().for_each(|arrival| arrival.landed.earlier.clear());
+        }
+    }
+
     /// An edit that is captured again must be judged as it was the first time.
     pub fn restore(&mut self, path: &WsPath, landed: Landed, now: u64) {
         let untouched = if landed.unread { WRITTEN_UNREAD } else { (0, 0) };
@@ -86,10 +100,9 @@ impl Arrivals {
     pub fn watch_again(&mut self, cx: &Context) {
         self.all.edit_all(|path, arrival| {
             let stat = cx.stat(path);
-            let was_written = stat.map(|stat| stat.stamp()) != cx.entry(path).map(|entry| entry.stamp);
             if stat.is_some_and(|stat| (stat.inode, stat.accessed) == arrival.untouched) {
                 cx.folder().watch_for_read(path, Place::Path(path));
-            } else if was_written && arrival.landed.unread && arrival.untouched != WRITTEN_UNREAD {
+            } else if was_written(cx, path, stat) && arrival.landed.unread && arrival.untouched != WRITTEN_UNREAD {
                 // Whether it was read first cannot be known now. The write stands, and what it drops is reported.
                 (arrival.untouched, arrival.landed.earlier) = (WRITTEN_UNREAD, Vec::new());
                 return true;
@@ -104,8 +117,10 @@ impl Arrivals {
         if !self.expiry.take(now) {
             return false;
         }
-        let is_over = |path, arrival: &Arrival| {
-            let is_unread = !arrival.landed.earlier.is_empty() && cx.folder().is_unread(path);
+        self.note_used_conflict_copies(cx);
+        let is_over = |path: &WsPath, arrival: &Arrival| {
+            let do_reads_matter = !arrival.landed.earlier.is_empty() || conflict::original_of(path.as_str()).is_some();
+            let is_unread = do_reads_matter && cx.folder().is_unread(path);
             now.saturating_sub(arrival.time) >= if is_unread { UNREAD } else { RECENT } && !is_unsaved(path)
         };
         let expired = self.all.iter().filter(|(path, arrival)| is_over(path, arrival)).map(|(path, _)| path.clone());
@@ -124,6 +139,11 @@ impl Arrivals {
     pub fn deadline(&self) -> Option<u64> {
         self.expiry.deadline()
     }
+}
+
+/// Or removed. `stat` is the file's.
+fn was_written(cx: &Context, path: &WsPath, stat: Option<Stat>) -> bool {
+    stat.map(|stat| stat.stamp()) != cx.entry(path).map(|entry| entry.stamp)
 }
 
 pub fn versions_of(landed: &Landed) -> impl Iterator<Item = Version> {
