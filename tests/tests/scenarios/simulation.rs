@@ -261,6 +261,22 @@ fn a_write_at_the_moment_of_a_rollback_is_kept() {
 }
 
 #[test]
+fn a_file_that_is_made_as_a_rollback_brings_a_moved_one_back_does_not_replace_it() {
+    script(1, |case| {
+        let old = case.append(0, "a.md");
+        case.run_until_quiet();
+        case.begin_run_under_claim(0);
+        case.rename(0, "a.md", "b.md");
+        case.lapse_claim();
+        case.write_as_it_lands(0, "a.md");
+        case.end_run_impatiently(0);
+        case.run_until_quiet();
+        case.forget(0);
+        assert_eq!([case.saved("a.md"), case.saved("a.conflict-user0-1.md")], [[old], [old + 1]]);
+    });
+}
+
+#[test]
 fn a_rollback_that_waited_for_a_run_brings_back_a_folder_that_was_emptied() {
     script(2, |case| {
         case.append(0, "f/a.md");

@@ -31,7 +31,8 @@ impl Rollbacks {
         self.0.iter().map(|(path, stamp)| (path, *stamp))
     }
 
-    pub fn keep_only(&mut self, is_under_way: impl Fn(&WsPath) -> bool) {
-        self.0.retain(|path, _| is_under_way(path));
+    /// Returns whether it was a file that its run had deleted.
+    pub fn remove(&mut self, path: &WsPath) -> bool {
+        self.0.remove(path) == Some(None)
     }
 }

@@ -368,7 +368,7 @@ impl Engine {
     fn commit(&mut self) -> Result<()> {
         self.cx.host.reached(Point::BeforeCommit)?;
         self.cx.state.meta.claim_of_run = self.barriers.terms_of_run().and_then(|terms| terms.claim.clone());
-        self.rollbacks.keep_only(|path| self.landing.is_discarding(path));
+        self.abandon_overtaken_rollbacks();
         let ([units, diverted], [notices, fresh]) = (self.queue.tables(), self.notices.tables());
         let (large, folders, rollbacks) = (self.inventory.table(), self.folder_moves.table(), self.rollbacks.table());
         let (swaps, arrivals, displaced) = (self.swaps.table(), self.arrivals.table(), self.displaced.table());

@@ -58,12 +58,29 @@ impl Engine {
     pub(super) fn insist_on_rollback(&mut self, path: &WsPath) -> bool {
         let is_rolling_back = self.is_rolling_back(path);
         if is_rolling_back && self.has_stamp(path, None) == Some(true) {
-            // Once the index lacks it too, it is no deletion, and lands like any file that is new to the folder.
-            self.cx.set_entry(path, None);
-            self.queue.undivert(path);
+            self.forget_deleted_file(path);
             return false;
         }
         is_rolling_back
+    }
+
+    /// Once the index lacks it too, its absence is no deletion, and it lands like any file that is new to the folder. A file
+    /// that is made in its place is new as well, and so does not replace it.
+    fn forget_deleted_file(&mut self, path: &WsPath) {
+        self.cx.set_entry(path, None);
+        self.queue.undivert(path);
+    }
+
+    fn abandon_rollback(&mut self, path: &WsPath) {
+        if self.rollbacks.remove(path) {
+            self.forget_deleted_file(path);
+        }
+    }
+
+    /// Those whose swap was given up.
+    pub(super) fn abandon_overtaken_rollbacks(&mut self) {
+        let overtaken = self.rollbacks.all().map(|(path, _)| path).filter(|path| !self.landing.is_discarding(path));
+        overtaken.cloned().collect::<Vec<_>>().iter().for_each(|path| self.abandon_rollback(path));
     }
 
     /// Why a file still is as its run left it, if waiting is of no use.
@@ -81,6 +98,7 @@ impl Engine {
         {
             self.landing.give_up(path, written_again());
             self.landing.fall_behind([path.clone()]);
+            self.abandon_rollback(path);
         }
     }
 }

@@ -204,6 +204,7 @@ impl Engine {
         let (SwapRecord { path, old, new, .. }, now) = (record, self.cx.now());
         self.detector.forget_private(path);
         self.withdrawn.forget(path);
+        self.rollbacks.remove(path);
         let target = self.queue.diverted().get(path).unwrap_or(path).clone();
         if old.map(|old| old.version) != new.map(|new| new.version) {
             self.queue.undivert(path);
