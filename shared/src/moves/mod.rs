@@ -22,7 +22,11 @@ pub fn between(objects: &dyn Objects, files: &[Difference]) -> Vec<(usize, usize
         all.partition::<Vec<_>, _>(|at| files[*at].after.is_none())
     };
     if files.iter().filter(|file| file.after.is_none()).count() > moves.len() {
-        let (deleted, added) = left(&moves);
+        let (deleted, mut added) = left(&moves);
+        // What another file held until this change came from there, as when a log is rotated.
+        let replaced: HashSet<_> =
+            files.iter().filter_map(|file| file.after.and(file.before)).map(|old| old.id).collect();
+        added.retain(|at| files[*at].after.is_none_or(|new| !replaced.contains(&new.id)));
         moves.extend(alike::pair(objects, files, &deleted, &added));
         let (deleted, added) = left(&moves);
         moves.extend(with_neighbours(files, &moves, &deleted, &added));

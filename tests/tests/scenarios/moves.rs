@@ -38,6 +38,17 @@ fn a_new_file_under_the_old_name_does_not_replace_the_one_that_both_have_moved()
 }
 
 #[test]
+fn a_rotated_log_is_not_taken_for_a_like_one_that_was_deleted() {
+    let (other, current) = (code(), code() + "current\n");
+    let (appends, rotates) = ("echo late >> other.log", "rm other.log; mv run.log old.log; echo fresh > run.log");
+    for (anas, bens) in [(appends, rotates), (rotates, appends)] {
+        let (_world, ben) = race(&[("other.log", other.as_bytes()), ("run.log", current.as_bytes())], anas, bens);
+        assert_eq!(ben.names(), ["old.log", "other.log", "run.log"]);
+        assert_eq!([ben.read("old.log"), ben.read("other.log")], [current.clone(), code() + "late\n"]);
+    }
+}
+
+#[test]
 fn log_diff_and_revert_follow_a_move_that_was_edited() {
     let world = World::start();
     let (ana, _) = world.pair(&[("old.py", code().as_bytes())]);
