@@ -236,6 +236,22 @@ fn a_conflict_copy_can_replace_its_unread_original() {
 }
 
 #[test]
+fn reading_a_conflict_copy_leaves_later_edits_safe_from_an_outdated_write() {
+    let (world, text) = (World::start(), numbered_lines("line", 10));
+    let (ana, ben) = world.pair(&[("a.txt", text.as_bytes())]);
+    ben.write("a.txt", text.replace("line 1", "ben"));
+    ana.save("a.txt", text.replace("line 1", "ana"));
+    ben.sync();
+    ben.shell("cat a.conflict-*");
+    let in_mind = ben.read("a.txt");
+    ana.save("a.txt", in_mind.replace("line 4", "later"));
+    ben.sync();
+    ben.write("a.txt", in_mind.replace("line 8", "outdated"));
+    converge(&[&ben, &ana]);
+    assert_eq!(ana.read("a.txt"), in_mind.replace("line 4", "later").replace("line 8", "outdated"));
+}
+
+#[test]
 fn a_name_that_a_folder_has_just_freed_can_be_taken_again() {
     let (_world, ben) =
         race(&[("a.md", b"text\n"), ("d/b.md", b"text\n")], "rm -r a.md d", "echo more | tee -a a.md d/b.md");

@@ -74,6 +74,7 @@ impl Engine {
         let some: Vec<_> = swaps.by_ref().take(SWAPS_AT_ONCE).collect();
         let ruled = self.folders_ruled_by(some.iter().map(|(_, swap)| swap))?;
         let has_kept_private = self.detector.keep_private(&self.cx, &ruled);
+        self.arrivals.note_used_conflict_copies(&self.cx);
         // After a crash, a record is judged against the state as it is stored.
         self.commit()?;
         if has_kept_private {

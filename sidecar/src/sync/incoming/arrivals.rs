@@ -68,14 +68,21 @@ impl Arrivals {
 
     /// Whoever has read, changed or moved a conflict copy knows that its original is someone else's. So a write there is
     /// meant, and must not pass for one from an outdated copy: that would drop the very lines that the conflict copy kept.
+    /// A read counts once, and so says nothing of what lands after this call.
     pub fn note_used_conflict_copies(&mut self, cx: &Context) {
-        let is_used = |copy: &WsPath| !cx.folder().is_unread(copy) || was_written(cx, copy, cx.stat(copy));
-        let original = |copy: &WsPath| {
-            let (original, arrival) = self.all.get_key_value(conflict::original_of(copy.as_str())?.as_str())?;
-            (!arrival.landed.earlier.is_empty() && is_used(copy)).then(|| original.clone())
-        };
-        for original in self.all.keys().filter_map(original).collect::<Vec<_>>() {
-            self.all.get_mut(&original).into_iter().for_each(|arrival| arrival.landed.earlier.clear());
+        let mut originals = Vec::new();
+        self.all.edit_all(|copy, arrival| {
+            let Some(original) = conflict::original_of(copy.as_str()) else { return false };
+            let was_read = arrival.landed.unread && !cx.folder().is_unread(copy);
+            arrival.landed.unread &= !was_read;
+            originals.extend(WsPath::new(&original).ok().map(|original| (original, copy.clone(), was_read)));
+            was_read
+        });
+        for (original, copy, was_read) in originals {
+            let is_guarded = self.all.get(&original).is_some_and(|arrival| !arrival.landed.earlier.is_empty());
+            if is_guarded && (was_read || was_written(cx, &copy, cx.stat(&copy))) {
+                self.all.get_mut(&original).into_iter().for_each(|arrival| arrival.landed.earlier.clear());
+            }
         }
     }
 

@@ -129,6 +129,7 @@ impl Queue {
         let later: HashSet<_> = later.flat_map(|(_, unit)| &unit.edits).map(|edit| &edit.source).collect();
         let edits: Vec<_> = new.edits.extract_if(.., |edit| later.contains(&edit.source)).collect();
         if !edits.is_empty() {
+            // Its file was captured outside the run, so the run's terms do not bind it. A part of a folder's move is none.
             new.folders = Folders::default();
             let (message, folders, terms) = (new.message.clone(), Folders::default(), Terms::default());
             self.insert(cx, NewUnit { edits, message, folders, terms, ..new }, author.clone())?;
