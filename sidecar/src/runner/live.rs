@@ -11,7 +11,7 @@ use super::event_feed::EventFeed;
 use super::last_save::LastSave;
 use super::requests::{PROGRESS_INTERVAL, Waiters};
 use super::told::Told;
-use super::{Message, Runner, explain, survive};
+use super::{Message, Runner, STATE_LOSS_PAUSE, explain, survive};
 use crate::folder::Lost;
 use crate::folder::watch::Watcher;
 use crate::remote::Network;
@@ -155,7 +155,7 @@ impl Live {
             match survive(|| self.cycle(runner)) {
                 Ok(Some(report)) => return Ok(report),
                 Ok(None) => {}
-                Err(_) if self.engine.has_lost_state() => {
+                Err(error) if self.is_due_to_removal(&error, runner) => {
                     let (requests, run) = self.waiters.hand_over();
                     runner.interrupted_run = run;
                     requests.into_iter().for_each(|request| drop(runner.inbox.0.send(request)));
@@ -169,6 +169,15 @@ impl Live {
                 }
             }
         }
+    }
+
+    /// Of `.ws`, which may have lost the cache and not yet the state.
+    fn is_due_to_removal(&self, error: &anyhow::Error, runner: &Runner) -> bool {
+        let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
+        if causes.any(|cause| cause.kind() == std::io::ErrorKind::NotFound) && !self.engine.has_lost_state() {
+            runner.config.pulse.while_idle(|| std::thread::sleep(STATE_LOSS_PAUSE));
+        }
+        self.engine.has_lost_state()
     }
 
     /// Does what is due, then waits for messages and takes them.
