@@ -22,15 +22,19 @@ fn content(writer: u64, line: u64) -> Vec<u8> {
 
 /// Each round appends a line to a file that three others append to, and every fifth adds a binary file.
 fn write_until_over(member: &Member, writer: u64, progress: &Progress, is_over: &AtomicBool) {
+    let mut seconds = 2;
     for line in (0..).take_while(|_| !is_over.load(SeqCst)) {
         member.append("all.log", &format!("{writer} {line}\n"));
         if line % 5 == 0 {
             member.write(&format!("{writer}/{line}.bin"), content(writer, line));
         }
         progress.written.store(line + 1, SeqCst);
-        if member.ctl(&["sync", "--timeout", "2s"]).code == 0 {
+        let is_saved = member.ctl(&["sync", "--timeout", &format!("{seconds}s")]).code == 0;
+        if is_saved {
             progress.acknowledged.store(line + 1, SeqCst);
         }
+        // At a fixed pace, a busy machine would fall ever further behind, and no sync would end in time.
+        seconds = if is_saved { 2 } else { (2 * seconds).min(32) };
     }
 }
 
