@@ -11,7 +11,7 @@ use super::event_feed::EventFeed;
 use super::last_save::LastSave;
 use super::requests::{PROGRESS_INTERVAL, Waiters};
 use super::told::Told;
-use super::{Message, Runner, STATE_LOSS_PAUSE, explain, survive};
+use super::{Message, Runner, STATE_LOSS_PAUSE, explain, is_missing_file, survive};
 use crate::folder::Lost;
 use crate::folder::watch::Watcher;
 use crate::remote::Network;
@@ -152,14 +152,14 @@ impl Live {
     pub fn serve(mut self, runner: &mut Runner) -> Result<SyncReport> {
         runner.interrupted_run.take().into_iter().for_each(|run| self.resume_run(run));
         loop {
-            match survive(|| self.cycle(runner)) {
+            match survive(|| self.cycle(runner)).map_err(|error| self.first_cause(error, runner)) {
                 Ok(Some(report)) => return Ok(report),
                 Ok(None) => {}
-                Err(error) if self.is_due_to_removal(&error, runner) => {
+                Err(error) if error.downcast_ref() == Some(&Lost::State) => {
                     let (requests, run) = self.waiters.hand_over();
                     runner.interrupted_run = run;
                     requests.into_iter().for_each(|request| drop(runner.inbox.0.send(request)));
-                    return Err(Lost::State.into());
+                    return Err(error);
                 }
                 Err(error) => {
                     let cause = explain(&error, &runner.config.root);
@@ -171,13 +171,13 @@ impl Live {
         }
     }
 
-    /// Of `.ws`, which may have lost the cache and not yet the state.
-    fn is_due_to_removal(&self, error: &anyhow::Error, runner: &Runner) -> bool {
-        let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
-        if causes.any(|cause| cause.kind() == std::io::ErrorKind::NotFound) && !self.engine.has_lost_state() {
+    /// Anything can fail once the folder or its `.ws` is gone, so that is the cause to name.
+    fn first_cause(&self, error: anyhow::Error, runner: &Runner) -> anyhow::Error {
+        // A removal takes one file at a time, and may not have come to those that are checked.
+        if is_missing_file(&error) && self.engine.check_in_place().is_ok() {
             runner.config.pulse.while_idle(|| std::thread::sleep(STATE_LOSS_PAUSE));
         }
-        self.engine.has_lost_state()
+        self.engine.check_in_place().err().map_or(error, Into::into)
     }
 
     /// Does what is due, then waits for messages and takes them.

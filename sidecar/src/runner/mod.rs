@@ -180,7 +180,7 @@ impl Runner {
             });
             let error = match served {
                 Ok(report) => return report,
-                Err(error) => error,
+                Err(error) => self.check_root().err().unwrap_or(error),
             };
             let is_new_damage = is_damage(&error) && self.set_state_aside().is_ok() && self.generation < 3;
             let (lost, problem) = (error.downcast_ref::<Lost>().copied(), explain(&error, &self.config.root));
@@ -206,11 +206,16 @@ impl Runner {
         }
     }
 
-    fn lock_folder(&mut self) -> Result<()> {
+    fn check_root(&self) -> Result<()> {
         let identity = |metadata: fs::Metadata| (metadata.dev(), metadata.ino());
         if self.config.root.symlink_metadata().map(identity).ok() != Some(identity(self.root.metadata()?)) {
             return Err(Lost::Folder.into());
         }
+        Ok(())
+    }
+
+    fn lock_folder(&mut self) -> Result<()> {
+        self.check_root()?;
         let removed = self.state_files.clone().filter(|files| self.was_state_removed || !files.are_in_place());
         if removed.is_some() {
             (self.lock, self.searcher) = (None, Arc::default());
@@ -313,6 +318,11 @@ fn survive<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(Panicked.into()))
 }
 
+fn is_missing_file(error: &anyhow::Error) -> bool {
+    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
+    causes.any(|cause| cause.kind() == std::io::ErrorKind::NotFound)
+}
+
 fn explain(error: &anyhow::Error, root: &Path) -> Problem {
     let cause = format!("{error:#}");
     match error.downcast_ref() {
@@ -328,6 +338,10 @@ fn explain(error: &anyhow::Error, root: &Path) -> Problem {
         None if is_damage(error) => Problem::failed(
             format!("the folder's .ws is damaged: {cause}"),
             "its files join the project anew in a moment",
+        ),
+        None if is_missing_file(error) => Problem::failed(
+            format!("a part of {} went missing: {cause}", root.join(STATE_FOLDER).display()),
+            "syncing resumes by itself in a moment; try again then",
         ),
         None => error.downcast_ref().cloned().unwrap_or_else(|| {
             Problem::failed(

@@ -46,7 +46,8 @@ fn a_folder_that_is_swapped_or_removed_halts_and_deletes_nothing() {
     ana.shell("cd ..; rmdir work; mv away work");
     ana.wait_for_state("synced");
 
-    fs::remove_dir_all(&ana.root).unwrap();
+    // It fails if the sidecar writes one of its own files just then.
+    wait_until("it is removed", || fs::remove_dir_all(&ana.root).is_ok());
     ana.wait_for_state("halted");
     assert_eq!((ana.terminate(), world.log().len()), (3, 1));
 }

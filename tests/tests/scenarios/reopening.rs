@@ -1,29 +1,28 @@
 //! An engine that panics, hangs or loses power.
 
 use std::fs;
+use std::path::PathBuf;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
+use tokio::runtime::Runtime;
 use ws_sidecar::folder::Abilities;
 use ws_sidecar::remote::Server;
 use ws_sidecar::remote::credentials::Credentials;
-use ws_sidecar::runner::{Config, Message, attach};
+use ws_sidecar::runner::{Attachment, Config, Message, attach};
 use ws_sidecar::sync::{Options, Point};
 use ws_tests::harness::*;
 
 use crate::faults::with_a_lost_answer;
 
-#[test]
-fn a_panic_opens_the_engine_again_and_loses_nothing() {
-    static IS_ARMED: AtomicBool = AtomicBool::new(false);
-    let world = World::start();
-    let (ana, ben) = (world.join("ana"), world.member("ben"));
-    ana.save("a.log", "one\n");
-    // No input is known to make the program panic, so its runner is started here, with a bug put in.
-    let runtime = tokio::runtime::Runtime::new().unwrap();
+/// No input is known to make the program panic, so its runner is started here, with a bug put in.
+fn attach_with_a_bug(world: &World, member: &Member, at_point: fn(Point)) -> (Runtime, Attachment) {
+    let runtime = Runtime::new().unwrap();
     let mut attachment = runtime.block_on(async {
-        let credentials = Credentials::find(Some(world.url())).unwrap().with_token(ben.variables["WS_TOKEN"].clone());
+        let credentials =
+            Credentials::find(Some(world.url())).unwrap().with_token(member.variables["WS_TOKEN"].clone());
         let options = Options {
             only: Default::default(),
             project: "demo".into(),
@@ -37,18 +36,30 @@ fn a_panic_opens_the_engine_again_and_loses_nothing() {
         };
         let config = Config {
             ticket: None,
-            root: ben.root.clone(),
+            root: member.root.clone(),
             options,
             server: Server::new(credentials).unwrap(),
             patience: Duration::from_secs(60),
             text_budget: 0,
             pulse: Default::default(),
             on_open: ws_sidecar::runner::OnOpen::Offered,
-            at_point: |point| assert!(!(matches!(point, Point::AfterSwap(_)) && IS_ARMED.swap(false, SeqCst)), "a bug"),
+            at_point,
         };
         attach(config).unwrap()
     });
     runtime.block_on(&mut attachment.ready).unwrap().unwrap();
+    (runtime, attachment)
+}
+
+#[test]
+fn a_panic_opens_the_engine_again_and_loses_nothing() {
+    static IS_ARMED: AtomicBool = AtomicBool::new(false);
+    let world = World::start();
+    let (ana, ben) = (world.join("ana"), world.member("ben"));
+    ana.save("a.log", "one\n");
+    let (runtime, attachment) = attach_with_a_bug(&world, &ben, |point| {
+        assert!(!(matches!(point, Point::AfterSwap(_)) && IS_ARMED.swap(false, SeqCst)), "a bug")
+    });
 
     IS_ARMED.store(true, SeqCst);
     ana.append("a.log", "two\n");
@@ -57,6 +68,30 @@ fn a_panic_opens_the_engine_again_and_loses_nothing() {
     ana.wait_for("b.md", "written while it is down");
     converge(&[&ana, &ben]);
     assert_eq!((ben.read("a.log"), world.change()), ("one\ntwo\n".into(), 3));
+    attachment.inbox.send(Message::Stop).unwrap();
+    assert!(runtime.block_on(attachment.ended).unwrap().is_saved);
+}
+
+#[test]
+fn a_failure_in_a_folder_that_has_just_gone_is_put_down_to_that() {
+    static TO_MOVE: Mutex<Option<PathBuf>> = Mutex::new(None);
+    let world = World::start();
+    let ana = world.member("ana");
+    let (runtime, attachment) = attach_with_a_bug(&world, &ana, |point| {
+        let gone =
+            TO_MOVE.lock().unwrap().take_if(|root| matches!(point, Point::BeforeCommit) && root.join("a.md").exists());
+        if let Some(root) = gone {
+            fs::rename(&root, root.with_file_name("away")).unwrap();
+            fs::create_dir(root).unwrap();
+            panic!("a failure that follows from it");
+        }
+    });
+
+    *TO_MOVE.lock().unwrap() = Some(ana.root.clone());
+    let run = ana.ctl(&["run", "--", "sh", "-c", &format!("echo text > {}", ana.path("a.md").display())]);
+    run.fails(3, &["replaced", "nothing was deleted"]);
+    ana.shell("cd ..; rmdir work; mv away work");
+    world.join("ben").wait_for("a.md", "text\n");
     attachment.inbox.send(Message::Stop).unwrap();
     assert!(runtime.block_on(attachment.ended).unwrap().is_saved);
 }

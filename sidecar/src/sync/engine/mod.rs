@@ -258,8 +258,8 @@ impl Engine {
         self.cx.state.files.clone()
     }
 
-    pub fn has_lost_state(&self) -> bool {
-        self.cx.check_in_place() == Err(Lost::State)
+    pub fn check_in_place(&self) -> Result<(), Lost> {
+        self.cx.check_in_place()
     }
 
     /// None until the folder has the head's files, of the parts that it was asked to have.
