@@ -31,8 +31,11 @@ impl Rollbacks {
         self.0.iter().map(|(path, stamp)| (path, *stamp))
     }
 
-    /// Returns whether it was a file that its run had deleted.
-    pub fn remove(&mut self, path: &WsPath) -> bool {
-        self.0.remove(path) == Some(None)
+    pub fn was_deleted_by_run(&self, path: &WsPath) -> bool {
+        self.0.get(path) == Some(&None)
+    }
+
+    pub fn remove(&mut self, path: &WsPath) {
+        self.0.remove(path);
     }
 }

@@ -72,9 +72,10 @@ impl Engine {
     }
 
     fn abandon_rollback(&mut self, path: &WsPath) {
-        if self.rollbacks.remove(path) {
+        if self.rollbacks.was_deleted_by_run(path) {
             self.forget_deleted_file(path);
         }
+        self.rollbacks.remove(path);
     }
 
     /// Those whose swap was given up.

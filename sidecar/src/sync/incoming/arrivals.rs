@@ -1,5 +1,7 @@
 //! What landed here that a writer may not have seen.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use ws_shared::conflict;
 use ws_shared::git::Version;
@@ -18,12 +20,21 @@ const WRITTEN_UNREAD: (u64, i64) = (0, -1);
 
 pub struct Arrivals {
     all: Table<WsPath, Arrival>,
+    /// Those of `all` that are conflict copies, each with its original.
+    copies: BTreeMap<WsPath, WsPath>,
     expiry: Timer,
 }
 
 impl Arrivals {
     pub fn load(state: &State) -> Result<Self> {
-        Ok(Self { all: state.table("arrivals")?, expiry: Timer::NOW })
+        let all: Table<WsPath, Arrival> = state.table("arrivals")?;
+        Ok(Self { copies: all.keys().filter_map(with_original).collect(), all, expiry: Timer::NOW })
+    }
+
+    fn insert(&mut self, path: &WsPath, arrival: Arrival) {
+        self.expiry.ring_by(arrival.time + RECENT);
+        self.copies.extend(with_original(path));
+        self.all.insert(path.clone(), arrival);
     }
 
     pub fn table(&mut self) -> &mut dyn Stored {
@@ -55,8 +66,7 @@ impl Arrivals {
         let Some(arrival) = arrival else { return self.forget(cx, path) };
         // Staging gave it the same time for both.
         let untouched = stat.filter(|_| arrival.landed.unread).map_or((0, 0), |stat| (stat.inode, stat.modified));
-        self.expiry.ring_by(arrival.time + RECENT);
-        self.all.insert(path.clone(), Arrival { untouched, ..arrival });
+        self.insert(path, Arrival { untouched, ..arrival });
     }
 
     /// The file that a landing at `path` displaced was written, so a writer may have that version in mind instead.
@@ -70,18 +80,15 @@ impl Arrivals {
     /// meant, and must not pass for one from an outdated copy: that would drop the very lines that the conflict copy kept.
     /// A read counts once, and so says nothing of what lands after this call.
     pub fn note_used_conflict_copies(&mut self, cx: &Context) {
-        let mut originals = Vec::new();
-        self.all.edit_all(|copy, arrival| {
-            let Some(original) = conflict::original_of(copy.as_str()) else { return false };
-            let was_read = arrival.landed.unread && !cx.folder().is_unread(copy);
-            arrival.landed.unread &= !was_read;
-            originals.extend(WsPath::new(&original).ok().map(|original| (original, copy.clone(), was_read)));
-            was_read
-        });
-        for (original, copy, was_read) in originals {
-            let is_guarded = self.all.get(&original).is_some_and(|arrival| !arrival.landed.earlier.is_empty());
-            if is_guarded && (was_read || was_written(cx, &copy, cx.stat(&copy))) {
-                self.all.get_mut(&original).into_iter().for_each(|arrival| arrival.landed.earlier.clear());
+        for (copy, original) in &self.copies {
+            let was_read =
+                self.all.get(copy).is_some_and(|arrival| arrival.landed.unread) && !cx.folder().is_unread(copy);
+            if was_read {
+                self.all.get_mut(copy).into_iter().for_each(|arrival| arrival.landed.unread = false);
+            }
+            let is_guarded = self.all.get(original).is_some_and(|arrival| !arrival.landed.earlier.is_empty());
+            if is_guarded && (was_read || was_written(cx, copy, cx.stat(copy))) {
+                self.all.get_mut(original).into_iter().for_each(|arrival| arrival.landed.earlier.clear());
             }
         }
     }
@@ -89,18 +96,19 @@ impl Arrivals {
     /// An edit that is captured again must be judged as it was the first time.
     pub fn restore(&mut self, path: &WsPath, landed: Landed, now: u64) {
         let untouched = if landed.unread { WRITTEN_UNREAD } else { (0, 0) };
-        self.expiry.ring_by(now + RECENT);
-        self.all.insert(path.clone(), Arrival { landed, time: now, before_time: now, untouched });
+        self.insert(path, Arrival { landed, time: now, before_time: now, untouched });
     }
 
     pub fn forget(&mut self, cx: &Context, path: &WsPath) {
         self.all.remove(path);
+        self.copies.remove(path);
         cx.folder().forget_reads(path);
     }
 
     pub fn forget_all(&mut self, cx: &Context) {
         self.all.keys().for_each(|path| cx.folder().forget_reads(path));
         self.all.retain(|_, _| false);
+        self.copies.clear();
     }
 
     /// After a start.
@@ -126,7 +134,7 @@ impl Arrivals {
         }
         self.note_used_conflict_copies(cx);
         let is_over = |path: &WsPath, arrival: &Arrival| {
-            let do_reads_matter = !arrival.landed.earlier.is_empty() || conflict::original_of(path.as_str()).is_some();
+            let do_reads_matter = !arrival.landed.earlier.is_empty() || self.copies.contains_key(path);
             let is_unread = do_reads_matter && cx.folder().is_unread(path);
             now.saturating_sub(arrival.time) >= if is_unread { UNREAD } else { RECENT } && !is_unsaved(path)
         };
@@ -146,6 +154,11 @@ impl Arrivals {
     pub fn deadline(&self) -> Option<u64> {
         self.expiry.deadline()
     }
+}
+
+fn with_original(copy: &WsPath) -> Option<(WsPath, WsPath)> {
+    let original = WsPath::new(&conflict::original_of(copy.as_str())?).ok()?;
+    Some((copy.clone(), original))
 }
 
 /// Or removed. `stat` is the file's.

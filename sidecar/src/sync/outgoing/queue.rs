@@ -240,14 +240,25 @@ impl Queue {
         let unit = self.units.get(&key).map(|unit| unit.id.clone()).unwrap_or_default();
         let removed = self.remove(key, |edit| chosen(edit.number));
         removed.iter().for_each(|queued| into.add(WithdrawnEdit { key, unit: unit.clone(), queued: queued.clone() }));
-        let mut loose: BTreeMap<_, _> = removed.into_iter().map(|edit| (edit.source.clone(), edit)).collect();
+        self.visit_heirs(key + 1, removed, QueuedEdit::absorb)
+    }
+
+    /// Calls `visit` with the next edit of each one's file, in the units from the key `first` on. Returns those that have
+    /// no such heir, and the key of the last unit with one.
+    fn visit_heirs(
+        &mut self,
+        first: u64,
+        edits: impl IntoIterator<Item = QueuedEdit>,
+        mut visit: impl FnMut(&mut QueuedEdit, QueuedEdit),
+    ) -> (Vec<QueuedEdit>, Option<u64>) {
+        let mut loose: BTreeMap<_, _> = edits.into_iter().map(|edit| (edit.source.clone(), edit)).collect();
         let mut last_heir = None;
-        self.units.edit_all(|later, unit| {
+        self.units.edit_all(|key, unit| {
             let before = loose.len();
-            for edit in unit.edits.iter_mut().filter(|_| *later > key) {
-                loose.remove(&edit.source).into_iter().for_each(|earlier| edit.absorb(earlier));
+            for heir in unit.edits.iter_mut().filter(|_| *key >= first) {
+                loose.remove(&heir.source).into_iter().for_each(|earlier| visit(heir, earlier));
             }
-            last_heir = (loose.len() < before).then_some(*later).or(last_heir);
+            last_heir = (loose.len() < before).then_some(*key).or(last_heir);
             loose.len() < before
         });
         (loose.into_values().collect(), last_heir)
@@ -263,23 +274,18 @@ impl Queue {
         });
         let Some(WithdrawnEdit { key, unit: id, .. }) = edits.first().cloned() else { return Vec::new() };
 
-        let mut loose: BTreeMap<_, _> = edits.iter().map(|one| (&one.queued.source, &one.queued)).collect();
+        let edits: Vec<_> = edits.into_iter().map(|one| one.queued).collect();
         let mut emptied = HashSet::new();
-        self.units.edit_all(|_, unit| {
-            let before = loose.len();
-            for heir in &mut unit.edits {
-                let Some(earlier) = loose.remove(&heir.source) else { continue };
-                heir.start_after(earlier);
-                emptied.extend((heir.edit.from == heir.edit.to).then_some(&earlier.source));
-            }
-            loose.len() < before
+        let (loose, _) = self.visit_heirs(0, edits.clone(), |heir, earlier| {
+            heir.start_after(&earlier);
+            emptied.extend((heir.edit.from == heir.edit.to).then_some(earlier.source));
         });
         self.remove_before(u64::MAX, |heir| emptied.contains(&heir.source) && heir.edit.from == heir.edit.to);
 
         let mut unit = self.units_mut().remove(&key).unwrap_or(Unit { id, ..Unit::default() });
-        unit.edits.extend(edits.iter().map(|one| one.queued.clone()));
+        unit.edits.extend(edits);
         self.units.insert(key, unit);
-        loose.into_values().cloned().collect()
+        loose
     }
 
     /// Drops the edits that a change covers, whether this process sent them or not. None if it covers no unit of ours.
