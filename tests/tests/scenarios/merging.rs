@@ -252,6 +252,32 @@ fn reading_a_conflict_copy_leaves_later_edits_safe_from_an_outdated_write() {
 }
 
 #[test]
+fn a_write_by_someone_who_read_no_version_stands_and_is_reported() {
+    for has_conflict in [false, true] {
+        let world = World::start();
+        let (ana, ben) = world.pair(&[(if has_conflict { "a.log" } else { "other.md" }, b"old\n")]);
+        if has_conflict {
+            ben.write("a.log", "ben\n");
+        }
+        ana.save("a.log", "one\n");
+        ben.sync();
+        if has_conflict {
+            ben.shell("cat a.conflict-*");
+        }
+        ana.save("a.log", "one\ntwo\n");
+        ben.sync();
+        ben.write("a.log", "mine\n");
+        converge(&[&ben, &ana]);
+        let overwrites = ana.notices().into_iter().filter(|one| !one.starts_with("conflict")).collect::<Vec<_>>();
+        assert_eq!(
+            (ana.read("a.log"), overwrites),
+            ("mine\n".into(), vec!["overwrote a.log".into()]),
+            "{has_conflict}"
+        );
+    }
+}
+
+#[test]
 fn a_name_that_a_folder_has_just_freed_can_be_taken_again() {
     let (_world, ben) =
         race(&[("a.md", b"text\n"), ("d/b.md", b"text\n")], "rm -r a.md d", "echo more | tee -a a.md d/b.md");

@@ -49,9 +49,13 @@ pub fn arrival(Facts { swap, last, was_known, was_unread, count, now }: Facts) -
     if last.is_none() && count >= if old.is_some() { MAX_ARRIVALS } else { MAX_ARRIVALS / 4 } {
         return None;
     }
+    let still_in_mind = last.filter(|_| was_unread).map(|last| &last.landed.earlier);
+    // The oldest is trusted to have been read. If none was, a write builds on none, and what it drops is reported.
+    let was_any_read = still_in_mind.is_none_or(|versions| !versions.is_empty());
     // RACE: even an unread file may be open in a reader that has yet to read, so it stays a candidate.
-    let mut earlier = Vec::from_iter(old.filter(|old| old.form == Form::Content).map(|old| old.version));
-    earlier.extend(last.filter(|_| was_unread).into_iter().flat_map(|last| &last.landed.earlier));
+    let mut earlier =
+        Vec::from_iter(old.filter(|old| was_any_read && old.form == Form::Content).map(|old| old.version));
+    earlier.extend(still_in_mind.into_iter().flatten());
     while earlier.len() > MAX_EARLIER {
         earlier.remove(MAX_EARLIER - 1);
     }
@@ -115,6 +119,14 @@ mod tests {
         let facts = Facts { swap: &swap, last: None, was_known: false, was_unread: false, count: 0, now: 0 };
         let Landed { unread, earlier, before, .. } = arrival(facts).unwrap().landed;
         assert_eq!((unread, earlier, before), (true, Vec::new(), None));
+    }
+
+    #[test]
+    fn a_writer_has_no_version_in_mind_of_a_file_that_was_never_read() {
+        let added = after(&swap(None, Some(1)), None, false, 0);
+        for (was_unread, earlier) in [(true, vec![]), (false, vec![version(1)])] {
+            assert_eq!(after(&swap(Some(1), Some(2)), added.as_ref(), was_unread, 1).unwrap().landed.earlier, earlier);
+        }
     }
 
     #[test]
