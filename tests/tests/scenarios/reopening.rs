@@ -76,10 +76,10 @@ fn a_panic_opens_the_engine_again_and_loses_nothing() {
 fn a_failure_in_a_folder_that_has_just_gone_is_put_down_to_that() {
     static TO_MOVE: Mutex<Option<PathBuf>> = Mutex::new(None);
     let world = World::start();
+    world.join("ben").save("a.bin", b"\0large");
     let ana = world.member("ana");
     let (runtime, attachment) = attach_with_a_bug(&world, &ana, |point| {
-        let gone =
-            TO_MOVE.lock().unwrap().take_if(|root| matches!(point, Point::BeforeCommit) && root.join("a.md").exists());
+        let gone = TO_MOVE.lock().unwrap().take_if(|_| matches!(point, Point::BeforeSwap(_)));
         if let Some(root) = gone {
             fs::rename(&root, root.with_file_name("away")).unwrap();
             fs::create_dir(root).unwrap();
@@ -88,10 +88,10 @@ fn a_failure_in_a_folder_that_has_just_gone_is_put_down_to_that() {
     });
 
     *TO_MOVE.lock().unwrap() = Some(ana.root.clone());
-    let run = ana.ctl(&["run", "--", "sh", "-c", &format!("echo text > {}", ana.path("a.md").display())]);
-    run.fails(3, &["replaced", "nothing was deleted"]);
+    ana.ctl(&["hydrate", "a.bin"]).fails(1, &["replaced", "nothing was deleted"]);
+    ana.ctl(&["sync"]).fails(3, &["replaced", "nothing was deleted"]);
     ana.shell("cd ..; rmdir work; mv away work");
-    world.join("ben").wait_for("a.md", "text\n");
+    ana.wait_for_state("synced");
     attachment.inbox.send(Message::Stop).unwrap();
     assert!(runtime.block_on(attachment.ended).unwrap().is_saved);
 }
