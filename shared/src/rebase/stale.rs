@@ -19,6 +19,9 @@ pub struct Landed {
     pub unread: bool,
     /// What a writer may have in mind if it is unread, newest first.
     pub earlier: Vec<Version>,
+    /// Not even the oldest of those is known to have been read.
+    #[serde(default)]
+    pub is_none_read: bool,
     /// The file before its recent landings.
     pub before: Option<Version>,
 }
@@ -45,9 +48,10 @@ impl Rebase<'_> {
         let base = if landed.unread { self.closest(path, ours, on_disk, &landed.earlier)? } else { on_disk };
         let is_stale = base != on_disk;
         let mut notes = Vec::from_iter(is_stale.then(|| landed.note(note::STALE_WRITE, path)));
-        // Only the oldest is known to have been read. Any other base is a guess, so what the write drops is reported.
-        let is_blind = landed.unread && (!is_stale || landed.earlier.last() != Some(&base));
-        if self.overwrites(path, landed.before, base, ours, is_blind)? {
+        // At most the oldest is known to have been read. Any other base is a guess, so what the write drops is reported.
+        let is_blind = landed.unread && (!is_stale || landed.is_none_read || landed.earlier.last() != Some(&base));
+        let is_unseen = |version: &Version| is_blind && landed.is_none_read && landed.earlier.contains(version);
+        if self.overwrites(path, landed.before.filter(|before| !is_unseen(before)), base, ours, is_blind)? {
             notes.push(landed.note(note::OVERWROTE, path));
         }
         // A write in place keeps the run bit that landed, whatever the writer had read.

@@ -252,7 +252,7 @@ fn reading_a_conflict_copy_leaves_later_edits_safe_from_an_outdated_write() {
 }
 
 #[test]
-fn a_write_by_someone_who_read_no_version_stands_and_is_reported() {
+fn what_a_write_drops_from_versions_that_were_never_read_is_reported() {
     for has_conflict in [false, true] {
         let world = World::start();
         let (ana, ben) = world.pair(&[(if has_conflict { "a.log" } else { "other.md" }, b"old\n")]);
@@ -268,12 +268,8 @@ fn a_write_by_someone_who_read_no_version_stands_and_is_reported() {
         ben.sync();
         ben.write("a.log", "mine\n");
         converge(&[&ben, &ana]);
-        let overwrites = ana.notices().into_iter().filter(|one| !one.starts_with("conflict")).collect::<Vec<_>>();
-        assert_eq!(
-            (ana.read("a.log"), overwrites),
-            ("mine\n".into(), vec!["overwrote a.log".into()]),
-            "{has_conflict}"
-        );
+        assert_eq!(ana.read("a.log"), "mine\ntwo\n");
+        assert!(ana.notices().contains(&"overwrote a.log".into()), "{has_conflict}: {:?}", ana.notices());
     }
 }
 

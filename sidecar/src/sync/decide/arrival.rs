@@ -49,20 +49,19 @@ pub fn arrival(Facts { swap, last, was_known, was_unread, count, now }: Facts) -
     if last.is_none() && count >= if old.is_some() { MAX_ARRIVALS } else { MAX_ARRIVALS / 4 } {
         return None;
     }
-    let still_in_mind = last.filter(|_| was_unread).map(|last| &last.landed.earlier);
-    // The oldest is trusted to have been read. If none was, a write builds on none, and what it drops is reported.
-    let was_any_read = still_in_mind.is_none_or(|versions| !versions.is_empty());
+    let unread = last.filter(|_| was_unread).map(|last| &last.landed);
     // RACE: even an unread file may be open in a reader that has yet to read, so it stays a candidate.
-    let mut earlier =
-        Vec::from_iter(old.filter(|old| was_any_read && old.form == Form::Content).map(|old| old.version));
-    earlier.extend(still_in_mind.into_iter().flatten());
+    let mut earlier = Vec::from_iter(old.filter(|old| old.form == Form::Content).map(|old| old.version));
+    earlier.extend(unread.into_iter().flat_map(|last| &last.earlier));
+    let is_none_read = unread.is_some_and(|last| last.is_none_read || last.earlier.is_empty());
     while earlier.len() > MAX_EARLIER {
         earlier.remove(MAX_EARLIER - 1);
     }
     let (before, before_time) = last
         .filter(|last| now.saturating_sub(last.before_time) < RECENT && last.landed.before.is_some())
         .map_or((old.map(|old| old.version), now), |last| (last.landed.before, last.before_time));
-    let landed = Landed { change: swap.author.0, user: swap.author.1.to_string(), unread: true, earlier, before };
+    let (change, user) = (swap.author.0, swap.author.1.to_string());
+    let landed = Landed { change, user, unread: true, earlier, is_none_read, before };
     Some(Arrival { landed, time: now, before_time, untouched: (0, 0) })
 }
 
@@ -122,10 +121,11 @@ mod tests {
     }
 
     #[test]
-    fn a_writer_has_no_version_in_mind_of_a_file_that_was_never_read() {
-        let added = after(&swap(None, Some(1)), None, false, 0);
-        for (was_unread, earlier) in [(true, vec![]), (false, vec![version(1)])] {
-            assert_eq!(after(&swap(Some(1), Some(2)), added.as_ref(), was_unread, 1).unwrap().landed.earlier, earlier);
+    fn no_version_of_a_new_file_counts_as_read_until_one_is() {
+        let mut last = after(&swap(None, Some(1)), None, false, 0);
+        for (old, was_unread, is_none_read) in [(1, true, true), (2, true, true), (3, false, false), (4, true, false)] {
+            last = after(&swap(Some(old), Some(old + 1)), last.as_ref(), was_unread, 1);
+            assert_eq!(last.as_ref().unwrap().landed.is_none_read, is_none_read, "{old}");
         }
     }
 
@@ -140,7 +140,7 @@ mod tests {
             let second = after(&swap(Some(2), Some(3)), first.as_ref(), was_unread, now).unwrap();
             assert_eq!(
                 second.landed,
-                Landed { change: 7, user: "ben".into(), unread: true, earlier, before },
+                Landed { change: 7, user: "ben".into(), unread: true, earlier, is_none_read: false, before },
                 "{case}"
             );
         }
