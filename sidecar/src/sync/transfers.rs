@@ -168,6 +168,12 @@ impl Transfers {
         self.outcomes.uploaded.retain(|pointer, result| !chosen(pointer, result));
     }
 
+    /// The server no longer has them, so they are uploaded again after a pause.
+    pub fn lose_uploads(&mut self, lost: &HashSet<Pointer>, now: u64) {
+        self.forget_uploads(|pointer, _| lost.contains(pointer));
+        self.backoff.fail(now);
+    }
+
     /// So that the server is asked again. With none, for all content.
     pub fn forget_gone(&mut self, pointer: Option<Pointer>) {
         match pointer {

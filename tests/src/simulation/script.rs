@@ -7,6 +7,7 @@ use super::ledger::Mark;
 use super::rest::ROUNDS;
 use super::sandbox::Hydrates;
 use super::server::Server;
+use super::server::Upkeep;
 use super::{Simulation, simulate};
 use crate::harness::tree;
 
@@ -171,6 +172,10 @@ impl Script<'_, '_> {
             self.0.delay_submit(who)
         };
         assert!((0..ROUNDS).any(round), "{who} submits nothing");
+    }
+
+    pub fn collect(&mut self) {
+        self.0.server.keep_up(&self.0.server.another_replica(), Upkeep::Collect);
     }
 
     /// Nobody hears of them yet.

@@ -527,3 +527,21 @@ fn a_write_that_is_captured_with_a_slow_run_stays_behind_its_files_earlier_edit(
         assert!(case.change_of(first) < case.change_of(second));
     });
 }
+
+#[test]
+fn a_run_whose_upload_is_collected_before_its_submit_is_still_saved_whole() {
+    for is_atomic in [false, true] {
+        script(1, |case| {
+            case.append(0, "a.md");
+            case.run_until_quiet();
+            case.begin_run(0, is_atomic);
+            let (small, large) = (case.append(0, "a.md"), case.append(0, "data.bin"));
+            case.end_run_impatiently(0);
+            case.delay_submit(0);
+            case.collect();
+            case.deliver_delayed();
+            case.run_until_quiet();
+            assert_eq!((case.change_of(small), case.change_of(large)), (2, 2));
+        });
+    }
+}

@@ -1,9 +1,10 @@
 //! From a unit in the queue to a submit, and back to the folder for edits that cannot go.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
 use ws_shared::claim;
+use ws_shared::contract::CONTENT_MISSING;
 use ws_shared::lfs::pointer::Pointer;
 use ws_shared::path::WsPath;
 use ws_shared::path_rules::PathRules;
@@ -128,10 +129,20 @@ impl Engine {
         self.jobs.extend(self.transfers.download(wanted, with_lenders).into_iter().map(Job::Download));
     }
 
-    pub(super) fn take_refusal(&mut self, attempt: &Attempt, violations: Vec<Violation>) -> Result<()> {
+    pub(super) fn take_refusal(&mut self, attempt: &Attempt, mut violations: Vec<Violation>) -> Result<()> {
         if let Some(lost) = violations.iter().find(|violation| violation.rule == claim::LOST) {
             self.queue.condemn(attempt.key, lost.clone());
             return Ok(());
+        }
+        // The server has collected an upload that waited for its commit. That is no fault of the unit, which stays whole.
+        let is_collected = |one: &mut Violation| one.rule == CONTENT_MISSING && attempt.uploads.contains_key(&one.path);
+        let collected: HashSet<_> =
+            violations.extract_if(.., is_collected).map(|one| attempt.uploads[&one.path]).collect();
+        if !collected.is_empty() {
+            self.transfers.lose_uploads(&collected, self.cx.now());
+            if violations.is_empty() {
+                return Ok(());
+            }
         }
         let without_path = |one: &Violation| Violation {
             path: String::new(),
@@ -143,8 +154,7 @@ impl Engine {
         }
         let named: BTreeSet<_> =
             violations.iter().filter_map(|violation| attempt.uploads.get(&violation.path)).collect();
-        let blamed =
-            self.sender.blame(attempt, violations, |pointer| self.transfers.outcomes().uploaded.contains_key(pointer));
+        let blamed = self.sender.blame(attempt, violations);
         self.transfers.forget_uploads(|pointer, _| named.contains(pointer));
         self.withdraw(attempt.key, blamed)
     }

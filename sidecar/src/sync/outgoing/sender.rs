@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use ws_shared::contract::CONTENT_MISSING;
 use ws_shared::lfs::pointer::Pointer;
 use ws_shared::proto::Violation;
 
@@ -164,22 +163,12 @@ impl Sender {
         self.losses = 0;
     }
 
-    /// Which edits caused a refusal. If none can be blamed yet, half as many are sent next. `was_uploaded` tells of
-    /// content that the server must have collected since.
-    pub fn blame(
-        &mut self,
-        attempt: &Attempt,
-        violations: Vec<Violation>,
-        was_uploaded: impl Fn(&Pointer) -> bool,
-    ) -> Withdrawals {
+    /// Which edits caused a refusal. If none can be blamed yet, half as many are sent next.
+    pub fn blame(&mut self, attempt: &Attempt, violations: Vec<Violation>) -> Withdrawals {
         let (mut blamed, mut unexplained) = (Withdrawals::new(), None);
         for violation in violations {
-            let is_collected =
-                violation.rule == CONTENT_MISSING && attempt.uploads.get(&violation.path).is_some_and(&was_uploaded);
             match attempt.causes.get(&violation.path) {
-                Some(numbers) => {
-                    blamed.extend(numbers.iter().map(|number| (*number, (!is_collected).then(|| violation.clone()))))
-                }
+                Some(numbers) => blamed.extend(numbers.iter().map(|number| (*number, Some(violation.clone())))),
                 None => unexplained = Some(violation),
             }
         }
