@@ -3,6 +3,12 @@
 use ws_tests::harness::*;
 
 const COMMIT: &str = "git init -q; git add f.txt; git -c user.name=a -c user.email=a@example.com commit -qm first";
+const CLEAN: &str = "git clean -qfdx";
+
+/// Removing one of the sidecar's folders fails if it writes there just then.
+fn retried(removal: &str) -> String {
+    format!("{removal} || {removal}")
+}
 
 #[test]
 fn cleaning_away_the_state_loses_no_edit_and_deletes_nothing_for_others() {
@@ -10,7 +16,7 @@ fn cleaning_away_the_state_loses_no_edit_and_deletes_nothing_for_others() {
     let (ana, ben) = world.pair(&[("f.txt", b"1\n"), ("untracked.md", b"text")]);
     ben.shell(COMMIT);
     for line in 2..4 {
-        ben.shell(&format!("echo {line} >> f.txt; git clean -qfdx"));
+        ben.shell(&format!("echo {line} >> f.txt; {}", retried(CLEAN)));
         converge(&[&ben, &ana]);
     }
     assert_eq!((ana.names().join(" "), ana.read("f.txt")), ("f.txt untracked.md".into(), "1\n2\n3\n".into()));
@@ -30,7 +36,7 @@ fn queued_work_and_a_run_outlive_it() {
     world.kill_server();
     ben.append("f.txt", "2\n");
     ben.ctl(&["sync", "-m", "queued", "--timeout", "200ms"]).fails(3, &["f.txt"]);
-    ben.shell("git clean -qfdx");
+    ben.shell(&retried(CLEAN));
     ben.status();
     world.start_server();
     ben.sync();
@@ -41,11 +47,11 @@ fn queued_work_and_a_run_outlive_it() {
         "--",
         "sh",
         "-c",
-        &format!("cd {}; echo 3 >> f.txt; git clean -qfdx", ben.root.display()),
+        &format!("cd {}; echo 3 >> f.txt; {}", ben.root.display(), retried(CLEAN)),
     ])
     .ok();
     ben.kill();
-    let script = format!("cd {}; echo 4 >> f.txt; git clean -qfdx", ben.root.display());
+    let script = format!("cd {}; echo 4 >> f.txt; {}", ben.root.display(), retried(CLEAN));
     ben.sidecar(&["--", "sh", "-c", &script]).run().ok();
     ana.sync();
     let messages: Vec<_> = world.log().iter().map(|change| change["message"].clone()).collect();
@@ -58,7 +64,7 @@ fn git_passes_over_our_folders_and_ripgrep_still_searches_the_texts() {
     let world = World::start();
     let (_, ben) = world.pair(&[("f.txt", b"1\n"), ("note.rtf", br"{\rtf1 harbour fees}")]);
     ben.manifest();
-    ben.shell("git init -q; rm -r _workspace");
+    ben.shell(&format!("git init -q; {}", retried("rm -r _workspace")));
     ben.manifest();
     assert_eq!(ben.shell("git add -A; git ls-files"), ".gitattributes\nf.txt\nnote.rtf\n");
     if has_tool("rg") {
@@ -70,7 +76,7 @@ fn git_passes_over_our_folders_and_ripgrep_still_searches_the_texts() {
 fn cleaning_away_the_rules_with_the_state_publishes_nothing() {
     let world = World::start();
     let (ana, ben) = world.pair(&[("f.txt", b"1\n"), (".gitignore", b"*.cfg\n")]);
-    ben.shell(&format!("{COMMIT}; echo SECRET > local.cfg; git clean -qfdx -e local.cfg"));
+    ben.shell(&format!("{COMMIT}; echo SECRET > local.cfg; {}", retried("git clean -qfdx -e local.cfg")));
     [&ben, &ana].into_iter().for_each(Member::sync);
     assert_eq!((ana.names().join(" "), ben.names().len(), world.change()), (".gitignore f.txt".into(), 3, 1));
 }
