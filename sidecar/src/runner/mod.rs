@@ -200,7 +200,7 @@ impl Runner {
             }
             pause = if started.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
 
-            if self.stopping.is_some() || self.stay_halted(&problem, pause) {
+            if self.stopping.is_some() || self.stay_halted(&problem, lost, pause) {
                 return self.halted_report(&problem);
             }
         }
@@ -234,7 +234,12 @@ impl Runner {
         tracing::warn!("the folder's .ws was removed; putting it back, with any synced files that went with it");
         self.was_state_removed = true;
         self.config.pulse.while_idle(|| std::thread::sleep(STATE_LOSS_PAUSE));
-        let mut messages: Vec<_> = self.inbox.1.try_iter().collect();
+        self.leave_to_next_engine(None);
+    }
+
+    /// `first` was taken from the inbox already.
+    fn leave_to_next_engine(&self, first: Option<Message>) {
+        let mut messages: Vec<_> = first.into_iter().chain(self.inbox.1.try_iter()).collect();
         // A request that is to be served again may have come to lie behind its caller's hangup.
         messages.sort_by_key(|message| matches!(message, Message::Hangup(_)));
         for mut message in messages {
@@ -264,10 +269,15 @@ impl Runner {
     }
 
     /// Returns whether it was told to stop meanwhile.
-    fn stay_halted(&mut self, problem: &Problem, pause: Duration) -> bool {
+    fn stay_halted(&mut self, problem: &Problem, lost: Option<Lost>, pause: Duration) -> bool {
         let until = Instant::now() + pause;
         while let Ok(message) = self.receive(until.saturating_duration_since(Instant::now())) {
             match message {
+                // Whoever has put the folder back must not be told to.
+                Message::Request(..) if lost == Some(Lost::Folder) && self.check_root().is_ok() => {
+                    self.leave_to_next_engine(Some(message));
+                    return false;
+                }
                 Message::Request(caller, request) => match request.command {
                     Command::Status { path: None } => caller.answer(Ok(self.halted_report(problem).status)),
                     Command::Sync { .. } => caller.answer(Ok(self.halted_report(problem))),
@@ -340,7 +350,7 @@ fn explain(error: &anyhow::Error, root: &Path) -> Problem {
             "its files join the project anew in a moment",
         ),
         None if is_missing_file(error) => Problem::failed(
-            format!("a part of {} went missing: {cause}", root.join(STATE_FOLDER).display()),
+            format!("a file that the sidecar needs in {} went missing: {cause}", root.display()),
             "syncing resumes by itself in a moment; try again then",
         ),
         None => error.downcast_ref().cloned().unwrap_or_else(|| {

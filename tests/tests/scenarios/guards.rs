@@ -44,6 +44,7 @@ fn a_folder_that_is_swapped_or_removed_halts_and_deletes_nothing() {
     ana.wait_for_state("halted");
     ana.ctl(&["sync"]).fails(3, &["replaced", "nothing was deleted"]);
     ana.shell("cd ..; rmdir work; mv away work");
+    ana.sync();
     ana.wait_for_state("synced");
 
     // It fails if the sidecar writes one of its own files just then.
