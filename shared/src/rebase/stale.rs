@@ -91,6 +91,7 @@ impl Rebase<'_> {
         let is_inline = |version| self.draft.objects.pointer(version).map(|pointer| pointer.is_none());
         let is_cheap = is_inline(base)? && before.map_or(Ok(false), is_inline)?;
         match before {
+            _ if ours.id == base.id => Ok(false),
             Some(before) if before.id == base.id => Ok(false),
             Some(before) if before.id == ours.id => Ok(true),
             // Large text is not downloaded just to warn about a write by someone who read it.

@@ -274,6 +274,20 @@ fn what_a_write_drops_from_versions_that_were_never_read_is_reported() {
 }
 
 #[test]
+fn putting_an_unread_binary_version_back_overwrites_nothing() {
+    let world = World::start();
+    let (ana, ben) = (world.join("ana"), world.member("ben"));
+    ben.start(&["--hydrate", "*"]);
+    for version in [b"\0one", b"\0two"] {
+        ana.save("a.bin", version);
+        ben.sync();
+    }
+    ben.write("a.bin", b"\0one");
+    converge(&[&ben, &ana]);
+    assert_eq!((ben.read("a.bin"), ana.notices()), ("\0two".into(), vec!["stale-write a.bin".into()]));
+}
+
+#[test]
 fn a_name_that_a_folder_has_just_freed_can_be_taken_again() {
     let (_world, ben) =
         race(&[("a.md", b"text\n"), ("d/b.md", b"text\n")], "rm -r a.md d", "echo more | tee -a a.md d/b.md");

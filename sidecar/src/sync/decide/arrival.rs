@@ -30,7 +30,7 @@ pub struct Facts<'a> {
 pub fn add_late_write(earlier: &mut Vec<Version>, from: Version, to: Version) {
     if let Some(at) = earlier.iter().position(|version| *version == from) {
         earlier.insert(at, to);
-        // The oldest stays, as it alone is known to have been read.
+        // The oldest stays, as it is the likeliest to have been read.
         if earlier.len() > MAX_EARLIER + 1 {
             earlier.remove(MAX_EARLIER);
         }
