@@ -32,6 +32,8 @@ impl Pair {
         self.ben.sync();
         self.ben.ctl(&["hydrate", path]).ok();
         assert!(self.ben.bytes(path) == self.ana.bytes(path));
+        // Or else its preview may come later, and count for the next file.
+        self.ben.manifest();
         let after = count();
         [0, 1, 2].map(|at| after[at] - before[at])
     }
