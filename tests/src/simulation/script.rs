@@ -51,6 +51,10 @@ impl Script<'_, '_> {
         self.0.sandboxes[who].agent.borrow_mut().rename(path, target);
     }
 
+    pub fn rename_folder(&mut self, who: usize, folder: &str, target: &str) {
+        self.0.sandboxes[who].agent.borrow_mut().rename_folder(folder, target);
+    }
+
     pub fn keep_open(&mut self, who: usize, path: &str) {
         self.0.sandboxes[who].agent.borrow_mut().keep_open(path);
     }

@@ -545,3 +545,20 @@ fn a_run_whose_upload_is_collected_before_its_submit_is_still_saved_whole() {
         });
     }
 }
+
+#[test]
+fn a_folder_that_moves_to_a_name_whose_own_move_has_waited_long_keeps_no_engine_busy() {
+    script(2, |case| {
+        let first = ["f/a.log", "d/b.log"].map(|path| case.append(0, path));
+        case.run_until_quiet();
+        let later = ["f/a.log", "d/b.log"].map(|path| case.append(1, path));
+        for (folder, target) in [("f", "h"), ("d", "f")] {
+            case.rename_folder(0, folder, target);
+            case.run_alone(0);
+            // Each takes a second, and together they outlast the move's patience.
+            (0..12).for_each(|_| case.queue_work(1));
+        }
+        case.run_until_quiet();
+        assert_eq!([case.saved("h/a.log"), case.saved("f/b.log")], [0, 1].map(|at| vec![first[at], later[at]]));
+    });
+}

@@ -21,8 +21,8 @@ pub struct FolderMoves {
     all: Table<WsPath, WsPath>,
     /// When each began to wait.
     waiting_since: BTreeMap<WsPath, u64>,
-    /// Both names of those that still wait.
-    waiting: Vec<WsPath>,
+    /// Both names of those that still wait, each with the end of that wait. One move's new name can be another's old one.
+    waiting: Vec<(WsPath, u64)>,
     tried: BTreeSet<WsPath>,
     /// Folders that have gone here, in work that is not captured yet. A landing would make one again, and so hide its move.
     vacated: BTreeSet<String>,
@@ -79,8 +79,9 @@ impl FolderMoves {
         self.tried.retain(|from| self.all.contains_key(from));
         self.waiting.clear();
         for (from, to) in self.all.iter().filter(|(from, _)| has_work(from)) {
-            if now < *self.waiting_since.entry(from.clone()).or_insert(now) + PATIENCE {
-                self.waiting.extend([from.clone(), to.clone()]);
+            let until = *self.waiting_since.entry(from.clone()).or_insert(now) + PATIENCE;
+            if now < until {
+                self.waiting.extend([(from.clone(), until), (to.clone(), until)]);
             }
         }
     }
@@ -92,7 +93,7 @@ impl FolderMoves {
 
     /// Whether nothing may land at this path yet.
     pub fn holds_back(&self, path: &WsPath) -> bool {
-        self.waiting.iter().any(|folder| is_within(path.as_str(), folder.as_str()))
+        self.waiting.iter().any(|(folder, _)| is_within(path.as_str(), folder.as_str()))
             || !self.vacated.is_empty() && path.ancestors().any(|folder| self.vacated.contains(folder))
     }
 
@@ -115,6 +116,6 @@ impl FolderMoves {
     }
 
     pub fn deadline(&self) -> Option<u64> {
-        self.waiting.iter().filter_map(|folder| self.waiting_since.get(folder)).min().map(|since| since + PATIENCE)
+        self.waiting.iter().map(|(_, until)| *until).min()
     }
 }
