@@ -6,8 +6,7 @@ use super::agent::Rewrite;
 use super::ledger::Mark;
 use super::rest::ROUNDS;
 use super::sandbox::Hydrates;
-use super::server::Server;
-use super::server::Upkeep;
+use super::server::{Server, Upkeep};
 use super::{Simulation, simulate};
 use crate::harness::tree;
 
