@@ -3,6 +3,7 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
+use parking_lot::Mutex;
 use serde_json::json;
 use ws_tests::harness::*;
 
@@ -58,6 +59,53 @@ fn too_many_files_are_refused_before_any_is_stored() {
     assert_eq!(world.change(), 0);
 }
 
+/// What a client gets that does as curl 7.88 does: it ends its upload as soon as it has a refusal's head.
+fn refusal_after_ending_early(world: &World) -> String {
+    const DATA: u8 = 0;
+    const HEADERS: u8 = 1;
+    const RESET: u8 = 3;
+    const SETTINGS: u8 = 4;
+    const END_STREAM: u8 = 1;
+    const END_HEADERS: u8 = 4;
+    let frame = |kind, flags, stream: u32, payload: &[u8]| {
+        [&(payload.len() as u32).to_be_bytes()[1..], &[kind, flags], &stream.to_be_bytes(), payload].concat()
+    };
+    let fields = [
+        (":method", "POST"),
+        (":scheme", "http"),
+        (":authority", "a"),
+        (":path", "/api/v1/projects/demo/changes"),
+        ("authorization", &Api::of(world).authorization),
+        ("content-length", "99999999"),
+    ];
+    let literal = |(name, value): (&str, &str)| {
+        [&[0, name.len() as u8], name.as_bytes(), &[value.len() as u8], value.as_bytes()].concat()
+    };
+    let mut stream = TcpStream::connect(world.address).unwrap();
+    stream.set_nodelay(true).unwrap();
+    stream.write_all(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n").unwrap();
+    stream.write_all(&frame(SETTINGS, 0, 0, &[])).unwrap();
+    stream.write_all(&frame(HEADERS, END_HEADERS, 1, &fields.map(literal).concat())).unwrap();
+    let upload = Mutex::new(Some(stream.try_clone().unwrap()));
+    let send_more = |_| upload.lock().as_ref()?.write_all(&frame(DATA, 0, 1, &[b' '; 50])).ok();
+    std::thread::scope(|scope| {
+        // The upload keeps the connection's thread awake, which is what parts a head from its text.
+        scope.spawn(|| (0..1000).try_for_each(send_more));
+        loop {
+            let mut start = [0; 9];
+            stream.read_exact(&mut start).unwrap();
+            let mut payload = vec![0; u32::from_be_bytes([0, start[0], start[1], start[2]]) as usize];
+            stream.read_exact(&mut payload).unwrap();
+            match start[3] {
+                HEADERS => upload.lock().take().unwrap().write_all(&frame(DATA, END_STREAM, 1, &[])).unwrap(),
+                DATA => return String::from_utf8_lossy(&payload).into(),
+                RESET => return "the stream was reset".into(),
+                _ => {}
+            }
+        }
+    })
+}
+
 /// As many clients do, the harness sends all of its body before it reads.
 fn refusals_are_readable(world: &World) {
     let (api, body) = (Api::of(world), " ".repeat(64 << 20));
@@ -72,6 +120,11 @@ fn refusals_are_readable(world: &World) {
         let mut curl = world.command("curl");
         curl.args(["-sS", "--http2-prior-knowledge", "-H", "@headers", "--data-binary", "@body"]);
         let answer = curl.arg(format!("{}/api/v1/projects/demo/changes", world.url())).run().ok();
+        assert!(answer.contains("larger than 16MiB"), "{answer}");
+    }
+    // A server that lets the head leave alone loses about one text in 400.
+    for _ in 0..1000 {
+        let answer = refusal_after_ending_early(world);
         assert!(answer.contains("larger than 16MiB"), "{answer}");
     }
 }

@@ -1,5 +1,6 @@
 //! A role's port: HTTP/1 and HTTP/2, with or without TLS, until it has drained.
 
+mod pause;
 mod requests;
 pub mod tls;
 mod unread;
@@ -9,7 +10,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use axum::Router;
+use axum::extract::Request;
+use axum::response::Response;
 use axum::serve::Listener;
+use hyper::body::Incoming;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::server::graceful::GracefulShutdown;
@@ -24,6 +29,7 @@ use ws_shared::problem::Problem;
 
 use super::health::Health;
 use crate::doors::proxy::fleet::{SHARED_WINDOW, STREAM_WINDOW};
+use pause::Pause;
 use tls::Tls;
 
 /// Longer than load balancers keep an idle connection, so that they close first.
@@ -95,7 +101,9 @@ impl Port {
                     Some(tls) => Either::Left(tls.accept(stream).await?),
                     None => Either::Right(stream),
                 };
-                watcher.watch(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes))).await.ok()
+                let pause = Pause::default();
+                let service = service_fn(|request| answer(request, routes.clone(), pause.clone()));
+                pause.drive(watcher.watch(http.serve_connection(TokioIo::new(stream), service))).await.ok()
             });
         }
         drop(listener);
@@ -105,6 +113,12 @@ impl Port {
         }
         Ok(())
     }
+}
+
+async fn answer(request: Request<Incoming>, routes: Router, pause: Pause) -> Result<Response, axum::Error> {
+    let is_upload = pause::is_http2_upload(&request);
+    let Ok(response) = TowerToHyperService::new(routes).call(request).await;
+    if is_upload { pause.for_refusal(response).await } else { Ok(response) }
 }
 
 pub fn stop_signal() -> Result<impl Future<Output = ()>> {
