@@ -72,6 +72,7 @@ fn revoking_a_token_ends_its_open_upload_and_its_links() {
     world.ctl(&["token", "revoke", &token]).ok();
     upload.read_to_string(&mut response).ok();
     assert!(!response.contains("200 OK") && world.change() == 0, "{response}");
+    assert!(response.contains("401 Unauthorized") && response.contains("not valid"), "{response}");
 
     let link = lfs.batch("upload", b"content")["actions"]["upload"].clone();
     let tokens = world.ctl(&["token", "list", "--json"]).json();

@@ -14,6 +14,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderValue, header};
 use axum::middleware::{self, Next};
 use axum::response::Response;
+use futures_util::FutureExt;
 use ws_shared::problem::Code;
 use ws_shared::proto::Token;
 
@@ -65,18 +66,19 @@ async fn pass(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Re
     };
     let token_id = admitted.as_ref().and_then(|admitted| admitted.token_id.clone());
     parts.extensions.insert(admitted);
-    let until_revoked = |body| match &token_id {
-        Some(id) => cut::when(body, gate.control.clone().until_invalid(id.clone())),
-        None => body,
-    };
-    let (only_reads, answer) = (parts.method.is_safe(), next.run(Request::from_parts(parts, until_revoked(body))));
-    match token_id.clone().filter(|_| only_reads) {
+    let Some(token_id) = token_id else { return next.run(Request::from_parts(parts, body)).await };
+    let revoked = || gate.control.clone().until_invalid(token_id.clone());
+    let (only_reads, upload_cut) = (parts.method.is_safe(), revoked().shared());
+    let answer = next.run(Request::from_parts(parts, cut::when(body, upload_cut.clone())));
+    let response = tokio::select! {
+        response = answer => response,
         // A long poll has no body to cut while it waits.
-        Some(id) => tokio::select! {
-            response = answer => response.map(until_revoked),
-            problem = gate.control.clone().until_invalid(id) => route.refuse(problem),
-        },
-        None => answer.await.map(until_revoked),
+        problem = revoked(), if only_reads => return route.refuse(problem),
+    };
+    match upload_cut.peek() {
+        // Whoever read the upload knows only that it broke off.
+        Some(problem) if !response.status().is_success() => route.refuse(problem.clone()),
+        _ => response.map(|body| cut::when(body, revoked())),
     }
 }
 
