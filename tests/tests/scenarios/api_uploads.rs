@@ -117,10 +117,13 @@ fn refusals_are_readable(world: &World) {
     if has_tool("curl") {
         std::fs::write(world.path("body"), &body).unwrap();
         std::fs::write(world.path("headers"), format!("authorization: {}", api.authorization)).unwrap();
-        let mut curl = world.command("curl");
-        curl.args(["-sS", "--http2-prior-knowledge", "-H", "@headers", "--data-binary", "@body"]);
-        let answer = curl.arg(format!("{}/api/v1/projects/demo/changes", world.url())).run().ok();
-        assert!(answer.contains("larger than 16MiB"), "{answer}");
+        // Without a value, curl leaves the header out.
+        for expect in ["expect:", "expect: 100-continue"] {
+            let mut curl = world.command("curl");
+            curl.args(["-sS", "--http2-prior-knowledge", "-H", "@headers", "-H", expect, "--data-binary", "@body"]);
+            let answer = curl.arg(format!("{}/api/v1/projects/demo/changes", world.url())).run().ok();
+            assert!(answer.contains("larger than 16MiB"), "{answer}");
+        }
     }
     // A server that lets the head leave alone loses about one text in 400.
     for _ in 0..1000 {

@@ -15,7 +15,7 @@ use axum::response::Response;
 use axum::serve::Listener;
 use hyper::body::Incoming;
 use hyper::service::{Service, service_fn};
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
@@ -29,7 +29,7 @@ use ws_shared::problem::Problem;
 
 use super::health::Health;
 use crate::doors::proxy::fleet::{SHARED_WINDOW, STREAM_WINDOW};
-use pause::Pause;
+use pause::{Pause, Streams};
 use tls::Tls;
 
 /// Longer than load balancers keep an idle connection, so that they close first.
@@ -118,7 +118,7 @@ impl Port {
 async fn answer(request: Request<Incoming>, routes: Router, pause: Pause) -> Result<Response, axum::Error> {
     let is_upload = pause::is_http2_upload(&request);
     let Ok(response) = TowerToHyperService::new(routes).call(request).await;
-    if is_upload { pause.for_refusal(response).await } else { Ok(response) }
+    if is_upload { pause.unless_success(response).await } else { Ok(response) }
 }
 
 pub fn stop_signal() -> Result<impl Future<Output = ()>> {
@@ -128,8 +128,8 @@ pub fn stop_signal() -> Result<impl Future<Output = ()>> {
     })
 }
 
-fn http_for(callers: &Callers) -> Builder<TokioExecutor> {
-    let mut http = Builder::new(TokioExecutor::new());
+fn http_for(callers: &Callers) -> Builder<Streams> {
+    let mut http = Builder::new(Streams);
     http.http1().timer(TokioTimer::new()).header_read_timeout(IDLE_TIME);
     http.http2().timer(TokioTimer::new()).keep_alive_interval(PING_INTERVAL).initial_stream_window_size(STREAM_WINDOW);
     match callers {

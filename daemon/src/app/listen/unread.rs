@@ -23,11 +23,12 @@ pub fn discard_when_dropped(request: Request) -> Request {
     // The clients of these routes understand a reset stream, and it spares them the rest of an upload.
     let route = Route::of(request.uri().path());
     let takes_reset = matches!(route, Route::ControlRpc | Route::RepositoryRpc(_) | Route::Content(_));
-    if takes_reset && request.version() >= Version::HTTP_2 || request.body().is_end_stream() {
+    let is_http2 = request.version() >= Version::HTTP_2;
+    if takes_reset && is_http2 || request.body().is_end_stream() {
         return request;
     }
-    // A client that sends `Expect` keeps its body until the server starts to read.
-    let is_coming = !request.headers().contains_key(header::EXPECT);
+    // In HTTP/1, a client that sends `Expect` keeps its body until the server starts to read.
+    let is_coming = is_http2 || !request.headers().contains_key(header::EXPECT);
     request.map(|body| Body::new(Discarding { body, is_coming }))
 }
 
