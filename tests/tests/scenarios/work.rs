@@ -111,7 +111,10 @@ fn an_attach_writes_each_file_once_and_a_later_one_opens_none() {
     // The files and the state are both durable before a file shows.
     let calls = fs::read_to_string(&first.0).unwrap();
     let before = &calls[..calls.find("RENAME_NOREPLACE").unwrap()];
-    assert!(before.rfind(" syncfs(") > before.rfind(" pwrite64(").max(before.rfind("O_CREAT")));
+    // The pages in `_workspace/` need no flush, and may be written meanwhile. They are created under other names.
+    let (flush, created) = (before.rfind(" syncfs("), before.rfind(r#".md", O_WRONLY|O_CREAT"#));
+    assert!(created.is_some());
+    assert!(flush > before.rfind(" pwrite64(").max(created), "{}", &before[flush.unwrap_or(0)..]);
     ben.terminate();
 
     let later = attach_traced(&world, &ben, "later");
