@@ -49,10 +49,6 @@ fn a_person_reads_what_agents_made() {
         ("sales.ipynb", &["one('.output').innerText.includes('42')", "one('.output img').naturalWidth == 240"]),
         ("report.pdf", &["one('iframe').src.includes('inline=true')", "one('#page-2').innerText.includes('Otters')"]),
         (
-            "main.py",
-            &["new Set([...one('.code').querySelectorAll('span')].map(own => getComputedStyle(own).color)).size > 2"],
-        ),
-        (
             "notes.md",
             &[
                 "!!one('.prose [id$=next-steps]') && !!one('.prose a[href=\"https://example.com/a\"]')",
@@ -67,6 +63,14 @@ fn a_person_reads_what_agents_made() {
         browser.review(&format!("read-{name}"));
         checks.iter().for_each(|check| browser.wait_until(check));
     }
+    // Colouring has a time limit, which a busy server can spend on preparing a language for its first use.
+    wait_until("the code is in colour", || {
+        browser.visit("files/main.py");
+        browser.evaluate(
+            "new Set([...one('.code').querySelectorAll('span')].map(own => getComputedStyle(own).color)).size > 2",
+        ) == true
+    });
+    browser.review("read-main.py");
     assert_eq!(browser.complaints(), json!([]));
 }
 
