@@ -23,6 +23,23 @@ pub struct Browser {
     _home: TempDir,
 }
 
+/// With its port. It takes one that is free in IPv6, and gives up if another test has that one in IPv4.
+fn start_driver(home: &Path, attempt: u32) -> Option<(Daemon, String)> {
+    let log = home.join(format!("log{attempt}"));
+    let mut driver = Daemon::start(
+        isolated("chromedriver", home).arg("--port=0").env("TMPDIR", home).env("LC_ALL", "C.UTF-8"),
+        &log,
+    );
+    let said = || std::fs::read_to_string(&log).unwrap_or_default();
+    let port = || Some(said().split_once("successfully on port ")?.1.split_once('.')?.0.to_owned());
+    wait_until("the driver listens or gives up", || port().is_some() || said().contains("Exiting"));
+    if said().contains("port not available") {
+        return None;
+    }
+    driver.wait_until("the driver listens", || port().is_some());
+    Some((driver, port()?))
+}
+
 impl Browser {
     /// None if it is not installed.
     pub fn start() -> Option<Self> {
@@ -30,22 +47,10 @@ impl Browser {
             return None;
         }
         let home = tempfile::tempdir().unwrap();
-        let mut driver = Daemon::start(
-            isolated("chromedriver", home.path()).arg("--port=0").env("TMPDIR", home.path()).env("LC_ALL", "C.UTF-8"),
-            &home.path().join("log"),
-        );
-        let port = || {
-            std::fs::read_to_string(home.path().join("log"))
-                .ok()?
-                .split("successfully on port ")
-                .nth(1)?
-                .split_once('.')
-                .map(|(port, _)| port.to_owned())
-        };
-        driver.wait_until("the driver listens", || port().is_some());
+        let (driver, port) = (0..10).find_map(|attempt| start_driver(home.path(), attempt)).expect("a port is free");
         let (runtime, session) = (
             tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap(),
-            format!("http://127.0.0.1:{}/session", port().unwrap()),
+            format!("http://127.0.0.1:{port}/session"),
         );
         let mut browser =
             Self { runtime, http: ws_sidecar::lfs::api::client().unwrap(), session, _driver: driver, _home: home };
